@@ -1,0 +1,66 @@
+"""Teach Wan video diffusion models motion, and prove whether it helped.
+
+Each command is the function of the same name here. Names load on first use, so that importing
+the package, or asking for `--help`, does not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from motiontune.backbone.checkpoint import builtin_model, sampling_defaults
+    from motiontune.errors import InputError
+    from motiontune.video import Video, read_video, write_video
+    from motiontune.workflows.attach import attach
+    from motiontune.workflows.check import check
+    from motiontune.workflows.compare import compare
+    from motiontune.workflows.demo import demo
+    from motiontune.workflows.export import export
+    from motiontune.workflows.generate import generate
+    from motiontune.workflows.rate import rate
+    from motiontune.workflows.report import report
+    from motiontune.workflows.score import score
+    from motiontune.workflows.study import study
+    from motiontune.workflows.train import train
+    from motiontune.workflows.world import world
+
+__all__ = [
+    "InputError",
+    "Video",
+    "attach",
+    "builtin_model",
+    "check",
+    "compare",
+    "demo",
+    "export",
+    "generate",
+    "rate",
+    "read_video",
+    "report",
+    "sampling_defaults",
+    "score",
+    "study",
+    "train",
+    "world",
+    "write_video",
+]
+
+_OUTSIDE_WORKFLOWS = {
+    "InputError": "errors",
+    "Video": "video",
+    "builtin_model": "backbone.checkpoint",
+    "read_video": "video",
+    "sampling_defaults": "backbone.checkpoint",
+    "write_video": "video",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = _OUTSIDE_WORKFLOWS.get(name, f"workflows.{name}")
+    return getattr(import_module(f"{__name__}.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Wan: checkpoints, the forward pass, LoRA and the sampler."""

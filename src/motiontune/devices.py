@@ -1,0 +1,39 @@
+"""Where the models run, in what precision, and with how much memory."""
+
+import psutil
+import torch
+
+from motiontune.errors import InputError
+
+
+def pick_device(name: str | None = None) -> torch.device:
+    """The named device, or else the accelerator if there is one, or else the CPU."""
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if name is None:
+        return accelerator or torch.device("cpu")
+    present = ["cpu"]
+    if accelerator is not None:
+        numbered = (f"{accelerator.type}:{i}" for i in range(torch.accelerator.device_count()))
+        present += [accelerator.type, *numbered]
+    if name not in present:
+        raise InputError(f"There is no device {name!r} here. Choose from: {', '.join(present)}.")
+    return torch.device(name)
+
+
+def working_dtype(device: torch.device) -> torch.dtype:
+    """The precision of frozen weights. Most CPUs have no fast bf16."""
+    return torch.float32 if device.type == "cpu" else torch.bfloat16
+
+
+def free_memory(device: torch.device) -> int:
+    """Bytes that this process can still fill."""
+    if device.type == "cuda":
+        idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + idle
+    return psutil.virtual_memory().available
+
+
+def total_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[1]
+    return psutil.virtual_memory().total

@@ -1,0 +1,89 @@
+"""How frames and pixels map to latents and tokens."""
+
+import re
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from motiontune.errors import InputError
+
+Size: TypeAlias = tuple[int, int]
+"""Height and width, in pixels."""
+
+MAX_SIDE = 4096
+
+
+def parse_size(text: str) -> Size:
+    """`"480x832"` as `(480, 832)`."""
+    match = re.fullmatch(r"\s*(\d{1,9})\s*[xX×*]\s*(\d{1,9})\s*", str(text))
+    if match is None:
+        raise InputError(f"The size {text!r} is not HEIGHTxWIDTH. Write it like 480x832.")
+    return int(match[1]), int(match[2])
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The strides of one checkpoint.
+
+    The first latent frame holds one frame, and each later one holds `time_stride` frames.
+    """
+
+    time_stride: int = 4
+    space_stride: int = 8
+    patch: int = 2
+    max_positions: int = 1024
+    """How many latent frames, token rows or token columns the rotary embedding can tell apart."""
+
+    @property
+    def token_width(self) -> int:
+        """Pixels on a token's side. Heights and widths are multiples of it."""
+        return self.space_stride * self.patch
+
+    def latent_shape(self, frames: int, size: Size) -> tuple[int, int, int]:
+        """Latent frames, rows and columns."""
+        height, width = size
+        latent_frames = (frames - 1) // self.time_stride + 1
+        return latent_frames, height // self.space_stride, width // self.space_stride
+
+    def token_grid(self, frames: int, size: Size) -> tuple[int, int, int]:
+        """Token frames, rows and columns."""
+        latent_frames, rows, columns = self.latent_shape(frames, size)
+        return latent_frames, rows // self.patch, columns // self.patch
+
+    def tokens(self, frames: int, size: Size) -> int:
+        latent_frames, rows, columns = self.token_grid(frames, size)
+        return latent_frames * rows * columns
+
+    def floor_frames(self, frames: int) -> int:
+        """The largest valid frame count that does not exceed `frames`, and at least 1."""
+        return max(frames - 1, 0) // self.time_stride * self.time_stride + 1
+
+    def check_frames(self, frames: int) -> None:
+        most = (self.max_positions - 1) * self.time_stride + 1
+        if nearest := _nearest(frames, 1, most, self.time_stride):
+            raise InputError(
+                f"This model cannot take {frames} frames: the count must be "
+                f"{self.time_stride}n+1, up to {most}. Use {nearest}."
+            )
+
+    def check_size(self, size: Size) -> None:
+        step = self.token_width
+        most = min(MAX_SIDE, self.max_positions * step)
+        faults = [
+            f"a {name} of {side} (use {nearest})"
+            for name, side in zip(("height", "width"), size, strict=True)
+            if (nearest := _nearest(side, step, most, step))
+        ]
+        if faults:
+            raise InputError(
+                f"This model cannot take {' or '.join(faults)}: "
+                f"each side must be a multiple of {step}, up to {most}."
+            )
+
+
+def _nearest(value: int, least: int, most: int, step: int) -> str:
+    """The valid neighbours of `value` in words, or "" if it is valid itself."""
+    below = least + (value - least) // step * step
+    if below == value and least <= value <= most:
+        return ""
+    neighbours = {min(max(candidate, least), most) for candidate in (below, below + step)}
+    return " or ".join(map(str, sorted(neighbours)))

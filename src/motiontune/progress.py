@@ -1,0 +1,55 @@
+"""Telling the user what is going on, on stderr, so that stdout holds only the result."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+_LOG_SECONDS = 30
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def say(text: str) -> None:
+    _console.print(text, soft_wrap=True)
+
+
+def clock(seconds: float) -> str:
+    """A duration as H:MM:SS."""
+    return str(timedelta(seconds=round(seconds)))
+
+
+class Bar:
+    """A bar with the time left. Where stderr is a log, it writes a line now and then instead."""
+
+    def __init__(self, display: Progress, description: str, total: int, done: int) -> None:
+        self._display = display
+        self._task = display.add_task(description, total=total, completed=done, note="")
+        self._logged = time.monotonic()
+
+    def advance(self, count: int = 1, note: str = "") -> None:
+        self._display.update(self._task, advance=count, note=note)
+        if not _console.is_terminal and time.monotonic() - self._logged > _LOG_SECONDS:
+            self._logged = time.monotonic()
+            task = self._display.tasks[0]
+            left = f", {clock(task.time_remaining)} left" if task.time_remaining else ""
+            say(f"{task.description}: {task.completed:.0f}/{task.total}{left} {note}".rstrip())
+
+
+@contextmanager
+def bar(description: str, total: int, done: int = 0) -> Iterator[Bar]:
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+        console=_console,
+        transient=True,
+        redirect_stdout=False,
+        speed_estimate_period=300,
+        disable=not _console.is_terminal,
+    ) as display:
+        yield Bar(display, description, total, done)

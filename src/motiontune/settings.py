@@ -1,0 +1,66 @@
+"""Frozen, strict settings, whose errors name the nearest valid key or value."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from motiontune.errors import InputError
+from motiontune.storage import read_text
+
+MAX_SETTINGS_BYTES = 2**20
+
+
+class Settings(BaseModel):
+    """The sentence under each field is its `--help` text."""
+
+    model_config = ConfigDict(
+        frozen=True, strict=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, object], source: object = None) -> Self:
+        """Check `values`, whose keys may be spelled as flags are. `source` is their file."""
+        try:
+            return cls.model_validate({key.replace("-", "_"): v for key, v in values.items()})
+        except ValidationError as error:
+            faults = " ".join(dict.fromkeys(cls._describe(fault) for fault in error.errors()))
+            raise InputError(f"{source}: {faults}" if source else faults) from error
+
+    @classmethod
+    def _describe(cls, fault: Mapping[str, Any]) -> str:
+        name = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden":
+            return f"There is no setting {name!r}. {suggest(name, cls.model_fields)}"
+        if fault["type"] == "missing":
+            return f"The setting {name} is missing."
+        rule = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        return f"{name} cannot be {fault['input']!r}: {rule}." if name else f"{rule}."
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to `name`, or else all of them."""
+    valid = list(valid)
+    nearest = get_close_matches(name.lower(), valid, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(valid)}."
+
+
+def choose(kind: str, name: str, valid: Iterable[str]) -> str:
+    """`name`, if it is a valid name for a `kind` of thing, such as "metric"."""
+    valid = list(valid)
+    if name not in valid:
+        raise InputError(f"There is no {kind} {name!r}. {suggest(name, valid)}")
+    return name
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, MAX_SETTINGS_BYTES))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Write numbers with a decimal point, text in "
+            "straight quotes, and Windows paths in single quotes."
+        ) from error
