@@ -1,0 +1,1 @@
+"""Point trackers and frozen readers of video."""

@@ -1,0 +1,87 @@
+"""The trackers that need no weights. Both step from each frame to the next, and back."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from motiontune.perception.tracks import Frames, Points, Tracks, inside, rescale
+
+Image: TypeAlias = NDArray[np.uint8]
+Step: TypeAlias = Callable[[Image, Image, Points], Points]
+"""Where points of one grey image lie in another; NaN where they are not found."""
+
+LEAST_SIDE = 192
+"""Smaller frames are enlarged, so that a tracker's window fits inside a small object."""
+
+TOLERANCE = 1.0
+"""In pixels of the tracked image. It grows in proportion once the shorter side passes 480."""
+
+
+def klt(frames: Frames, points: Points) -> Tracks:
+    """Pyramidal Lucas–Kanade."""
+    return _follow(frames, points, _lucas_kanade)
+
+
+def dis(frames: Frames, points: Points) -> Tracks:
+    """Dense inverse search: optical flow, read at each point."""
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+
+    def step(source: Image, target: Image, starts: Points) -> Points:
+        flow = search.calc(source, target, None)  # type: ignore[call-overload]
+        return starts + _bilinear(flow, starts)
+
+    return _follow(frames, points, step)
+
+
+def _follow(frames: Frames, points: Points, step: Step) -> Tracks:
+    count, height, width = frames.shape[:3]
+    zoom = -(-LEAST_SIDE // min(height, width))
+    tolerance = TOLERANCE * max(1.0, min(height, width) / 480) / zoom
+    positions = np.tile(points.astype(np.float32), (count, 1, 1))
+    error = np.full((count - 1, len(points)), np.inf, np.float32)
+
+    images = (_grey(frame, zoom) for frame in frames)
+    live = np.flatnonzero(inside(points, (height, width)))
+    for t, (earlier, later) in enumerate(pairwise(images)):
+        if not len(live):
+            break
+        start = rescale(positions[t, live], zoom)
+        there = step(earlier, later, start)
+        found = inside(there, (height * zoom, width * zoom))
+        live, start, there = live[found], start[found], there[found]
+        if len(live):
+            miss = np.linalg.norm(step(later, earlier, there) - start, axis=-1) / zoom
+            positions[t + 1, live] = rescale(there, 1 / zoom)
+            error[t, live] = np.where(np.isnan(miss), np.inf, miss)
+            live = live[miss < tolerance]
+    return Tracks.checked(positions, error, (height, width), tolerance)
+
+
+def _grey(frame: Image, zoom: int) -> Image:
+    grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+    return np.asarray(cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
+
+
+def _lucas_kanade(source: Image, target: Image, starts: Points) -> Points:
+    side = min(source.shape)
+    window = 15 if side < 360 else 21
+    levels = 3 if side < 720 else 4
+    ends, found, _ = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
+        source, target, starts, None, winSize=(window, window), maxLevel=levels
+    )
+    return np.where(found.reshape(-1, 1), ends.reshape(-1, 2), np.float32("nan"))
+
+
+def _bilinear(field: NDArray[np.float32], points: Points) -> Points:
+    """`field`, `(H, W, 2)`, at `points`. OpenCV's `remap` would round them to 1/32 pixel."""
+    last = np.array(field.shape[1::-1]) - 1
+    points = points.clip(0, last)
+    corner = np.minimum(points.astype(int), last - 1)
+    (x, y), (u, v) = corner.T, (points - corner).T[..., None]
+    top = (1 - u) * field[y, x] + u * field[y, x + 1]
+    bottom = (1 - u) * field[y + 1, x] + u * field[y + 1, x + 1]
+    return ((1 - v) * top + v * bottom).astype(np.float32)

@@ -1,0 +1,60 @@
+"""What a tracker returns, and the forward–backward check that every tracker shares."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motiontune.geometry import Size
+
+Frames: TypeAlias = NDArray[np.uint8]
+"""RGB pixels, `(T, H, W, 3)`."""
+
+Points: TypeAlias = NDArray[np.float32]
+"""`(..., 2)` as `(x, y)` in pixels. The centre of the top left pixel is `(0, 0)`."""
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """N points, followed from the first of T frames."""
+
+    positions: Points
+    """`(T, N, 2)`. Meaningful only where `valid`."""
+    valid: NDArray[np.bool_]
+    """`(T, N)`. A point that is lost stays lost."""
+    cycle_error: NDArray[np.float32]
+    """`(T − 1, N)`: ‖p − back(forward(p))‖ in pixels, infinite where the tracker has no answer."""
+    tolerance: float
+    """The cycle error, in pixels, at which a point is lost."""
+
+    @classmethod
+    def checked(
+        cls, positions: Points, cycle_error: NDArray[np.float32], size: Size, tolerance: float
+    ) -> Self:
+        """Keep each point while it passes the forward–backward check and stays in the image."""
+        valid = inside(positions, size)
+        valid[1:] &= cycle_error < tolerance
+        return cls(positions, np.logical_and.accumulate(valid), cycle_error, tolerance)
+
+    @property
+    def confidence(self) -> NDArray[np.float32]:
+        """`(T, N)`: 1 − (the worst cycle error so far) / tolerance, and 0 once lost."""
+        worst = np.zeros(self.valid.shape, np.float32)
+        worst[1:] = np.maximum.accumulate(self.cycle_error)
+        return np.where(self.valid, 1 - worst / self.tolerance, 0).astype(np.float32)
+
+
+class Tracker(Protocol):
+    def __call__(self, frames: Frames, points: Points, /) -> Tracks:
+        """Follow `points`, `(N, 2)` on the first frame, to the last."""
+
+
+def inside(points: Points, size: Size) -> NDArray[np.bool_]:
+    height, width = size
+    return ((points >= -0.5) & (points < (width - 0.5, height - 0.5))).all(-1)
+
+
+def rescale(points: Points, factor: float) -> Points:
+    """Where `points` lie once the image is enlarged by `factor`, its edges staying its edges."""
+    return ((points + 0.5) * factor - 0.5).astype(np.float32)
