@@ -1,0 +1,65 @@
+"""Where a video moves, and where it cuts, judged from thumbnails as they stream past."""
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from motiontune.video.display import Pixels
+
+THUMBNAIL = (64, 64)
+
+_VISIBLE = 12
+"""Levels out of 255 by which a pixel must change to count as moving. Noise stays below."""
+_CUT_FLOOR = 8.0
+_CUT_RATIO = 3.0
+_NEIGHBOURS = 4
+
+
+class Changes:
+    """Takes a video's thumbnails one at a time."""
+
+    def __init__(self) -> None:
+        self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+        self._flow.setFinestScale(1)
+        self._grid = np.dstack(np.indices(THUMBNAIL, np.float32)[::-1])
+        self._previous: Pixels | None = None
+        self._resting: Pixels | None = None
+        self._surprise: list[float] = []
+        self._moved: list[bool] = []
+
+    def add(self, thumbnail: Pixels) -> None:
+        previous, self._previous = self._previous, thumbnail
+        self._surprise.append(0 if previous is None else self._unexplained(previous, thumbnail))
+        # Against the last frame that moved, not the one before, so that slow motion adds up.
+        moved = self._resting is None or cv2.absdiff(self._resting, thumbnail).max() > _VISIBLE
+        self._moved.append(bool(moved))
+        if moved:
+            self._resting = thumbnail
+
+    def moved(self) -> NDArray[np.bool_]:
+        """Per frame, whether anything has visibly moved since the last frame marked so."""
+        return np.array(self._moved)
+
+    def cuts(self) -> NDArray[np.int64]:
+        """The frames that begin a new shot.
+
+        At a cut, the change that motion cannot explain is large, and several times that of the
+        frames around it. A fast pan is explained by flow; water and flicker are matched by their
+        neighbours. The second largest neighbour is the yardstick, so that two near cuts do not
+        hide each other.
+        """
+        surprise = np.array(self._surprise)
+        around = sliding_window_view(np.pad(surprise, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
+        usual = np.sort(np.delete(around, _NEIGHBOURS, axis=1), axis=1)[:, -2]
+        return np.flatnonzero((surprise > _CUT_FLOOR) & (surprise > _CUT_RATIO * usual))
+
+    def _unexplained(self, before: Pixels, after: Pixels) -> float:
+        """The mean absolute difference that is left once `before` is warped onto `after`."""
+        plain = cv2.norm(before, after, cv2.NORM_L1) / after.size
+        if plain < _CUT_FLOOR / _CUT_RATIO:
+            return plain
+        greys = [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (after, before)]
+        source = self._grid + self._flow.calc(*greys, None)
+        warped = cv2.remap(before, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return min(plain, cv2.norm(warped, after, cv2.NORM_L1) / after.size)

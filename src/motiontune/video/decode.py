@@ -1,0 +1,196 @@
+"""From a file to its stored frames and their times. Nothing else opens a user's video."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+
+from motiontune.errors import InputError
+from motiontune.storage import reading
+from motiontune.video.display import Display
+from motiontune.video.files import frame_files
+
+MAX_PIXELS = 8192 * 8192
+MAX_SECONDS = 6 * 3600
+MAX_FRAMES = 1_500_000
+FOLDER_FPS = 16
+"""The rate of a folder of frames, which records none."""
+
+# Only containers that hold their own pictures. Playlists (HLS, concat, SDP) name other files and
+# hosts, and are refused whatever their suffix. The file is opened by Python, so no protocol is
+# needed either, and a name that looks like a URL or a pattern is still only a name.
+_OPEN_OPTIONS = {
+    "format_whitelist": "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,mxf,nut,ogg,dv,ivf,gif,"
+    "apng,h264,hevc,yuv4mpegpipe,png_pipe,jpeg_pipe,webp_pipe,bmp_pipe,tiff_pipe,mjpeg",
+    "protocol_whitelist": "none",
+}
+_THREADS = 4
+
+
+class DamagedVideo(InputError):
+    """Decoding failed after some frames were given. Those frames are sound."""
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a file says of itself. Frames are counted, never taken from here."""
+
+    fps: float
+    frames: int
+    """0 where the file does not say."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A frame as it is stored, and how to show it."""
+
+    frame: av.VideoFrame
+    time: float
+    """Seconds since the first frame."""
+    display: Display
+    header: Header
+
+
+def decode(path: Path) -> Iterator[Picture]:
+    """The frames that a player shows, in order: at least one, at strictly rising times."""
+    return _decode_folder(path) if path.is_dir() else _decode_file(path)
+
+
+def nominal_fps(times: NDArray[np.float64], header: Header) -> float:
+    """The rate of the usual step between frames.
+
+    Steps near the median are averaged, since some containers round times to a millisecond. The
+    header's rate is exact where it agrees, and meaningless where it does not.
+    """
+    steps = np.diff(times)
+    if not steps.size:
+        return header.fps
+    median = np.quantile(steps, 0.5, method="lower")
+    measured = float(1 / steps[np.abs(steps - median) <= 0.34 * median].mean())
+    return header.fps if abs(header.fps / measured - 1) < 0.005 else float(f"{measured:.4g}")
+
+
+def _decode_folder(folder: Path) -> Iterator[Picture]:
+    files = frame_files(folder)
+    if not files:
+        raise InputError(f"{folder} is a folder with no pictures in it. Name a video file.")
+    header = Header(FOLDER_FPS, len(files))
+    for index, file in enumerate(files):
+        picture = next(_decode_file(file))
+        yield Picture(picture.frame, index / FOLDER_FPS, picture.display, header)
+
+
+def _decode_file(path: Path) -> Iterator[Picture]:
+    with _open(path) as container:
+        stream = _main_stream(container, path)
+        header = Header(float(stream.guessed_rate or FOLDER_FPS), stream.frames)
+        display, time, origin = None, -1 / header.fps, None
+        for count, frame in enumerate(_frames(container, stream, path), start=1):
+            if display is None:
+                display = Display.of(frame, stream.sample_aspect_ratio or Fraction(1))
+                _check_limits(path, display.size[0] * display.size[1], 0, 0)
+            stamp = _stamp(frame, stream)
+            if stamp is not None and origin is not None and stamp - origin > time:
+                time = stamp - origin
+            else:  # The first frame, a frame with no time, or a clock that was set back.
+                time += 1 / header.fps
+                origin = origin if stamp is None else stamp - time
+            _check_limits(path, frame.width * frame.height, time, count)
+            yield Picture(frame, time, display, header)
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[InputContainer]:
+    with reading(path):
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not an ordinary file. Save the video to a file first.")
+        if not path.stat().st_size:
+            raise InputError(f"{path} is empty. Copy or download it again.")
+        # Opened by descriptor, the file has no name, so FFmpeg goes by content and not by suffix.
+        file = open(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb")
+    with file:
+        try:
+            container = av.open(
+                file,
+                "r",
+                container_options=_OPEN_OPTIONS,
+                options={"max_pixels": str(MAX_PIXELS)},
+                metadata_errors="replace",
+            )
+        except (av.FFmpegError, OSError, ValueError) as error:
+            raise InputError(
+                f"{path} is unreadable: it is damaged, or is not a video or picture. "
+                "Copy it again, or convert it to MP4."
+            ) from error
+        with container:
+            yield container
+
+
+def _main_stream(container: InputContainer, path: Path) -> VideoStream:
+    """The first video stream that is not cover art."""
+    cover = Disposition.attached_pic | Disposition.timed_thumbnails
+    streams = [stream for stream in container.streams.video if not stream.disposition & cover]
+    if not streams:
+        raise InputError(f"{path} has no video stream. Remove it, or export it again with video.")
+    # A motion photo also holds its still, as a stream of one frame.
+    stream = min(streams, key=lambda stream: stream.frames == 1)
+    if stream.codec_context is None:
+        raise InputError(f"{path} is unreadable: its codec is unknown. Convert it to H.264.")
+    seconds = float((stream.duration or 0) * (stream.time_base or 0))
+    seconds = seconds or (container.duration or 0) / av.time_base
+    _check_limits(path, stream.width * stream.height, seconds, stream.frames)
+    return stream
+
+
+def _frames(container: InputContainer, stream: VideoStream, path: Path) -> Iterator[av.VideoFrame]:
+    """Frames up to the first damage. A recording may begin mid-stream, so earlier faults pass."""
+    decoder = stream.codec_context
+    decoder.options = {"max_pixels": str(MAX_PIXELS)}
+    decoder.thread_type = "AUTO"
+    decoder.thread_count = _THREADS if stream.width * stream.height > 512 * 512 else 1
+    count, damaged = 0, False
+    try:
+        for packet in container.demux(stream):
+            try:
+                frames = decoder.decode(packet)
+            except av.InvalidDataError:
+                if count:
+                    raise
+                continue
+            for frame in frames:
+                if damaged := frame.is_corrupt:
+                    break
+                count += 1
+                yield frame
+            if damaged:
+                break
+    except (av.FFmpegError, OSError):
+        damaged = True
+    if not count:
+        raise InputError(f"{path} is unreadable: no frame of it decodes. Copy or export it again.")
+    if damaged:
+        raise DamagedVideo(f"{path} is damaged after frame {count}. Copy or export it again.")
+
+
+def _stamp(frame: av.VideoFrame, stream: VideoStream) -> float | None:
+    ticks = frame.best_effort_timestamp
+    return None if ticks is None or not stream.time_base else float(ticks * stream.time_base)
+
+
+def _check_limits(path: Path, pixels: int, seconds: float, frames: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise InputError(f"{path} is over the limit of 8192x8192 pixels. Scale it down.")
+    if seconds > MAX_SECONDS or frames > MAX_FRAMES:
+        raise InputError(
+            f"{path} is over the limit of {MAX_SECONDS // 3600} hours or {MAX_FRAMES:,} frames. "
+            "Split it."
+        )

@@ -1,0 +1,106 @@
+"""From a stored frame to upright, square-pixel, 8-bit RGB, by FFmpeg's filters."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Self, TypeAlias
+
+import av
+import av.filter
+import numpy as np
+from numpy.typing import NDArray
+
+from motiontune.geometry import Size
+
+Pixels: TypeAlias = NDArray[np.uint8]
+Filter: TypeAlias = tuple[str, str]
+
+# Without these flags FFmpeg takes a quicker path that is biased by a level or two.
+EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int+full_chroma_inp+bitexact"
+
+_PQ, _HLG = 16, 18  # Transfer characteristics, as ITU-T H.273 numbers them.
+
+
+@dataclass(frozen=True)
+class Display:
+    """How a player places a stored frame: transposed first, then flipped."""
+
+    size: Size
+    transposed: bool
+    flip_x: bool
+    flip_y: bool
+
+    @classmethod
+    def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction) -> Self:
+        """Read the display matrix, which sends (x, y) to (ax + cy, bx + dy).
+
+        Its angle alone would not do: a mirror image has the angle of a half turn.
+        """
+        a, b, c, d = 1, 0, 0, 1
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        height, width = frame.height, max(1, round(frame.width * pixel_aspect))
+        if abs(b) > abs(a):
+            return cls((width, height), True, c < 0, b < 0)
+        return cls((height, width), False, a < 0, d < 0)
+
+
+def is_hdr(frame: av.VideoFrame) -> bool:
+    return frame.color_trc in (_PQ, _HLG)
+
+
+class Screen:
+    """Shows frames at one size: scaled to cover it, and cropped at the centre.
+
+    Args:
+        size: Height and width.
+        rough: Trade exact colour for speed, where frames are only compared with each other.
+    """
+
+    def __init__(self, size: Size, rough: bool = False) -> None:
+        self._size = size
+        self._rough = rough
+        self._source: tuple[str, Display] | None = None
+        self._graph = av.filter.Graph()
+
+    def show(self, frame: av.VideoFrame, display: Display) -> Pixels:
+        """The frame as RGB, (H, W, 3)."""
+        source = (
+            f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1:"
+            f"colorspace={frame.colorspace}:range={frame.color_range}"
+        )
+        if (source, display) != self._source:  # A stream may change its format midway.
+            self._graph = _chain([("buffer", source), *self._filters(frame, display)])
+            self._source = source, display
+        self._graph.vpush(frame)
+        return np.array(self._graph.vpull().to_ndarray(), np.uint8, order="C")
+
+    def _filters(self, frame: av.VideoFrame, display: Display) -> list[Filter]:
+        height, width = _cover(display.size, self._size)
+        if display.transposed:
+            height, width = width, height
+        scale = f"{width}:{height}:flags={'area' if self._rough else EXACT_SCALING}"
+        filters: list[Filter] = []
+        if frame.format.has_palette or any(part.is_alpha for part in frame.format.components):
+            filters += [("scale", f"flags={EXACT_SCALING}"), ("format", "gbrap")]
+            filters += [("premultiply", "inplace=1")]  # Over black.
+        if is_hdr(frame) and not self._rough:
+            scale += ":out_transfer=bt709:out_primaries=bt709:intent=relative_colorimetric"
+        filters += [("scale", scale), ("format", "rgb24")]
+        filters += [("transpose", "cclock_flip")] * display.transposed
+        filters += [("hflip", "")] * display.flip_x + [("vflip", "")] * display.flip_y
+        return [*filters, ("crop", f"{self._size[1]}:{self._size[0]}")]
+
+
+def _cover(source: Size, target: Size) -> Size:
+    """The smallest size with the shape of `source`, to the nearest pixel, that covers `target`."""
+    scale = max(target[0] / source[0], target[1] / source[1])
+    return math.floor(source[0] * scale + 0.5), math.floor(source[1] * scale + 0.5)
+
+
+def _chain(filters: list[Filter]) -> av.filter.Graph:
+    graph = av.filter.Graph()
+    graph.threads = 1
+    nodes = [graph.add(name, arguments) for name, arguments in [*filters, ("buffersink", "")]]
+    graph.link_nodes(*nodes).configure()
+    return graph

@@ -1,0 +1,79 @@
+"""Everything that planning needs to know about a file, from one streamed pass."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motiontune.geometry import Size
+from motiontune.video.changes import THUMBNAIL, Changes
+from motiontune.video.decode import DamagedVideo, nominal_fps
+from motiontune.video.display import is_hdr
+from motiontune.video.read import show
+
+_GAP_STEPS = 3.5
+_GAP_SECONDS = 0.12
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A file as a player shows it."""
+
+    height: int
+    width: int
+    fps: float
+    """The rate of the usual step between frames."""
+    times: NDArray[np.float64]
+    """Each frame's time in seconds, from 0."""
+    cuts: NDArray[np.int64]
+    """The frames that begin a new shot."""
+    moved: NDArray[np.bool_]
+    """Per frame, whether the picture has visibly changed."""
+    promised: int = 0
+    """The header's frame count, or 0 if it has none."""
+    damaged: bool = False
+    """Whether damage ended the file early. The frames counted here are sound."""
+    hdr: bool = False
+    interlaced: bool = False
+
+    @property
+    def size(self) -> Size:
+        return self.height, self.width
+
+    @property
+    def frames(self) -> int:
+        return len(self.times)
+
+    @property
+    def gaps(self) -> NDArray[np.int64]:
+        """The frames that come after a pause in the recording, longer than a few dropped frames."""
+        return np.flatnonzero(np.diff(self.times) > max(_GAP_STEPS / self.fps, _GAP_SECONDS)) + 1
+
+    @property
+    def still(self) -> bool:
+        return not self.moved[1:].any()
+
+
+def scan_video(path: str | Path) -> Scan:
+    """Decode a video, a picture or a folder of frames once, holding one frame at a time."""
+    changes, times, damaged = Changes(), [], True
+    with suppress(DamagedVideo):
+        for picture, thumbnail in show(Path(path), THUMBNAIL, rough=True):
+            if not times:
+                first = picture
+            changes.add(thumbnail)
+            times.append(picture.time)
+        damaged = False
+    return Scan(
+        *first.display.size,
+        fps=nominal_fps(np.array(times), first.header),
+        times=np.array(times),
+        cuts=changes.cuts(),
+        moved=changes.moved(),
+        promised=first.header.frames,
+        damaged=damaged,
+        hdr=is_hdr(first.frame),
+        interlaced=first.frame.interlaced_frame,
+    )
