@@ -1,0 +1,1 @@
+"""Metrics, statistics and pages: the evidence of whether a fine-tune helped."""
