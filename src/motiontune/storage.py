@@ -19,10 +19,22 @@ _PARTIAL = ".partial-"
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write `path` into a message that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Free some space or choose another "
+            "place, then run the same command again."
+        ) from error
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only once it is written whole."""
     scratch = path.parent / f"{_PARTIAL}{uuid.uuid4().hex[:12]}{path.suffix}"
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
@@ -31,11 +43,6 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space or choose another "
-            "place, then run the same command again."
-        ) from error
 
 
 def write_bytes(path: Path, content: bytes) -> None:

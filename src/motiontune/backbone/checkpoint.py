@@ -1,0 +1,191 @@
+"""What a Wan checkpoint is, from its config files alone. No torch, and no weights."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from motiontune.cache import Cache
+from motiontune.errors import InputError
+from motiontune.geometry import Geometry, Size
+from motiontune.progress import say
+from motiontune.settings import Settings
+from motiontune.storage import digest, file_digest, read_json, reading
+
+BUILTIN = "builtin"
+RECOMMENDED = "Wan-AI/Wan2.2-TI2V-5B-Diffusers"
+PARTS = ("transformer", "vae", "text_encoder", "tokenizer", "scheduler")
+
+# The negative prompt that Wan's authors publish and sample with.
+WAN_NEGATIVE_PROMPT = (
+    "色调艳丽，过曝，静态，细节模糊不清，字幕，风格，作品，画作，画面，静止，整体发灰，最差质量，"
+    "低质量，JPEG压缩残留，丑陋的，残缺的，多余的手指，画得不好的手部，画得不好的脸部，畸形的，"
+    "毁容的，形态畸形的肢体，手指融合，静止不动的画面，杂乱的背景，三条腿，背景人很多，倒着走"
+)
+
+
+class SamplingDefaults(Settings):
+    """How a model is meant to be sampled. A `motiontune.json` in its folder can state them."""
+
+    frames: int
+    height: int
+    width: int
+    fps: float
+    steps: int = 50
+    guidance: float = 5.0
+    negative_prompt: str = WAN_NEGATIVE_PROMPT
+
+    @property
+    def size(self) -> Size:
+        return self.height, self.width
+
+
+_WAN_21 = SamplingDefaults(frames=81, height=480, width=832, fps=16)
+_WAN_22_5B = SamplingDefaults(frames=121, height=704, width=1280, fps=24)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    """What opens it again: "builtin", a Hugging Face name, or an absolute path."""
+    folder: Path
+    geometry: Geometry
+    defaults: SamplingDefaults
+    shift: float
+    takes_image: bool
+    """Whether a clean first latent frame can be given, as on the 5B."""
+    blocks: int
+    width: int
+    ffn_width: int
+    latent_channels: int
+
+    def part(self, name: str) -> Path:
+        """The folder of one of `PARTS`, whose weights a hub model downloads on first use."""
+        if self.name != BUILTIN and not Path(self.name).is_absolute():
+            _download(self.name, [f"{name}/*"], revision=self.folder.name)
+        return self.folder / name
+
+    def digest(self, *parts: str, cache: Cache) -> str:
+        """A hash of the content of these parts. A file is hashed again only when it changes."""
+        return digest(
+            {
+                f"{part}/{path.name}": _remembered_digest(path, cache)
+                for part in parts
+                for path in self.part(part).glob("[!.]*")
+                if path.is_file()
+            }
+        )
+
+
+def builtin_model() -> Path:
+    """The folder of the built-in model, which `diffusers.WanPipeline.from_pretrained` loads."""
+    return Path(__file__).parents[1] / BUILTIN
+
+
+def sampling_defaults(model: str | Path | None = None) -> SamplingDefaults:
+    """The frames, size, steps, guidance and negative prompt that `generate` uses for `model`."""
+    return open_checkpoint(model or BUILTIN).defaults
+
+
+def open_checkpoint(model: str | Path | None) -> Checkpoint:
+    """A Hugging Face name, a folder in diffusers' format, or "builtin", which None also means."""
+    if model is None:
+        say(
+            f"Using the built-in model, a 64-pixel miniature. For a real one: --model {RECOMMENDED}"
+        )
+    name, folder = _locate(str(model or BUILTIN))
+    if not (folder / "model_index.json").is_file():
+        raise InputError(
+            f"{model} has no model_index.json, so it is not a whole pipeline in diffusers' "
+            f"format. Use a model such as {RECOMMENDED}."
+        )
+    try:
+        return _describe(name, folder)
+    except (KeyError, TypeError, AttributeError, IndexError) as error:
+        raise InputError(
+            f"The config files in {folder} are not those of a Wan model ({error!r}). "
+            f"Use a model such as {RECOMMENDED}."
+        ) from error
+
+
+def _locate(model: str) -> tuple[str, Path]:
+    path = Path(model).expanduser().resolve()
+    if model == BUILTIN or path == builtin_model().resolve():
+        return BUILTIN, builtin_model()
+    if path.exists():
+        return str(path), path
+    # A mistyped path whose parent is here must not be sent to the hub.
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model) or path.parent.exists():
+        raise InputError(
+            f"There is no model folder {model}. Give a folder in diffusers' format, "
+            f"a Hugging Face name such as {RECOMMENDED}, or {BUILTIN}."
+        )
+    return model, _download(model, ["model_index.json", "motiontune.json", "*/*config.json"])
+
+
+def _download(name: str, patterns: list[str], revision: str | None = None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=patterns, revision=revision))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot get {name} from Hugging Face: {str(error).splitlines()[0]} "
+            "Check the name and the connection, or give a folder."
+        ) from error
+
+
+def _describe(name: str, folder: Path) -> Checkpoint:
+    index = read_json(folder / "model_index.json")
+    transformer = read_json(folder / "transformer/config.json")
+    vae = read_json(folder / "vae/config.json")
+    scheduler = read_json(folder / "scheduler/scheduler_config.json")
+    _require_supported(name, index, transformer, vae, scheduler)
+    geometry = Geometry(
+        time_stride=vae.get("scale_factor_temporal", 4),
+        space_stride=vae.get("scale_factor_spatial", 8),
+        patch=transformer["patch_size"][1],
+    )
+    stated = folder / "motiontune.json"
+    family = _WAN_22_5B if geometry.space_stride == 16 else _WAN_21
+    return Checkpoint(
+        name=name,
+        folder=folder,
+        geometry=replace(geometry, max_positions=transformer.get("rope_max_seq_len", 1024)),
+        defaults=SamplingDefaults.parse(read_json(stated), stated) if stated.exists() else family,
+        shift=scheduler.get("flow_shift", 1.0),
+        takes_image=bool(index.get("expand_timesteps")),
+        blocks=transformer["num_layers"],
+        width=transformer["num_attention_heads"] * transformer["attention_head_dim"],
+        ffn_width=transformer["ffn_dim"],
+        latent_channels=transformer["in_channels"],
+    )
+
+
+def _require_supported(name: str, index: Any, transformer: Any, vae: Any, scheduler: Any) -> None:
+    if transformer.get("_class_name", "WanTransformer3DModel") != "WanTransformer3DModel":
+        fault = f"its transformer is a {transformer['_class_name']}"
+    elif index.get("boundary_ratio") is not None:
+        fault = "it has two experts, as Wan 2.2 A14B does"
+    elif transformer["in_channels"] != vae["z_dim"]:
+        fault = "it takes its image as extra channels, as Wan 2.1 I2V does"
+    elif scheduler.get("prediction_type") == "epsilon":
+        fault = 'its scheduler has prediction_type "epsilon", where Wan needs "flow_prediction"'
+    else:
+        return
+    raise InputError(
+        f"motiontune cannot use {name}: {fault}. Use Wan 2.1 T2V, or {RECOMMENDED} for both "
+        "text and images."
+    )
+
+
+def _remembered_digest(path: Path, cache: Cache) -> str:
+    with reading(path):
+        status = path.stat()
+    key = {"path": str(path.resolve()), "size": status.st_size, "changed": status.st_ctime_ns}
+    entry = cache.fetch(
+        "digests", key, lambda: {"sha256": np.frombuffer(bytes.fromhex(file_digest(path)), "u1")}
+    )
+    return entry["sha256"].tobytes().hex()

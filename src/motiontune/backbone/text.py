@@ -1,0 +1,18 @@
+"""Prompts to text states, as Wan's pipelines make them."""
+
+from typing import Any
+
+import torch
+from diffusers.pipelines.wan.pipeline_wan import prompt_clean
+from torch import Tensor
+
+from motiontune.backbone.forward import TEXT_LENGTH
+
+
+@torch.no_grad()
+def encode_text(tokenizer: Any, encoder: Any, prompt: str) -> Tensor:
+    """`(tokens, width)` in fp32. The encoder masks its padding, so leaving it out is exact."""
+    tokens = tokenizer(
+        prompt_clean(prompt), max_length=TEXT_LENGTH, truncation=True, return_tensors="pt"
+    )
+    return encoder(tokens.input_ids.to(encoder.device)).last_hidden_state[0].float()

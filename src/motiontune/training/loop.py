@@ -1,0 +1,155 @@
+"""The one training loop."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch.optim import Optimizer
+
+from motiontune.errors import InputError
+from motiontune.progress import bar, say
+from motiontune.training.history import History, Record
+from motiontune.training.objective import B, Objective
+from motiontune.training.state import load_state, save_state
+from motiontune.training.step import step_gradient
+
+MAX_SKIPPED_IN_A_ROW = 5
+SAVE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch_size: int
+    rate: Callable[[int], float] = lambda step: 1.0
+    """What multiplies each optimiser's learning rate at a step. Steps count from 1."""
+    max_norm: float = 1.0
+    checkpoints: int = 0
+    """How many blocks recompute their activations."""
+    evaluations: int = 10
+    """How often to evaluate after step 0. The last time is after the last step."""
+    precision: str = "fp32"
+    """Named if the loss stops being finite."""
+
+    def evaluates(self, step: int) -> bool:
+        return step % math.ceil(self.steps / self.evaluations) == 0 or step == self.steps
+
+    def saves(self, step: int) -> bool:
+        return step % max(self.steps // 10, 1) == 0 or self.evaluates(step)
+
+
+def fit(
+    objective: Objective[B],
+    optimisers: Sequence[Optimizer],
+    schedule: Schedule,
+    folder: Path,
+    *,
+    evaluate: Callable[[], Mapping[str, float]] = dict,
+    publish: Callable[[Sequence[Record]], None] = lambda records: None,
+) -> list[Record]:
+    """Train to `schedule.steps`, from the state in `folder` if it has one.
+
+    Ctrl-C and SIGTERM finish the step, save, and raise `KeyboardInterrupt`.
+
+    Args:
+        evaluate: Measures the weights as they stand, for that step's line of `metrics.jsonl`.
+        publish: Writes whatever follows from the weights and the records so far. It is called
+            before each save, so nothing that it writes is ever older than the state.
+    """
+    done = load_state(folder, objective.parameters, optimisers)
+    rates = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
+    history = History(folder, keep_through=done)
+
+    def save(step: int) -> None:
+        history.sync()
+        publish(history.records)
+        save_state(folder, step, objective.parameters, optimisers)
+
+    if done is None:
+        history.append({"step": 0, **evaluate()})
+        save(done := 0)
+    skipped, saved_at = 0, time.monotonic()
+    with _stop_requests() as stop, bar("Training", schedule.steps, done) as progress:
+        for step in range(done + 1, schedule.steps + 1):
+            for group, rate in rates:
+                group["lr"] = rate * schedule.rate(step)
+            logs, suspects = _update(objective, optimisers, schedule, step)
+            skipped = skipped + 1 if suspects else 0
+            if suspects:
+                _report_skip(step, suspects, skipped, schedule.precision)
+            history.append(
+                {"step": step, **logs, **(evaluate() if schedule.evaluates(step) else {})}
+            )
+            progress.advance(note=" ".join(f"{k} {v:.3f}" for k, v in list(logs.items())[:1]))
+
+            stopping = stop.is_set()
+            if stopping or schedule.saves(step) or time.monotonic() - saved_at > SAVE_SECONDS:
+                save(step)
+                saved_at = time.monotonic()
+            if stopping:
+                say(f"Saved at step {step}. The same command resumes from there.")
+                raise KeyboardInterrupt
+    return history.records
+
+
+def _update(
+    objective: Objective[B], optimisers: Sequence[Optimizer], schedule: Schedule, step: int
+) -> tuple[dict[str, float], list[str]]:
+    """Take one step. Returns its logs, and the samples at fault if it had to be skipped."""
+    samples = range((step - 1) * schedule.batch_size, step * schedule.batch_size)
+    gradient = step_gradient(objective, samples, schedule.checkpoints)
+    norm = gradient.flat.norm()
+    tensors = {**gradient.logs, "gradient_norm": norm}
+    logs = dict(zip(tensors, torch.stack(list(tensors.values())).tolist(), strict=True))
+    if not all(map(math.isfinite, logs.values())):
+        return logs, gradient.suspects() or ["the whole batch"]
+
+    gradient.flat.mul_((schedule.max_norm / (norm + 1e-6)).clamp(max=1))
+    parameters = objective.parameters.values()
+    parts = gradient.flat.split([parameter.numel() for parameter in parameters])
+    for parameter, part in zip(parameters, parts, strict=True):
+        parameter.grad = part.view(parameter.shape)
+    for optimiser in optimisers:
+        optimiser.step()
+        optimiser.zero_grad()
+    return logs, []
+
+
+def _report_skip(step: int, suspects: list[str], in_a_row: int, precision: str) -> None:
+    fault = f"The loss or its gradient is not finite at step {step}, on {', '.join(suspects)}"
+    if in_a_row >= MAX_SKIPPED_IN_A_ROW:
+        raise InputError(
+            f"{fault}, in {precision}, and for {in_a_row} steps in a row. The saved weights are "
+            "sound. Start a new run with a lower --lr, or without those clips."
+        )
+    say(f"{fault}. That update is skipped.")
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Note the first Ctrl-C or SIGTERM instead of dying of it. A second acts at once."""
+    stop = threading.Event()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+    previous = {number: signal.getsignal(number) for number in numbers}
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def note(*_: object) -> None:
+        stop.set()
+        restore()
+
+    for number in numbers:
+        signal.signal(number, note)
+    try:
+        yield stop
+    finally:
+        restore()
