@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from motiontune.perception.tracks import Frames, Points, Tracks, inside, rescale
 
 Image: TypeAlias = NDArray[np.uint8]
-Step: TypeAlias = Callable[[Image, Image, Points], Points]
-"""Where points of one grey image lie in another; NaN where they are not found."""
+Match: TypeAlias = tuple[Points, NDArray[np.bool_]]
+Step: TypeAlias = Callable[[Image, Image, Points], Match]
+"""Where points of one grey image lie in another, and whether each was found."""
 
 LEAST_SIDE = 192
 """Smaller frames are enlarged, so that a tracker's window fits inside a small object."""
@@ -30,9 +31,9 @@ def dis(frames: Frames, points: Points) -> Tracks:
     """Dense inverse search: optical flow, read at each point."""
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
 
-    def step(source: Image, target: Image, starts: Points) -> Points:
+    def step(source: Image, target: Image, starts: Points) -> Match:
         flow = search.calc(source, target, None)  # type: ignore[call-overload]
-        return starts + _bilinear(flow, starts)
+        return starts + _bilinear(flow, starts), np.ones(len(starts), bool)
 
     return _follow(frames, points, step)
 
@@ -50,15 +51,13 @@ def _follow(frames: Frames, points: Points, step: Step) -> Tracks:
         if not len(live):
             break
         start = rescale(positions[t, live], zoom)
-        there = step(earlier, later, start)
-        found = inside(there, (height * zoom, width * zoom))
-        live, start, there = live[found], start[found], there[found]
-        if len(live):
-            miss = np.linalg.norm(step(later, earlier, there) - start, axis=-1) / zoom
-            positions[t + 1, live] = rescale(there, 1 / zoom)
-            error[t, live] = np.where(np.isnan(miss), np.inf, miss)
-            live = live[miss < tolerance]
-    return Tracks.checked(positions, error, (height, width), tolerance)
+        there, found = step(earlier, later, start)
+        back, found_back = step(later, earlier, there)
+        miss = np.linalg.norm(back - start, axis=-1) / zoom
+        positions[t + 1, live] = rescale(there, 1 / zoom)
+        error[t, live] = np.where(found & found_back, miss, np.inf)
+        live = live[(error[t, live] < tolerance) & inside(positions[t + 1, live], (height, width))]
+    return Tracks(positions, error, (height, width), tolerance)
 
 
 def _grey(frame: Image, zoom: int) -> Image:
@@ -66,14 +65,14 @@ def _grey(frame: Image, zoom: int) -> Image:
     return np.asarray(cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
 
 
-def _lucas_kanade(source: Image, target: Image, starts: Points) -> Points:
+def _lucas_kanade(source: Image, target: Image, starts: Points) -> Match:
     side = min(source.shape)
     window = 15 if side < 360 else 21
     levels = 3 if side < 720 else 4
     ends, found, _ = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
         source, target, starts, None, winSize=(window, window), maxLevel=levels
     )
-    return np.where(found.reshape(-1, 1), ends.reshape(-1, 2), np.float32("nan"))
+    return ends.reshape(-1, 2), found.ravel() == 1
 
 
 def _bilinear(field: NDArray[np.float32], points: Points) -> Points:

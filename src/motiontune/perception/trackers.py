@@ -1,19 +1,28 @@
 """Trackers by name. Whichever scores videos can also label them for training."""
 
-from motiontune.perception.stepwise import dis, klt
+from functools import cache
+from pathlib import Path
+
+from motiontune.perception import cotracker, stepwise
 from motiontune.perception.tracks import Tracker
 from motiontune.settings import choose
 
-TRACKERS = ("klt", "dis")
+TRACKERS = {"klt": "Lucas–Kanade", "dis": "DIS flow", "cotracker3": "CoTracker3"}
 
 TRACKING_VERSION = 1
 """Raise it when corners or tracks change, so that cached labels and scores are made again."""
 
 
-def load_tracker(name: str) -> Tracker:
-    return {"klt": klt, "dis": dis}[choose("tracker", name, TRACKERS)]
+@cache
+def load_tracker(name: str, weights: Path | None = None, device: str | None = None) -> Tracker:
+    if choose("tracker", name, TRACKERS) == "cotracker3":
+        return cotracker.CoTracker3(weights, device)
+    return stepwise.klt if name == "klt" else stepwise.dis
 
 
-def tracker_key(name: str) -> dict[str, object]:
+def tracker_key(name: str, weights: Path | None = None) -> dict[str, object]:
     """All that shapes a tracker's output, for a cache key."""
-    return {"tracker": choose("tracker", name, TRACKERS), "tracking": TRACKING_VERSION}
+    key: dict[str, object] = {"tracker": name, "tracking": TRACKING_VERSION}
+    if choose("tracker", name, TRACKERS) == "cotracker3":
+        key |= {"code": cotracker.CODE, "weights": cotracker.WEIGHTS.fingerprint(weights)}
+    return key

@@ -1,7 +1,8 @@
 """What a tracker returns, and the forward–backward check that every tracker shares."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeAlias
+from functools import cached_property
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,21 +22,23 @@ class Tracks:
 
     positions: Points
     """`(T, N, 2)`. Meaningful only where `valid`."""
-    valid: NDArray[np.bool_]
-    """`(T, N)`. A point that is lost stays lost."""
     cycle_error: NDArray[np.float32]
     """`(T − 1, N)`: ‖p − back(forward(p))‖ in pixels, infinite where the tracker has no answer."""
+    size: Size
     tolerance: float
     """The cycle error, in pixels, at which a point is lost."""
 
-    @classmethod
-    def checked(
-        cls, positions: Points, cycle_error: NDArray[np.float32], size: Size, tolerance: float
-    ) -> Self:
-        """Keep each point while it passes the forward–backward check and stays in the image."""
-        valid = inside(positions, size)
-        valid[1:] &= cycle_error < tolerance
-        return cls(positions, np.logical_and.accumulate(valid), cycle_error, tolerance)
+    @property
+    def in_picture(self) -> NDArray[np.bool_]:
+        """`(T, N)`."""
+        return inside(self.positions, self.size)
+
+    @cached_property
+    def valid(self) -> NDArray[np.bool_]:
+        """`(T, N)`: whether a point has so far passed every check and stayed in the picture."""
+        passes = self.in_picture
+        passes[1:] &= self.cycle_error < self.tolerance
+        return np.logical_and.accumulate(passes)
 
     @property
     def confidence(self) -> NDArray[np.float32]:

@@ -1,0 +1,1 @@
+"""The metrics, a small file each. `interface` says what one is, and `registry` lists them."""

@@ -1,0 +1,108 @@
+"""What a metric is.
+
+A `Reader` turns each video into a reading, a few arrays, which are cached by content. A `Metric`
+turns readings into a number. Metrics that name the same reader share its work.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from motiontune.cache import Arrays, Key
+from motiontune.video import Video
+
+Better: TypeAlias = Literal["lower", "higher"]
+Pairing: TypeAlias = Literal["difference", "log_ratio"]
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where learned metrics find what they need."""
+
+    weights: Path | None = None
+    """A folder with a sub-folder for each model. Without it, weights are downloaded by name."""
+    device: str | None = None
+    vbench: Path | None = None
+    """The virtual or conda environment in which VBench is installed."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    key: Key | None
+    """All that shapes a reading, besides the video. None turns the cache off."""
+    prepare: Callable[[Video, Path], Any]
+    """Takes a decoded video and its file. It runs on several videos at once, in threads."""
+    finish: Callable[[list[Any]], list[Arrays]] = list
+    """Takes up to `batch` results of `prepare`. By default they are the readings already."""
+    batch: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    """Use one of the three kinds below. A value of None or NaN means undefined."""
+
+    name: str
+    about: str
+    """What it measures, in a sentence."""
+    reader: Callable[[Resources], Reader]
+    better: Better | None
+    """None where neither direction is better in itself."""
+    pairing: Pairing = "difference"
+    """How a contender is set against a control: mean difference, or median log ratio."""
+    family: str | None = None
+    """A name that asks for this metric together with its siblings."""
+    defined_on_blank: bool = False
+    """A blank video is perfectly steady, so most metrics must leave it undefined."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoMetric(Metric):
+    """A number for each video."""
+
+    value: Callable[[Arrays], float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReferenceMetric(Metric):
+    """A number for each video, against the readings of the reference clips."""
+
+    value: Callable[[Arrays, Sequence[Arrays]], float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetMetric(Metric):
+    """One number for all the videos, against the reference clips. It is descriptive only."""
+
+    value: Callable[[Sequence[Arrays], Sequence[Arrays]], float | None]
+
+
+def pixel_metric(
+    name: str,
+    measure: Callable[[Video], float | None],
+    *,
+    about: str,
+    better: Better | None,
+    pairing: Pairing = "difference",
+    version: int | None = None,
+    defined_on_blank: bool = False,
+) -> VideoMetric:
+    """A metric that is a plain function of one video.
+
+    Its values are cached only if it has a `version`. Raise that whenever `measure` changes.
+    """
+    reader = Reader(
+        key=None if version is None else {"metric": name, "version": version},
+        prepare=lambda video, _: {"value": np.array(measure(video), np.float64)},
+    )
+    return VideoMetric(
+        name=name,
+        about=about,
+        reader=lambda _: reader,
+        value=lambda reading: reading["value"].item(),
+        better=better,
+        pairing=pairing,
+        defined_on_blank=defined_on_blank,
+    )

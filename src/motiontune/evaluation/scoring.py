@@ -1,0 +1,201 @@
+"""Scoring video files: each decoded once, in parallel, models in batches, cached by content."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import cv2
+import numpy as np
+
+from motiontune.cache import Arrays, Cache, Key
+from motiontune.errors import InputError
+from motiontune.evaluation.metrics.interface import (
+    Metric,
+    Reader,
+    ReferenceMetric,
+    Resources,
+    SetMetric,
+    VideoMetric,
+)
+from motiontune.evaluation.metrics.registry import DEFAULT_METRICS, select
+from motiontune.progress import bar
+from motiontune.video import Video, read_video
+from motiontune.video.files import content_digest
+
+Values: TypeAlias = dict[str, float | None]
+"""By metric name; None where the metric is undefined."""
+
+Source: TypeAlias = Callable[[Resources], Reader]
+
+MOST_WORKERS = 8
+"""Each holds one decoded video."""
+
+BLANK_DEVIATION = 2.0
+"""In a blank video, no frame has a colour whose standard deviation reaches this many levels."""
+
+_DECODING_VERSION = 1
+_NO_RESOURCES = Resources()
+
+
+@dataclass(frozen=True)
+class Scores:
+    videos: dict[Path, Values]
+    sets: Values
+    """The metrics of all the videos together."""
+    digests: dict[Path, str]
+    """The SHA-256 of each video and reference clip."""
+    settings: dict[str, Key | None]
+    """What shaped each metric, such as the digest of its weights."""
+    skipped: dict[Path, str]
+    """Why each optional file could not be read."""
+
+
+def score_files(
+    paths: Sequence[Path],
+    metrics: Iterable[str] = DEFAULT_METRICS,
+    *,
+    reference: Sequence[Path] = (),
+    resources: Resources = _NO_RESOURCES,
+    optional: Collection[Path] = (),
+) -> Scores:
+    """Score `paths` on `metrics`, which are names or families.
+
+    A file that is not a readable video is an error, unless it is among the `optional`.
+    """
+    chosen = select(metrics)
+    relative = [metric for metric in chosen if not isinstance(metric, VideoMetric)]
+    if relative and not reference:
+        raise InputError(
+            f"{relative[0].name} is a distance to real clips. Give their folder with --reference."
+        )
+    reference = reference if relative else ()
+
+    digests = {path: content_digest(path) for path in (*paths, *reference)}
+    needs = {digests[path]: {metric.reader for metric in relative} for path in reference}
+    needs |= {digests[path]: {_blankness, *(m.reader for m in chosen)} for path in paths}
+    readings = _Readings([_blankness, *(metric.reader for metric in chosen)], resources)
+    faults = readings.gather(needs, {digest: path for path, digest in digests.items()})
+
+    skipped = {path: faults[digest] for path, digest in digests.items() if digest in faults}
+    for group in (paths, reference):
+        unread = [path for path in group if path in skipped]
+        for path in unread:
+            if path not in optional or len(unread) == len(group):
+                raise InputError(skipped[path])
+
+    videos: dict[Path, Values] = {path: {} for path in paths if path not in skipped}
+    clips = [path for path in reference if path not in skipped]
+    sets: Values = {}
+    for metric in chosen:
+        by_digest = readings.found[metric.reader]
+        real = [by_digest[digests[path]] for path in clips] if metric in relative else []
+        if isinstance(metric, SetMetric):
+            made = [by_digest[digests[path]] for path in videos]
+            sets[metric.name] = _defined(metric.value(made, real))
+            continue
+        for path, values in videos.items():
+            blank = readings.found[_blankness][digests[path]]["blank"].item()
+            values[metric.name] = _video_value(metric, by_digest[digests[path]], real, blank)
+    settings = {metric.name: readings.readers[metric.reader].key for metric in chosen}
+    return Scores(videos, sets, digests, settings, skipped)
+
+
+def _video_value(metric: Metric, reading: Arrays, real: list[Arrays], blank: bool) -> float | None:
+    if blank and not metric.defined_on_blank:
+        return None
+    if isinstance(metric, ReferenceMetric):
+        return _defined(metric.value(reading, real))
+    assert isinstance(metric, VideoMetric)
+    return _defined(metric.value(reading))
+
+
+def _defined(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _blankness(_: Resources) -> Reader:
+    def read(video: Video, _: Path) -> Arrays:
+        flat = (cv2.meanStdDev(frame)[1].max() < BLANK_DEVIATION for frame in video.frames)
+        return {"blank": np.array(all(flat))}
+
+    return Reader({"blank": BLANK_DEVIATION}, read)
+
+
+class _Readings:
+    """What each reader makes of each video. A video is known by the digest of its file."""
+
+    def __init__(self, sources: Iterable[Source], resources: Resources) -> None:
+        self._cache = Cache()
+        self.readers = {source: source(resources) for source in dict.fromkeys(sources)}
+        self._waiting: dict[Source, dict[str, Any]] = {source: {} for source in self.readers}
+        self.found: dict[Source, dict[str, Arrays]] = {source: {} for source in self.readers}
+
+    def gather(self, needs: dict[str, set[Source]], files: dict[str, Path]) -> dict[str, str]:
+        """Fill `found`, and return why any video could not be read."""
+        work = {
+            digest: missing
+            for digest, sources in needs.items()
+            if (missing := [source for source in sources if not self._recall(source, digest)])
+        }
+
+        def prepare(digest: str) -> list[Any] | InputError:
+            try:
+                video = read_video(files[digest])
+            except InputError as fault:
+                return fault
+            return [self.readers[source].prepare(video, files[digest]) for source in work[digest]]
+
+        faults = {}
+        with bar("Scoring", len(work)) as progress:
+            for digest, prepared in zip(work, _in_threads(prepare, work), strict=True):
+                if isinstance(prepared, InputError):
+                    faults[digest] = str(prepared)
+                else:
+                    for source, item in zip(work[digest], prepared, strict=True):
+                        self._waiting[source][digest] = item
+                        if len(self._waiting[source]) == self.readers[source].batch:
+                            self._finish(source)
+                progress.advance()
+            for source in self.readers:
+                if self._waiting[source]:
+                    self._finish(source)
+        return faults
+
+    def _recall(self, source: Source, digest: str) -> bool:
+        key = self._key(source, digest)
+        reading = self._cache.get("readings", key) if key else None
+        if reading is not None:
+            self.found[source][digest] = reading
+        return reading is not None
+
+    def _finish(self, source: Source) -> None:
+        batch, self._waiting[source] = self._waiting[source], {}
+        readings = self.readers[source].finish(list(batch.values()))
+        for digest, reading in zip(batch, readings, strict=True):
+            self.found[source][digest] = reading
+            if key := self._key(source, digest):
+                self._cache.put("readings", key, reading)
+
+    def _key(self, source: Source, digest: str) -> Key | None:
+        settings = self.readers[source].key
+        if settings is None:
+            return None
+        return {"video": digest, "decoding": _DECODING_VERSION, "reader": dict(settings)}
+
+
+def _in_threads(function: Callable[[str], Any], items: Iterable[str]) -> Iterator[Any]:
+    """`map`, in threads. Unlike a pool's own, it runs only a little ahead of a slow consumer."""
+    workers = min(MOST_WORKERS, os.cpu_count() or 1)
+    running: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -1,0 +1,89 @@
+"""CoTracker3, from its authors' code and weights. Both are for non-commercial use only."""
+
+import threading
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motiontune.errors import InputError
+from motiontune.perception.tracks import Frames, Points, Tracks, inside
+from motiontune.perception.weights import Weights, load_checkpoint
+from motiontune.progress import say
+
+if TYPE_CHECKING:
+    from torch import nn
+
+WEIGHTS = Weights("CoTracker3", "facebook/cotracker3", ("scaled_offline.pth",))
+CODE = "facebookresearch/co-tracker:82e02e8029753ad4ef13cf06be7f4fc5facdda4d"
+
+TOLERANCE = 1 / 32
+"""Of the shorter side. It is wide, since a round trip here spans the whole video."""
+
+
+class CoTracker3:
+    """Follows points to the end, then back from where each was last seen.
+
+    The cycle error on arriving at a frame is the distance between the two passes on the frame
+    before. A point is lost once the model calls it hidden.
+    """
+
+    def __init__(self, weights: Path | None = None, device: str | None = None) -> None:
+        say("CoTracker3 is licensed CC BY-NC 4.0: non-commercial use only.")
+        self._checkpoint = WEIGHTS.locate(weights) / WEIGHTS.files[0]
+        self._device = device
+        self._lock = threading.Lock()
+
+    def __call__(self, frames: Frames, points: Points) -> Tracks:
+        count, height, width = frames.shape[:3]
+        positions = np.tile(points, (count, 1, 1))
+        error = np.full((count - 1, len(points)), np.inf, np.float32)
+        if error.size:
+            positions, visible = self._predict(frames, np.zeros(len(points)), points)
+            seen = np.logical_and.accumulate(visible & inside(positions, (height, width)))
+            last = np.maximum(seen.sum(0) - 1, 0)
+            ends = positions[last, np.arange(len(points))]
+            back = self._predict(frames[::-1], count - 1 - last, ends)[0][::-1]
+            error[seen[1:]] = np.linalg.norm(back - positions, axis=-1)[:-1][seen[1:]]
+        return Tracks(positions, error, (height, width), TOLERANCE * min(height, width))
+
+    def _predict(
+        self, frames: Frames, times: NDArray[np.number], points: Points
+    ) -> tuple[Points, NDArray[np.bool_]]:
+        """Positions `(T, N, 2)` and visibility `(T, N)` of `points`, given on frames `times`."""
+        import torch
+
+        # One video at a time, however many threads ask: each fills much of the device.
+        with self._lock:
+            device = next(self._predictor.parameters()).device
+            video = torch.from_numpy(frames.copy()).to(device).permute(0, 3, 1, 2).float()
+            queries = torch.from_numpy(np.column_stack([times, points])).float().to(device)
+            positions, visible = self._predictor(video[None], queries=queries[None])
+            return positions[0].cpu().numpy(), visible[0].cpu().numpy()
+
+    @cached_property
+    def _predictor(self) -> "nn.Module":
+        import torch
+
+        from motiontune.devices import pick_device
+
+        try:
+            # Its code seeds the global generator on import.
+            with torch.random.fork_rng(devices=[]):
+                predictor = torch.hub.load(
+                    CODE,
+                    "cotracker3_offline",
+                    pretrained=False,
+                    trust_repo=True,
+                    skip_validation=True,  # It accepts only the tips of branches and tags.
+                    verbose=False,
+                )
+        except OSError as error:
+            raise InputError(
+                f"The code of CoTracker3 ({CODE}) could not be downloaded. Run this once with a "
+                f"connection, or copy {torch.hub.get_dir()} from a machine that has."
+            ) from error
+        load_checkpoint(predictor.model, self._checkpoint, WEIGHTS.title)
+        return predictor.to(pick_device(self._device)).eval()

@@ -1,0 +1,89 @@
+"""Published weights, by name or from a folder. A missing model is an error, never replaced."""
+
+import os
+import pickle
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from motiontune.cache import Cache
+from motiontune.errors import InputError
+from motiontune.storage import atomic, digest, file_digest, reading
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Weights:
+    title: str
+    name: str
+    """Its Hugging Face name. The last part names its sub-folder in a folder of weights."""
+    files: tuple[str, ...]
+    address: str | None = None
+    """The web folder that holds the files, if they are not on Hugging Face."""
+
+    def locate(self, folder: Path | None = None) -> Path:
+        """The folder that holds `files`: in `folder` or $MOTIONTUNE_WEIGHTS, or downloaded."""
+        given = folder or os.environ.get("MOTIONTUNE_WEIGHTS")
+        if not given:
+            return _download(self)
+        home = Path(given) / self._subfolder
+        for candidate in (home, Path(given)):
+            if all((candidate / file).is_file() for file in self.files):
+                return candidate
+        raise InputError(f"The weights of {self.title} are not in {given}. {self._remedy(home)}")
+
+    def fingerprint(self, folder: Path | None = None) -> str:
+        """A digest of the files' content."""
+        return digest([file_digest(self.locate(folder) / file) for file in self.files])
+
+    @property
+    def _subfolder(self) -> str:
+        return self.name.rpartition("/")[2]
+
+    def _remedy(self, home: Path) -> str:
+        return f"Put {' and '.join(self.files)} from {self.address or self.name} in {home}."
+
+
+@cache
+def _download(weights: Weights) -> Path:
+    from huggingface_hub import hf_hub_download
+    from torch.hub import download_url_to_file
+
+    try:
+        if weights.address is None:
+            return [Path(hf_hub_download(weights.name, file)) for file in weights.files][-1].parent
+        home = Cache().folder / "weights" / weights._subfolder
+        for file in weights.files:
+            if not (home / file).exists():
+                with atomic(home / file) as scratch:
+                    download_url_to_file(f"{weights.address}/{file}", str(scratch))
+    except (OSError, InputError) as error:
+        raise InputError(
+            f"The weights of {weights.title} could not be downloaded. "
+            f"{weights._remedy(Path('DIR', weights._subfolder))} Then give --weights DIR, or set "
+            "MOTIONTUNE_WEIGHTS to it."
+        ) from error
+    return home
+
+
+def load_checkpoint(model: "nn.Module", path: Path, title: str) -> None:
+    """Fill `model` from a PyTorch file of tensors, all of them matched, running no code in it."""
+    import torch
+
+    try:
+        with reading(path):
+            state: dict[str, Tensor] = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError) as error:
+        raise InputError(
+            f"{path} is not a plain file of tensors. A TorchScript archive or a pickled model is "
+            f"a program, and is never run. Use the published state dictionary of {title}."
+        ) from error
+    try:
+        model.load_state_dict(state)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(
+            f"{path} does not hold the weights of {title}. Download them again."
+        ) from error
