@@ -1,0 +1,1 @@
+"""A simulated world in which a clip is an action times an appearance, with exact tracks."""

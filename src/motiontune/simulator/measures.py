@@ -1,0 +1,89 @@
+"""The block's colour, motion and solidity, read from a video's pixels alone.
+
+Videos are uint8 RGB `(T, H, W, 3)`. The block is the only strongly coloured thing in the world.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from motiontune.simulator.actions import BLOCK_HALF_WIDTH
+from motiontune.simulator.appearances import COLOURS
+from motiontune.simulator.motions import recognise
+from motiontune.simulator.shots import SIZE, pixel_grid
+
+_CHROMA = 85
+_AREA = (0.4, 1.6)
+_PURITY = 0.9
+_LONGEST_STEP = 9.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    colour: str | None
+    """None unless nine in ten of the block's pixels are nearest to one colour."""
+    motion: str | None
+    """None unless a block is there throughout, never jumps, and follows a motion's shape."""
+    solidity: float
+    """The overlap (IoU) of the coloured pixels with a true block, on average over frames."""
+    path: np.ndarray
+    """`(T, 2)`: the block's centre in pixels; NaN where nothing of its size is seen."""
+
+
+def read_block(frames: np.ndarray) -> Reading:
+    masks = np.ptp(frames, axis=-1) > _CHROMA
+    scale = min(masks.shape[1:]) / SIZE[0]
+    side = 2 * BLOCK_HALF_WIDTH * scale
+    areas = masks.sum((1, 2))
+    path = masks.reshape(len(masks), -1) @ pixel_grid(masks.shape[1:]) / areas.clip(1)[:, None]
+    path[(areas < _AREA[0] * side**2) | (areas > _AREA[1] * side**2)] = np.nan
+    over_floor = (path - _floor_drift(frames, masks)) / scale
+    continuous = (np.linalg.norm(np.diff(over_floor, axis=0), axis=1) < _LONGEST_STEP).all()
+    return Reading(
+        colour=_colour(frames[masks]),
+        motion=recognise(over_floor) if continuous and len(frames) > 1 else None,
+        solidity=float(np.mean([_solidity(*each, side) for each in zip(masks, path, strict=True)])),
+        path=path,
+    )
+
+
+def does(frames: np.ndarray, motion: str) -> bool:
+    """Whether the video shows a block doing `motion`."""
+    return read_block(frames).motion == motion
+
+
+def _colour(pixels: np.ndarray) -> str | None:
+    hues = np.array(list(COLOURS.values()))
+    hues -= hues.mean(1, keepdims=True)
+    hues /= np.linalg.norm(hues, axis=1, keepdims=True)
+    votes = np.bincount((pixels @ hues.T).argmax(1), minlength=len(hues))
+    return list(COLOURS)[votes.argmax()] if votes.max() > _PURITY * len(pixels) else None
+
+
+def _floor_drift(frames: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """`(T, 2)`: how far the floor has moved in the picture, which is the camera's doing."""
+    grid = pixel_grid(masks.shape[1:], 7).astype(np.float32)
+    columns, rows = grid.astype(int).T
+    greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames]
+    steps = [np.zeros(2)]
+    for mask, (before, after) in zip(masks, pairwise(greys), strict=False):
+        clear = cv2.dilate(mask.astype(np.uint8), np.ones((17, 17), np.uint8))[rows, columns] == 0
+        moved = cv2.calcOpticalFlowPyrLK(
+            before, after, grid, grid.copy(), winSize=(9, 9), maxLevel=0
+        )[0]
+        steps.append(np.median((moved - grid)[clear], axis=0) if clear.any() else np.zeros(2))
+    return np.cumsum(steps, axis=0)
+
+
+def _solidity(mask: np.ndarray, centre: np.ndarray, side: float) -> float:
+    """The best IoU of `mask` with a square about `centre`, over the square's turns."""
+    if np.isnan(centre).any():
+        return 0.0
+    offsets = (pixel_grid(mask.shape) - centre) @ [1, 1j]
+    near = np.abs(offsets) < side
+    turned = offsets[near] * np.exp(1j * np.linspace(0, np.pi / 2, 12, endpoint=False))[:, None]
+    squares = np.maximum(np.abs(turned.real), np.abs(turned.imag)) <= side / 2
+    shared = (squares & mask.ravel()[near]).sum(1)
+    return float((shared / (squares.sum(1) + mask.sum() - shared)).max())
