@@ -40,6 +40,8 @@ class Table:
     columns: tuple[str, ...]
     rows: tuple[Row, ...]
     delimiter: str = ","
+    unit: str = "line"
+    """What `Row.line` counts, for messages."""
 
     def numbers(self, column: str, like: Sequence[str] = ()) -> list[float | None]:
         """Each row's number, or None where the cell is empty or says that it has none.
@@ -58,7 +60,7 @@ class Table:
             return None
         found = readings(text)
         values = sorted(set(found.values()))
-        where = f"{self.path}, line {row.line}: the {column} {text[:40]!r}"
+        where = f"{self.path}, {self.unit} {row.line}: the {column} {text[:40]!r}"
         if not values:
             raise InputError(f"{where} is not a finite number. Write it like 12.5, or clear it.")
         if len(values) == 1:

@@ -1,6 +1,5 @@
 """From a file to its stored frames and their times. Nothing else opens a user's video."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 from motiontune.errors import InputError
 from motiontune.storage import reading
 from motiontune.video.display import Display
-from motiontune.video.files import frame_files
+from motiontune.video.files import check_ordinary, frame_files
 
 MAX_PIXELS = 8192 * 8192
 MAX_SECONDS = 6 * 3600
@@ -75,7 +74,7 @@ def nominal_fps(times: NDArray[np.float64], header: Header) -> float:
     if not steps.size:
         return header.fps
     median = np.quantile(steps, 0.5, method="lower")
-    measured = float(1 / steps[np.abs(steps - median) <= 0.34 * median].mean())
+    measured = float(1 / steps[np.abs(steps - median) <= max(0.1 * median, 0.00105)].mean())
     return header.fps if abs(header.fps / measured - 1) < 0.005 else float(f"{measured:.4g}")
 
 
@@ -110,13 +109,10 @@ def _decode_file(path: Path) -> Iterator[Picture]:
 
 @contextmanager
 def _open(path: Path) -> Iterator[InputContainer]:
+    check_ordinary(path)
     with reading(path):
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is not an ordinary file. Save the video to a file first.")
-        if not path.stat().st_size:
-            raise InputError(f"{path} is empty. Copy or download it again.")
-        # Opened by descriptor, the file has no name, so FFmpeg goes by content and not by suffix.
-        file = open(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb")
+        file = path.open("rb", buffering=0)
+    file.name = "video"  # With no suffix to go by, FFmpeg judges the content.
     with file:
         try:
             container = av.open(

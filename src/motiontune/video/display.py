@@ -15,6 +15,9 @@ from motiontune.geometry import Size
 Pixels: TypeAlias = NDArray[np.uint8]
 Filter: TypeAlias = tuple[str, str]
 
+PIXELS_VERSION = 1
+"""Raised whenever a file would give other pixels, so that cached encodings are made again."""
+
 # Without these flags FFmpeg takes a quicker path that is biased by a level or two.
 EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int+full_chroma_inp+bitexact"
 

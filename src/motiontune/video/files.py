@@ -2,53 +2,30 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from motiontune.errors import InputError
 from motiontune.storage import digest, file_digest, reading
 
-VIDEO_SUFFIXES = frozenset(
-    [
-        ".3g2",
-        ".3gp",
-        ".apng",
-        ".asf",
-        ".avi",
-        ".dv",
-        ".flv",
-        ".gif",
-        ".m2ts",
-        ".m4v",
-        ".mkv",
-        ".mov",
-        ".mp4",
-        ".mpeg",
-        ".mpg",
-        ".mts",
-        ".mxf",
-        ".nut",
-        ".ogv",
-        ".qt",
-        ".ts",
-        ".vob",
-        ".webm",
-        ".wmv",
-        ".y4m",
-    ]
+_VIDEO = re.compile(
+    r"\.(3g2|3gp|apng|asf|avi|dv|flv|gif|m2ts|m4v|mkv|mov|mp4|mpe?g|mts|mxf|nut|ogv|qt|ts|vob|webm"
+    r"|wmv|y4m)",
+    re.IGNORECASE,
 )
-IMAGE_SUFFIXES = frozenset([".avif", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"])
-
+_IMAGE = re.compile(r"\.(avif|bmp|jpe?g|png|tiff?|webp)", re.IGNORECASE)
 _LITTER = frozenset(
     {"__macosx", "$recycle.bin", "system volume information", "@eadir", "thumbs.db", "desktop.ini"}
 )
 
 
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+    return bool(_VIDEO.fullmatch(path.suffix))
 
 
 def is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
+    return bool(_IMAGE.fullmatch(path.suffix))
 
 
 def find_videos(folder: str | Path) -> list[Path]:
@@ -67,15 +44,26 @@ def find_files(folder: Path) -> list[Path]:
 
 def frame_files(folder: Path) -> list[Path]:
     """The pictures of a folder of frames, with `2.png` before `10.png`."""
-    pictures = [path for path in _entries(folder) if is_image(path)]
+    pictures = [path for path in _entries(folder) if is_image(path) and not path.is_dir()]
     return sorted(pictures, key=lambda path: _by_number(path.name))
 
 
 def content_digest(path: Path) -> str:
     """The SHA-256 of a video, a picture or a folder of frames, whatever its name."""
     if path.is_dir():
-        return digest([file_digest(picture) for picture in frame_files(path)])
+        return digest([content_digest(picture) for picture in frame_files(path)])
+    check_ordinary(path)
     return file_digest(path)
+
+
+def check_ordinary(path: Path) -> None:
+    """Refuse an empty file, and a pipe or a device, which could be read for ever."""
+    with reading(path):
+        status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"{path} is not an ordinary file. Save the video to a file first.")
+    if not status.st_size:
+        raise InputError(f"{path} is unreadable: it is empty. Copy or download it again.")
 
 
 def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:

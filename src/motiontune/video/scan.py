@@ -1,8 +1,10 @@
 """Everything that planning needs to know about a file, from one streamed pass."""
 
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,8 @@ from motiontune.video.changes import THUMBNAIL, Changes
 from motiontune.video.decode import DamagedVideo, nominal_fps
 from motiontune.video.display import is_hdr
 from motiontune.video.read import show
+
+SCAN_VERSION = 1
 
 _GAP_STEPS = 3.5
 _GAP_SECONDS = 0.12
@@ -56,11 +60,16 @@ class Scan:
         return not self.moved[1:].any()
 
 
-def scan_video(path: str | Path) -> Scan:
-    """Decode a video, a picture or a folder of frames once, holding one frame at a time."""
+def scan_video(path: str | Path, stop: Event | None = None) -> Scan:
+    """Decode a video, a picture or a folder of frames once, holding one frame at a time.
+
+    Another thread may abandon the scan by setting `stop`.
+    """
     changes, times, damaged = Changes(), [], True
     with suppress(DamagedVideo):
         for picture, thumbnail in show(Path(path), THUMBNAIL, rough=True):
+            if stop and stop.is_set():
+                raise CancelledError
             if not times:
                 first = picture
             changes.add(thumbnail)

@@ -1,0 +1,112 @@
+"""What training will do with one entry, and why."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from motiontune.data.entries import Entry
+from motiontune.data.scans import Source
+from motiontune.data.windows import MAX_WINDOWS, Window, WindowRequest, choose_frames
+from motiontune.errors import InputError
+from motiontune.video import Scan
+from motiontune.video.files import is_image
+
+_HALF_MILLISECOND = 5e-4  # Containers and manifests both round times.
+
+
+@dataclass(frozen=True)
+class Clip:
+    """The report on one entry. Size, frames and rate are the file's, as displayed, or 0."""
+
+    path: Path
+    name: str
+    """The path from the folder or manifest that was given."""
+    caption: str
+    domain: str
+    start: float | None = None
+    end: float | None = None
+    digest: str = ""
+    width: int = 0
+    height: int = 0
+    frames: int = 0
+    fps: float = 0.0
+    reason: str | None = None
+    """Why it is not used."""
+    notes: tuple[str, ...] = ()
+    """What the user should know, though it does not stop the clip from being used."""
+    windows: tuple[Window, ...] = ()
+
+    @property
+    def usable(self) -> bool:
+        return bool(self.windows)
+
+    def noting(self, note: str) -> "Clip":
+        return replace(self, notes=(*self.notes, note))
+
+
+def plan_clip(entry: Entry, name: str, source: Source | str, request: WindowRequest) -> Clip:
+    """The windows of one entry, given its file's scan or the reason why it has none."""
+    clip = Clip(entry.path, name, entry.caption, entry.domain, entry.start, entry.end)
+    if isinstance(source, str):
+        return replace(clip, reason=source)
+    scan = source.scan
+    if entry.path.is_dir():
+        fps = entry.fps or request.fps
+        scan = replace(scan, fps=fps, times=np.arange(scan.frames) / fps)
+    span = _span(entry, scan)
+    clip = replace(
+        clip,
+        digest=source.digest,
+        width=scan.width,
+        height=scan.height,
+        frames=scan.frames,
+        fps=scan.fps,
+        notes=_notes(entry, scan, span),
+        reason=entry.uncaptioned,
+    )
+    if entry.uncaptioned:
+        return clip
+    if not span:
+        reason = f"No frame lies between its start and end: the last is at {scan.times[-1]:.2f} s."
+        return replace(clip, reason=f"{reason} Give both in seconds.")
+    try:
+        is_picture = is_image(entry.path) and scan.frames == 1
+        chosen, fps = ([(0,)], request.fps) if is_picture else choose_frames(scan, span, request)
+    except InputError as error:
+        return replace(clip, reason=str(error))
+    size = request.size_for(scan.size)
+    windows = tuple(Window(entry.path, source.digest, frames, size, fps) for frames in chosen)
+    if len(windows) == MAX_WINDOWS:
+        clip = clip.noting(
+            f"Long: {MAX_WINDOWS} windows are taken, all with one caption. Split it to use more."
+        )
+    return replace(clip, windows=windows)
+
+
+def _span(entry: Entry, scan: Scan) -> range:
+    bounds = np.array([entry.start or 0, entry.end or np.inf]) - _HALF_MILLISECOND
+    return range(*np.searchsorted(scan.times, bounds))
+
+
+def _notes(entry: Entry, scan: Scan, span: range) -> tuple[str, ...]:
+    notes = []
+    if len(span) > 1 and not scan.moved[span.start + 1 : span.stop].any():
+        notes.append("Still: nothing in it moves, so it teaches no motion.")
+    for kind, frames in (("Cut", scan.cuts), ("Gap", scan.gaps)):
+        if times := [f"{scan.times[i]:.2f}" for i in frames if span.start < i < span.stop]:
+            more = f" and {len(times) - 5} more" if len(times) > 5 else ""
+            notes.append(f"{kind} at {', '.join(times[:5])} s{more}: no window spans one.")
+    if scan.damaged:
+        notes.append(f"Damaged: only its first {scan.frames} frames can be read.")
+    elif scan.promised > scan.frames:
+        notes.append(f"Its header promises {scan.promised} frames, but it shows {scan.frames}.")
+    if span and entry.end and entry.end > scan.times[-1] + 2 / scan.fps:
+        notes.append(
+            f"Its end is given as {entry.end:g} s, but it stops at {scan.times[-1]:.2f} s."
+        )
+    if scan.hdr:
+        notes.append("HDR: it is brought to SDR.")
+    if scan.interlaced:
+        notes.append("Interlaced: moving edges are combed. Deinterlace it for best results.")
+    return tuple(notes)

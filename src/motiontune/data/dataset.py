@@ -1,0 +1,109 @@
+"""The one rule, shared by `check` and `train`, for what is trained on."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median_low
+
+from motiontune.cache import Cache
+from motiontune.data.clips import Clip, plan_clip
+from motiontune.data.holdout import hold_out
+from motiontune.data.layouts import find_entries, name_within
+from motiontune.data.scans import scan_sources
+from motiontune.data.windows import Window, WindowRequest, read_windows
+from motiontune.errors import InputError
+
+__all__ = ["Clip", "Dataset", "Window", "WindowRequest", "hold_out", "plan_dataset", "read_windows"]
+
+_ODD_RATE = 1.2
+_LISTED = 30
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Path
+    clips: tuple[Clip, ...]
+    """Every entry that was found, usable or not."""
+    fps: float
+    """The rate that training really learns: that of the median clip, after thinning."""
+    others: tuple[Path, ...] = ()
+    """Files in the folder that are neither clips nor their captions."""
+
+    @property
+    def usable(self) -> list[Clip]:
+        return [clip for clip in self.clips if clip.usable]
+
+    def require_usable(self) -> list[Clip]:
+        """The usable clips. If there are none, the error says what was seen, and why not."""
+        if not self.usable:
+            raise InputError(self.why_empty())
+        return self.usable
+
+    def remarks(self, most: int = _LISTED) -> list[str]:
+        """A line for each clip that is passed over, then for each that has notes."""
+        ranked = sorted(self.clips, key=lambda clip: clip.usable)
+        lines = [f"{clip.name}: {remark}" for clip in ranked if (remark := _remark(clip))]
+        if len(lines) > most:
+            lines[most:] = [f"... and {len(lines) - most} more, which `motiontune check` lists."]
+        return lines
+
+    def why_empty(self) -> str:
+        lines = [f"There is nothing to train on in {self.source}."]
+        lines += [f"  {line}" for line in self.remarks()]
+        if self.others:
+            kinds = Counter(path.suffix.lower() or "with no suffix" for path in self.others)
+            counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(8))
+            names = ", ".join(name_within(self.source, path) for path in self.others[:8])
+            lines.append(f"  Neither videos nor named by a caption ({counts}), such as: {names}.")
+        elif not self.clips:
+            lines.append("  The folder is empty.")
+        lines.append("Give a folder of videos, each with a same-named .txt caption, or a manifest.")
+        return "\n".join(lines)
+
+
+def plan_dataset(clips: Path, request: WindowRequest, cache: Cache) -> Dataset:
+    """Find, scan and cut into windows the clips of a folder or a manifest."""
+    entries, others = find_entries(clips)
+    sources = scan_sources((entry.path for entry in entries if not entry.missing), cache)
+    planned = [
+        plan_clip(
+            entry, name_within(clips, entry.path), entry.missing or sources[entry.path], request
+        )
+        for entry in entries
+    ]
+    rates = [clip.windows[0].fps for clip in planned if clip.usable and clip.frames > 1]
+    fps = median_low(rates) if rates else request.fps
+    planned = [_note_rate(clip, fps) for clip in _note_duplicates(planned)]
+    return Dataset(clips, tuple(planned), fps, tuple(others))
+
+
+def _remark(clip: Clip) -> str:
+    return " ".join([f"Not used. {clip.reason}"] * (not clip.usable) + list(clip.notes))
+
+
+def _note_duplicates(clips: list[Clip]) -> list[Clip]:
+    """Name each copy of an earlier entry. A file that is listed with a new caption is no copy."""
+    first: dict[object, Clip] = {}
+    noted = []
+    for clip in clips:
+        original = (
+            first.setdefault((clip.digest, clip.start, clip.end), clip) if clip.digest else clip
+        )
+        if original is not clip and (
+            original.path != clip.path or original.caption == clip.caption
+        ):
+            clip = clip.noting(f"Duplicate of {original.name}: the same frames count twice.")
+        noted.append(clip)
+    return noted
+
+
+def _note_rate(clip: Clip, fps: float) -> Clip:
+    if not clip.usable or clip.frames == 1:
+        return clip
+    own = clip.windows[0].fps
+    if max(own / fps, fps / own) <= _ODD_RATE:
+        return clip
+    return clip.noting(
+        f"Odd frame rate: it trains at {own:.4g} fps among clips at {fps:.4g}, so its motion is "
+        f"learned {max(own / fps, fps / own):.1f} times too {'fast' if own < fps else 'slow'}."
+    )

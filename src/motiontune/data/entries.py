@@ -1,0 +1,89 @@
+"""What a user's files say about each clip, before any video is opened."""
+
+import os
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from motiontune.errors import InputError
+from motiontune.storage import read_text
+
+MAX_CAPTION_BYTES = 64 * 2**10
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A video, a picture or a folder of frames, with one caption."""
+
+    path: Path
+    caption: str = ""
+    domain: str = ""
+    start: float | None = None
+    end: float | None = None
+    """Seconds since the first frame. The frame at `start` is used, and the one at `end` is not."""
+    fps: float | None = None
+    """The rate of a folder of frames."""
+    missing: str | None = None
+    """Why there is no file at `path`."""
+    uncaptioned: str | None = None
+    """Why there is no caption."""
+
+
+def clean_text(text: str) -> str:
+    """`text` on one line, in the same code points whichever editor saved it."""
+    text = text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair.
+    text = re.sub(r"[\x00\x1a\u200b\ufeff]", "", unicodedata.normalize("NFC", text))
+    return " ".join(text.split())
+
+
+class Locator:
+    """Finds files by names that may have been written on another system.
+
+    Windows and macOS ignore letter case, and macOS stores accents apart from their letters.
+    """
+
+    def __init__(self) -> None:
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
+
+    def find(self, folder: Path, name: str) -> Path | None:
+        """The file that `name` means from `folder`: exactly, or else the only one spelled so."""
+        if os.access(folder / name, os.F_OK):
+            return folder / name
+        found = folder
+        for part in Path(name.replace("\\", "/")).parts:
+            if os.access(found / part, os.F_OK):
+                found /= part
+            elif len(matches := self._listing(found).get(_fold(part), [])) == 1:
+                found = matches[0]
+            else:
+                return None
+        return found
+
+    def caption_file(self, clip: Path) -> Path | None:
+        """`a.txt` for `a.mp4`, or else `a.mp4.txt`, which is also the form for a folder."""
+        names = [clip.name] if clip.is_dir() else [clip.stem, clip.name]
+        files = (self.find(clip.parent, f"{name}.txt") for name in names)
+        return next((file for file in files if file and file.is_file()), None)
+
+    def caption(self, clip: Path) -> str:
+        """The text of the clip's caption file, which must exist and hold some."""
+        file = self.caption_file(clip)
+        if file is None:
+            name = clip.name if clip.is_dir() else clip.stem
+            raise InputError(f"No caption. Describe it in {name}.txt, beside it.")
+        if caption := clean_text(read_text(file, MAX_CAPTION_BYTES)):
+            return caption
+        raise InputError(f"No caption: {file.name} is empty. Describe the clip in it.")
+
+    def _listing(self, folder: Path) -> dict[str, list[Path]]:
+        if folder not in self._listings:
+            listing = self._listings[folder] = {}
+            if os.access(folder, os.R_OK) and folder.is_dir():
+                for path in folder.iterdir():
+                    listing.setdefault(_fold(path.name), []).append(path)
+        return self._listings[folder]
+
+
+def _fold(name: str) -> str:
+    return clean_text(name).casefold()

@@ -1,0 +1,143 @@
+"""Which clips a folder or a manifest holds, and their captions and domains."""
+
+import os
+import unicodedata
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from motiontune.data.entries import Entry, Locator, clean_text
+from motiontune.data.manifests import MANIFEST_SUFFIXES, PROMPT_LISTS, VIDEO_LISTS, read_manifest
+from motiontune.errors import InputError
+from motiontune.storage import reading
+from motiontune.video.files import find_files, is_image, is_video
+
+_MANIFESTS = ("metadata.csv", "metadata.tsv", "metadata.jsonl", "captions.json")
+
+
+def find_entries(clips: Path) -> tuple[list[Entry], list[Path]]:
+    """The entries of a folder, a manifest or one video, and the folder's files that are not clips.
+
+    In a folder, every video is an entry. A picture or a folder of frames is one only if a manifest
+    or a caption file names it.
+    """
+    locator, others = Locator(), []
+    with reading(clips):
+        if clips.is_dir():
+            entries, others = _in_folder(clips, locator)
+        elif not clips.is_file():
+            raise InputError(f"There is no folder or manifest at {clips}. Check the path.")
+        elif is_video(clips) or is_image(clips):
+            entries = [Entry(clips)]
+        elif clips.suffix.lower() in MANIFEST_SUFFIXES:
+            entries = read_manifest(clips, locator)
+        else:
+            raise InputError(
+                f"{clips} is not a folder, a video or a manifest ({', '.join(MANIFEST_SUFFIXES)}). "
+                "Give the folder that holds the videos, or save the table as CSV."
+            )
+        entries = [_captioned(entry, locator) for entry in entries]
+    return _with_domains(entries, clips), others
+
+
+def name_within(clips: Path, path: Path) -> str:
+    """`path` from the folder or the manifest `clips`, or in full if it lies elsewhere."""
+    root, path = (Path(os.path.normpath(each.absolute())) for each in (clips, path))
+    root = root if root.is_dir() else root.parent
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def _in_folder(folder: Path, locator: Locator) -> tuple[list[Entry], list[Path]]:
+    files = find_files(folder)
+    manifests = [file for file in files if _is_manifest(file, locator)]
+    listed = _read_all(manifests, locator)
+    own = _captioned_by_files(files, folder, locator)
+    if not listed and not own:
+        listed = _under_other_names(files, folder, locator)
+    taken = {os.path.realpath(entry.path) for entry in listed}
+    entries = listed + [
+        Entry(path)
+        for path in sorted({*own, *filter(is_video, files)})
+        if os.path.realpath(path) not in taken
+    ]
+    used = {entry.path for entry in entries} | set(manifests)
+    used |= {locator.caption_file(entry.path) or folder for entry in entries if not entry.missing}
+    return entries, [file for file in files if file not in used and file.parent not in used]
+
+
+def _is_manifest(file: Path, locator: Locator) -> bool:
+    if file.name.lower() in VIDEO_LISTS:  # Alone, it may be the caption of video.mp4.
+        return any(locator.find(file.parent, name) for name in PROMPT_LISTS)
+    return file.name.lower() in _MANIFESTS and file.is_file()
+
+
+def _read_all(manifests: list[Path], locator: Locator) -> list[Entry]:
+    """The entries of all manifests. A set is often saved in two formats, and then counts once."""
+    entries: list[Entry] = []
+    earlier: dict[Path, tuple[Path, set[Entry]]] = {}
+    for manifest in manifests:
+        by_file = defaultdict(set)
+        for entry in (rows := read_manifest(manifest, locator)):
+            by_file[entry.path].add(entry)
+        entries += [entry for entry in rows if entry.path not in earlier]
+        for file, listed in by_file.items():
+            other, before = earlier.setdefault(file, (manifest, listed))
+            if before != listed:
+                raise InputError(
+                    f"{other} and {manifest} describe {file.name} differently. "
+                    "Give the one to use in place of the folder."
+                )
+    return entries
+
+
+def _captioned_by_files(files: list[Path], root: Path, locator: Locator) -> list[Path]:
+    """The videos, pictures and folders of frames that have a caption file."""
+    videos, pictures = list(filter(is_video, files)), list(filter(is_image, files))
+    stems = {video.with_suffix("") for video in videos}
+    # A picture named after a video is its thumbnail.
+    singles = videos + [picture for picture in pictures if picture.with_suffix("") not in stems]
+    captioned = list(filter(locator.caption_file, singles))
+    folders = {picture.parent for picture in pictures} - stems - {root}
+    folders -= {file.parent for file in (*videos, *captioned)}
+    return captioned + list(filter(locator.caption_file, folders))
+
+
+def _under_other_names(files: list[Path], root: Path, locator: Locator) -> list[Entry]:
+    """When nothing else gives a caption, any table at the top that lists real files is a manifest."""
+    manifests = []
+    for file in files:
+        if file.parent == root and file.suffix.lower() in set(MANIFEST_SUFFIXES) - {".txt"}:
+            with suppress(InputError):
+                if file.is_file() and not all(e.missing for e in read_manifest(file, locator)):
+                    manifests.append(file)
+    return _read_all(manifests, locator)
+
+
+def _captioned(entry: Entry, locator: Locator) -> Entry:
+    if entry.caption or entry.missing:
+        return entry
+    try:
+        return replace(entry, caption=locator.caption(entry.path))
+    except InputError as error:
+        return replace(entry, uncaptioned=str(error))
+
+
+def _with_domains(entries: list[Entry], clips: Path) -> list[Entry]:
+    """A row's own domain, in its commonest spelling, or else the sub-folder that holds the clip."""
+    spellings: dict[str, str] = {}
+    for domain, _ in Counter(entry.domain for entry in entries).most_common():
+        spellings.setdefault(_fold(domain), domain)
+    return [
+        replace(entry, domain=spellings[_fold(entry.domain)] or _sub_folder(clips, entry.path))
+        for entry in entries
+    ]
+
+
+def _fold(domain: str) -> str:
+    return unicodedata.normalize("NFKC", domain).casefold().rstrip(".")
+
+
+def _sub_folder(clips: Path, path: Path) -> str:
+    folder = Path(name_within(clips, path)).parent
+    return clean_text(folder.name if folder.is_absolute() or not folder.parts else folder.parts[0])

@@ -1,0 +1,184 @@
+"""The manifests of other trainers, each brought to one table of paths and captions."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from motiontune.data.entries import MAX_CAPTION_BYTES, Entry, Locator, clean_text
+from motiontune.errors import InputError
+from motiontune.storage import read_text
+from motiontune.tables import Row, Table, column_name, read_table, readings
+
+MANIFEST_SUFFIXES = (".csv", ".json", ".jsonl", ".tsv", ".txt")
+VIDEO_LISTS = ("videos.txt", "video.txt")
+PROMPT_LISTS = ("prompts.txt", "prompt.txt", "captions.txt", "caption.txt")
+
+_PATHS = (
+    *("video_path", "video", "file_path", "file_name", "filename", "media_path", "path", "file"),
+    *("video_file_name", "image_path", "image"),
+)
+_CAPTIONS = ("caption", "prompt", "text", "captions", "prompts", "description")
+_NUMBERS = ("start", "end", "fps")
+_KNOWN = frozenset((*_PATHS, *_CAPTIONS, *_NUMBERS, "domain", "type", "id", "split"))
+
+
+def read_manifest(path: Path, locator: Locator) -> list[Entry]:
+    """An entry per row and caption. A row with no caption falls back on its caption file."""
+    match path.suffix.lower():
+        case ".json" | ".jsonl":
+            table = _read_json(path)
+        case ".txt":
+            table = _read_lists(path, locator)
+        case _:
+            table = read_table(path, [_PATHS])
+    if not table.rows:
+        raise InputError(f"{path} lists no clips. Add a row for each, with its path and caption.")
+    captions = _caption_columns(table)
+    numbers = [table.numbers(column, like=_NUMBERS) for column in _NUMBERS]
+    entries = []
+    for row, start, end, fps in zip(table.rows, *numbers, strict=True):
+        where = f"{path}, {table.unit} {row.line}"
+        if (start or 0) < 0 or (end is not None and end <= (start or 0)):
+            raise InputError(f"{where}: start and end must be seconds, with 0 ≤ start < end.")
+        if fps is not None and not 0.01 <= fps <= 10_000:
+            raise InputError(f"{where}: fps must be between 0.01 and 10000.")
+        name = next((row[column] for column in _PATHS if row[column]), "")
+        caption = clean_text(next((row[column] for column in captions if row[column]), ""))
+        if not name:
+            raise InputError(f"{where} names no file. Give its path, or remove it.")
+        if len(caption.encode()) > MAX_CAPTION_BYTES:
+            raise InputError(
+                f"{where}: the caption is over the limit of {MAX_CAPTION_BYTES:,} bytes. Shorten it."
+            )
+        file, missing = _locate(name, path, locator)
+        entries.append(Entry(file, caption, clean_text(row["domain"]), start, end, fps, missing))
+    return entries
+
+
+def _locate(name: str, manifest: Path, locator: Locator) -> tuple[Path, str | None]:
+    """The file that a row names, and why it is not there."""
+    name = name.encode(errors="replace").decode().replace("\0", "")
+    if re.match(r"[a-zA-Z][\w+.-]+://", name):
+        return Path(name), f"{name} is a web address. Download it, and list the file instead."
+    # musubi-tuner's paths start from the working directory.
+    for folder in (manifest.parent, Path()):
+        if file := locator.find(folder, name):
+            return file, None
+    missing = manifest.parent / name.replace("\\", "/")
+    return missing, f"{missing} does not exist. Correct its path in {manifest.name}."
+
+
+def _caption_columns(table: Table) -> list[str]:
+    """The columns with a usual name for a caption, or else the only other column of text."""
+    if named := [column for column in _CAPTIONS if column in table.columns]:
+        return named
+    texts = [
+        column
+        for column in table.columns
+        if column not in _KNOWN
+        and any(row[column] and not readings(row[column]) for row in table.rows)
+    ]
+    if len(texts) > 1:
+        raise InputError(
+            f"{table.path} has no column named caption, prompt or text, and any of "
+            f"{', '.join(texts)} could be meant. Rename the right one to caption."
+        )
+    return texts
+
+
+def _read_lists(path: Path, locator: Locator) -> Table:
+    """A list of videos beside a list of prompts. `path` is either."""
+    is_prompts = path.name.lower() in PROMPT_LISTS
+    partners = VIDEO_LISTS if is_prompts else PROMPT_LISTS
+    partner = next(filter(None, (locator.find(path.parent, name) for name in partners)), None)
+    if partner is None and is_prompts:
+        raise InputError(f"{path} needs a videos.txt beside it, with a path on each line.")
+    files = (partner, path) if is_prompts else (path, partner)
+    videos, prompts = (_lines(file) if file else [] for file in files)
+    if partner is None:
+        prompts = [""] * len(videos)
+    if len(videos) != len(prompts) or any(map(_only_prompt, videos, prompts)):
+        videos, prompts = list(filter(None, videos)), list(filter(None, prompts))
+    if len(videos) != len(prompts):
+        raise InputError(
+            f"{files[0]} lists {len(videos)} videos, but {files[1]} has {len(prompts)} prompts. "
+            "Give each video one prompt, on one line."
+        )
+    pairs = enumerate(zip(videos, prompts, strict=True), start=1)
+    # Windows puts quotes around a copied path.
+    rows = (Row(n, {"video": video.strip('"'), "prompt": text}) for n, (video, text) in pairs)
+    return Table(files[0] or path, ("video", "prompt"), tuple(row for row in rows if row["video"]))
+
+
+def _only_prompt(video: str, prompt: str) -> bool:
+    return bool(prompt and not video)
+
+
+def _lines(path: Path) -> list[str]:
+    return [line.strip() for line in re.split(r"\r\n?|\n", read_text(path).rstrip())]
+
+
+def _read_json(path: Path) -> Table:
+    """JSON Lines, a list of records, or a map from file names to captions."""
+    try:
+        records = [record for value in _json_values(read_text(path)) for record in _records(value)]
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not a valid JSON manifest: {error}. Use straight quotes, no comments or "
+            "trailing commas, and / in paths."
+        ) from error
+    rows = [Row(n, cells) for n, record in enumerate(records, 1) for cells in _cells(record)]
+    columns = tuple(dict.fromkeys(column for row in rows for column in row.cells))
+    if rows and not set(columns) & set(_PATHS):
+        raise InputError(f"{path} has no field named {' or '.join(_PATHS[:4])}. Add one.")
+    return Table(path, columns, tuple(rows), unit="entry")
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    """Each value of a document that holds one or several, as JSON Lines does."""
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
+    start, end = re.compile(r"[^\s\ufeff]"), 0
+    while match := start.search(text, end):
+        value, end = decoder.raw_decode(text, match.start())
+        yield value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for key, value in pairs:
+        if record.setdefault(key, value) != value:
+            raise ValueError(f"{key!r} is given twice, with different values")
+    return record
+
+
+def _records(value: Any) -> list[dict[str, Any]]:
+    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        return value
+    if not isinstance(value, dict):
+        raise ValueError("each entry must be an object with a path and a caption")
+    if any(column_name(key) in _KNOWN for key in value):
+        return [value]
+    lists = [item for item in value.values() if isinstance(item, list) and item]
+    if len(lists) == 1 and isinstance(lists[0][0], dict):  # Wrapped, as in {"data": [...]}.
+        return _records(lists[0])
+    return [
+        {"path": name, **(item if isinstance(item, dict) else {"caption": item})}
+        for name, item in value.items()
+    ]
+
+
+def _cells(record: dict[str, Any]) -> Iterator[dict[str, str]]:
+    """The record as text, once for each caption in its list of captions."""
+    fields = {column_name(key): value for key, value in record.items()}
+    cells = {name: _text(value) for name, value in fields.items()}
+    listed = next((name for name in _CAPTIONS if isinstance(fields.get(name), list)), None)
+    if listed is None:
+        yield cells
+    else:
+        yield from ({**cells, listed: _text(caption)} for caption in fields[listed] or [""])
+
+
+def _text(value: Any) -> str:
+    return "" if value is None or isinstance(value, bool | dict | list) else str(value).strip()

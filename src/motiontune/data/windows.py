@@ -1,0 +1,160 @@
+"""Windows: the frames of a clip that make one training sample."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from motiontune.data.buckets import bucket
+from motiontune.data.resampling import SAME_RATE, resample, sampling_rate
+from motiontune.errors import InputError
+from motiontune.geometry import Geometry, Size
+from motiontune.video import Scan, read_frames, stream_frames
+from motiontune.video.display import PIXELS_VERSION, Pixels
+
+MAX_WINDOWS = 32
+"""From one entry, so that a long recording does not drown the rest."""
+_SLOWEST_FPS = 4
+
+
+@dataclass(frozen=True)
+class WindowRequest:
+    """What a model and the settings ask of each clip."""
+
+    geometry: Geometry
+    fps: float
+    """The model's rate. Faster clips are thinned to it."""
+    max_frames: int
+    frames: int | None
+    """Exactly this many, or None for as many as the clip and `max_frames` allow."""
+    size: Size
+    explicit_size: bool = False
+    """Whether the user chose `size`. Only then are small clips enlarged to fill a bucket."""
+    buckets: bool = True
+    """Whether each clip keeps its shape, at the area of `size`, or is cropped to `size`."""
+
+    def __post_init__(self) -> None:
+        self.geometry.check_size(self.size)
+        if self.frames is not None:
+            self.geometry.check_frames(self.frames)
+
+    def size_for(self, clip: Size) -> Size:
+        if not self.buckets:
+            return self.size
+        return bucket(clip, self.size, self.geometry.token_width, enlarge=self.explicit_size)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Frames of one file, at one size. Equal windows have equal pixels."""
+
+    path: Path = field(compare=False)
+    digest: str
+    indices: tuple[int, ...]
+    size: Size
+    fps: float = field(compare=False)
+
+    @property
+    def frames(self) -> int:
+        return len(self.indices)
+
+    @property
+    def key(self) -> dict[str, object]:
+        """The identity of its pixels, for a cache key. Names and captions play no part."""
+        return {
+            "pixels": PIXELS_VERSION,
+            "digest": self.digest,
+            "indices": list(self.indices),
+            "size": list(self.size),
+        }
+
+    def read(self) -> Pixels:
+        """RGB, uint8, (T, H, W, 3)."""
+        return read_frames(self.path, self.indices, self.size)
+
+
+def read_windows(windows: Iterable[Window]) -> Iterator[tuple[Window, Pixels]]:
+    """Each distinct window with its pixels, decoding each file once.
+
+    A frame is held only until the last window that needs it is complete.
+    """
+    by_file = defaultdict(list)
+    for window in dict.fromkeys(windows):
+        by_file[window.digest, window.size].append(window)
+    for group in by_file.values():
+        uses = Counter(index for window in group for index in window.indices)
+        held = {}
+        for last, pixels in stream_frames(group[0].path, uses, group[0].size):
+            held[last] = pixels
+            for window in (window for window in group if window.indices[-1] == last):
+                yield window, np.stack([held[index] for index in window.indices])
+                uses.subtract(window.indices)
+                held = {index: frame for index, frame in held.items() if uses[index]}
+
+
+def choose_frames(
+    scan: Scan, span: range, request: WindowRequest
+) -> tuple[list[tuple[int, ...]], float]:
+    """The frame numbers of each window within `span`, and the rate at which they play.
+
+    Raises:
+        InputError: The clip gives no window. The message says what would fit.
+    """
+    rate = sampling_rate(scan.fps, request.fps)
+    breaks = sorted({int(i) for i in (*scan.cuts, *scan.gaps) if span.start < i < span.stop})
+    times = scan.times.tolist()
+    runs = [
+        run
+        for start, stop in pairwise([span.start, *breaks, span.stop])
+        for run in resample(times, range(start, stop), rate)
+    ]
+    _check_fit(scan, span, runs, rate, request)
+    lengths = [
+        request.frames or request.geometry.floor_frames(min(len(run), request.max_frames))
+        for run in runs
+    ]
+    # A sliver beside a long shot is not what the caption describes.
+    least = max(lengths) / 2
+    windows = [
+        window
+        for run, length in zip(runs, lengths, strict=True)
+        if len(run) >= length > least
+        for window in _spread(run, length)
+    ]
+    kept = np.linspace(0, len(windows) - 1, min(len(windows), MAX_WINDOWS)).round().astype(int)
+    fps = request.fps if rate > request.fps * (1 - SAME_RATE) else rate
+    return [windows[index] for index in kept], fps
+
+
+def _spread(run: list[int], length: int) -> list[tuple[int, ...]]:
+    """Windows from end to end of `run`, or a single one from its middle."""
+    count, spare = round(len(run) / length), len(run) - length
+    starts = [spare * k // (count - 1) for k in range(count)] if count > 1 else [spare // 2]
+    return [tuple(run[start : start + length]) for start in starts]
+
+
+def _check_fit(
+    scan: Scan, span: range, runs: list[list[int]], rate: float, request: WindowRequest
+) -> None:
+    shortest = request.geometry.time_stride + 1
+    needed = request.frames or min(shortest, request.max_frames)
+    slowest = min(_SLOWEST_FPS, request.fps / 2)
+    has = f"it has {len(span)} frame{'s' * (len(span) != 1)} at {scan.fps:.5g} fps"
+    if needed > 1 and rate < slowest:
+        raise InputError(
+            f"Too slow to show motion: {has}, and {slowest:g} fps are needed. "
+            "Use a recording with a higher frame rate."
+        )
+    longest = max(map(len, runs))
+    if longest >= needed:
+        return
+    if rate != scan.fps:
+        has += f", which leave {sum(map(len, runs))} at {rate:.5g} fps"
+    if len(runs) > 1:
+        has += f", of which at most {longest} follow each other without a cut or a gap"
+    fit = request.geometry.floor_frames(longest)
+    remedy = f"Use --frames {fit}, or a longer clip." if fit >= shortest else "Use a longer clip."
+    raise InputError(f"Too short: {has}, and {needed} are needed. {remedy}")
