@@ -13,7 +13,7 @@ from motiontune.perception.tracks import Frames, Points, Tracks, inside, rescale
 Image: TypeAlias = NDArray[np.uint8]
 Match: TypeAlias = tuple[Points, NDArray[np.bool_]]
 Step: TypeAlias = Callable[[Image, Image, Points], Match]
-"""Where points of one grey image lie in another, and whether each was found."""
+"""Where points of one RGB image lie in another, and whether each was found."""
 
 LEAST_SIDE = 192
 """Smaller frames are enlarged, so that a tracker's window fits inside a small object."""
@@ -23,7 +23,7 @@ TOLERANCE = 1.0
 
 
 def klt(frames: Frames, points: Points) -> Tracks:
-    """Pyramidal Lucas–Kanade."""
+    """Pyramidal Lucas–Kanade, in colour: in grey, an object as bright as its ground is lost."""
     return _follow(frames, points, _lucas_kanade)
 
 
@@ -32,7 +32,8 @@ def dis(frames: Frames, points: Points) -> Tracks:
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
 
     def step(source: Image, target: Image, starts: Points) -> Match:
-        flow = search.calc(source, target, None)  # type: ignore[call-overload]
+        greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (source, target)]
+        flow = search.calc(*greys, None)  # type: ignore[call-overload]
         return starts + _bilinear(flow, starts), np.ones(len(starts), bool)
 
     return _follow(frames, points, step)
@@ -45,7 +46,7 @@ def _follow(frames: Frames, points: Points, step: Step) -> Tracks:
     positions = np.tile(points.astype(np.float32), (count, 1, 1))
     error = np.full((count - 1, len(points)), np.inf, np.float32)
 
-    images = (_grey(frame, zoom) for frame in frames)
+    images = (_enlarge(frame, zoom) for frame in frames)
     live = np.flatnonzero(inside(points, (height, width)))
     for t, (earlier, later) in enumerate(pairwise(images)):
         if not len(live):
@@ -60,13 +61,14 @@ def _follow(frames: Frames, points: Points, step: Step) -> Tracks:
     return Tracks(positions, error, (height, width), tolerance)
 
 
-def _grey(frame: Image, zoom: int) -> Image:
-    grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
-    return np.asarray(cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
+def _enlarge(frame: Image, zoom: int) -> Image:
+    if zoom == 1:
+        return frame
+    return np.asarray(cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
 
 
 def _lucas_kanade(source: Image, target: Image, starts: Points) -> Match:
-    side = min(source.shape)
+    side = min(source.shape[:2])
     window = 15 if side < 360 else 21
     levels = 3 if side < 720 else 4
     ends, found, _ = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]

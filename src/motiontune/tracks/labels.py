@@ -9,6 +9,8 @@ d_p of the kept points p that start inside token i:
 A token with no kept point is invisible, and has c_i = 0. The last latent frame has no target.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -42,18 +44,13 @@ def track_labels(frames: Frames, geometry: Geometry, tracker: str = "klt") -> Ar
         `confidence`: `(F − 1, h, w)`, in [0, 1].
         `corners`, `confident`: `(F − 1,)`, the points found, and those followed with confidence.
     """
-    follow = load_tracker(tracker)
     count, height, width = frames.shape[:3]
     latent_frames, rows, columns = geometry.token_grid(count, (height, width))
-    steps, stride = latent_frames - 1, geometry.time_stride
-    most = min(MOST_CORNERS, CORNERS_PER_TOKEN * rows * columns)
-
+    steps = latent_frames - 1
     displacement = np.zeros((steps, rows, columns, 2), np.float32)
     confidence = np.zeros((steps, rows, columns), np.float32)
     corners, confident = np.zeros(steps, np.int32), np.zeros(steps, np.int32)
-    for k in range(steps):
-        hop = frames[k * stride : (k + 1) * stride + 1]
-        tracks = follow(hop, find_corners(hop[0], most))
+    for k, tracks in enumerate(track_hops(frames, geometry, tracker)):
         displacement[k], confidence[k] = rasterise(tracks, (rows, columns), geometry.token_width)
         corners[k] = tracks.valid.shape[1]
         confident[k] = (tracks.confidence[-1] >= CONFIDENT).sum()
@@ -63,6 +60,16 @@ def track_labels(frames: Frames, geometry: Geometry, tracker: str = "klt") -> Ar
         "corners": corners,
         "confident": confident,
     }
+
+
+def track_hops(frames: Frames, geometry: Geometry, tracker: str = "klt") -> Iterator[Tracks]:
+    """The corners of each latent frame but the last, followed to the next."""
+    follow = load_tracker(tracker)
+    height, width = frames.shape[1:3]
+    most = min(MOST_CORNERS, CORNERS_PER_TOKEN * geometry.tokens(1, (height, width)))
+    stride = geometry.time_stride
+    for start in range(0, len(frames) - stride, stride):
+        yield follow(frames[start : start + stride + 1], find_corners(frames[start], most))
 
 
 def rasterise(
