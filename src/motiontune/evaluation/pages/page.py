@@ -20,18 +20,18 @@ _ENVIRONMENT = Environment(
 )
 
 
-def write_page(path: Path, template: str, **context: object) -> None:
+def write_page(path: Path, template: str, media: str = "data:", **context: object) -> None:
     """Write `templates/<template>.html`, which extends `base.html`, to `path` in one piece.
 
     Every value is escaped. The page may run the player and `templates/<template>.js` and no other
-    script, and may load nothing but what it embeds.
+    script. It may load only what it embeds, and videos from the sources that `media` names.
     """
     scripts = [_TEMPLATES / "player.js", *_TEMPLATES.glob(f"{template}.js")]
     script = "\n".join(map(_source, scripts))
     fingerprint = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = (
         f"default-src 'none'; script-src 'sha256-{fingerprint}'; style-src 'unsafe-inline'; "
-        "media-src data:; img-src data:; base-uri 'none'; form-action 'none'"
+        f"media-src {media}; img-src data:; base-uri 'none'; form-action 'none'"
     )
     html = _ENVIRONMENT.get_template(f"{template}.html").render(
         policy=Markup(policy),

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from markupsafe import Markup
 
 from motiontune.evaluation.pages.page import data_uri
 from motiontune.video import Video, encode_mp4
@@ -27,7 +26,7 @@ class VideoRow:
 
 @dataclass(frozen=True)
 class EmbeddedVideo:
-    source: Markup
+    source: str
     width: int
     height: int
 
@@ -45,21 +44,21 @@ def embed_row(row: VideoRow) -> EmbeddedRow:
     return EmbeddedRow(row.prompt, {label: embed(v) for label, v in row.videos.items()}, row.note)
 
 
-def embed(video: Video, longest_side: int = LONGEST_SIDE) -> EmbeddedVideo:
+def embed(video: Video) -> EmbeddedVideo:
     """`video` as H.264, with no metadata of the file that it came from."""
-    height, width = video.frames.shape[1:3]
-    side = max(height, width)
-    if side > longest_side:
-        width, height = (max(2, round(n * longest_side / side / 2) * 2) for n in (width, height))
-        video = resized(video, width, height)
-    elif side < _SMALL_SIDE:
-        # H.264 keeps colour at half size, which would smear a miniature's few pixels.
-        width, height = 2 * width, 2 * height
-        video = resized(video, width, height)
+    video = for_display(video, LONGEST_SIDE)
+    _, height, width, _ = video.frames.shape
     return EmbeddedVideo(data_uri(encode_mp4(video), "video/mp4"), width, height)
 
 
-def resized(video: Video, width: int, height: int) -> Video:
-    """Pixels are averaged when shrinking, and repeated when enlarging by a whole factor."""
-    frames = [cv2.resize(f, (width, height), interpolation=cv2.INTER_AREA) for f in video.frames]
+def for_display(video: Video, longest_side: int) -> Video:
+    _, height, width, _ = video.frames.shape
+    side = max(height, width)
+    if side < _SMALL_SIDE:
+        # H.264 keeps colour at half size, which would smear a miniature's few pixels.
+        return Video(video.frames.repeat(2, axis=1).repeat(2, axis=2), video.fps)
+    if side <= longest_side:
+        return video
+    size = [max(1, round(length * longest_side / side)) for length in (width, height)]
+    frames = [cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in video.frames]
     return Video(np.stack(frames), video.fps)

@@ -1,0 +1,70 @@
+"""Everything that is reported about one metric of one contender."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from motiontune.evaluation.guards import MARGINS, GuardCheck
+from motiontune.evaluation.pairs import Pairs
+from motiontune.evaluation.statistics import Interval, bootstrap_interval, sign_test, t_interval
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A value that cannot be had, such as an interval from one video, is None."""
+
+    variant: str
+    metric: str
+    pairing: Literal["difference", "log ratio"]
+    """Contender − control, averaged over prompts, or log(contender / control), by its median."""
+    seeds: list[str]
+    per_seed: list[float]
+    mean: float | None
+    sd: float | None
+    """The sample standard deviation of `per_seed`."""
+    over: Literal["seeds", "prompts"]
+    """What the intervals and the sign test treat as replicates."""
+    t_interval: Interval | None
+    bootstrap_interval: Interval | None
+    sign_p: float | None
+    """Exact and one-sided, for a gain. A metric with no better direction has none."""
+    guard_passes: int | None
+    """In how many seeds this metric's guard passed, if it has a guard."""
+    control_mean: float | None
+    contender_mean: float | None
+    pairs: int
+    undefined_control: int
+    undefined_contender: int
+    unmatched: int
+
+
+def summarise(variant: str, pairs: Pairs, checks: Sequence[GuardCheck]) -> Effect:
+    criterion, per_seed = pairs.criterion, pairs.per_seed
+    return Effect(
+        variant=variant,
+        metric=criterion.name,
+        pairing="log ratio" if criterion.log_ratio else "difference",
+        seeds=list(pairs.effects),
+        per_seed=per_seed.tolist(),
+        mean=_mean(per_seed.tolist()),
+        sd=float(per_seed.std(ddof=1)) if len(per_seed) > 1 else None,
+        over="prompts" if pairs.one_seed else "seeds",
+        t_interval=t_interval(pairs.replicates),
+        bootstrap_interval=bootstrap_interval(list(pairs.effects.values()), pairs.centre),
+        sign_p=sign_test(criterion.sign * pairs.replicates)
+        if criterion.sign and pairs.defined
+        else None,
+        guard_passes=sum(check.passed for check in checks) if criterion.name in MARGINS else None,
+        control_mean=_mean([control for _, _, control, _ in pairs.defined]),
+        contender_mean=_mean([contender for *_, contender in pairs.defined]),
+        pairs=len(pairs.defined),
+        undefined_control=pairs.undefined[0],
+        undefined_contender=pairs.undefined[1],
+        unmatched=pairs.unmatched,
+    )
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return float(np.mean(values)) if values else None

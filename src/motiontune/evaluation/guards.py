@@ -1,0 +1,64 @@
+"""The guards. A still or smeared video is easy to track, so a gain counts only if they pass.
+
+In each seed, the median over prompts of log(contender / control) must lie in a band. The bands are
+AcrossVAM2.0's. With reference clips the amount of motion is meant to change, so ours then widen by
+as much as keeps the contender no further from the reference than the control is.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from motiontune.evaluation.pairs import Pairs, log_ratio
+from motiontune.evaluation.statistics import Interval
+from motiontune.evaluation.table import BySeed
+
+MARGINS: Mapping[str, Interval] = {
+    "motion": (math.log(0.9), math.log(1.1)),
+    "sharpness": (math.log(0.95), math.inf),
+}
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class GuardCheck:
+    """One guard in one seed. The effect and the band are log ratios to the control."""
+
+    metric: str
+    seed: str
+    effect: float
+    band: Interval
+
+    @property
+    def passed(self) -> bool:
+        return self.band[0] - _ROUNDING <= self.effect <= self.band[1] + _ROUNDING
+
+
+def check_guard(pairs: Pairs, reference: BySeed) -> list[GuardCheck]:
+    """The check of each seed that has a value, or none if the metric is not a guard."""
+    metric = pairs.criterion.name
+    if metric not in MARGINS:
+        return []
+    low, high = MARGINS[metric]
+    checks = []
+    for seed, effect in zip(pairs.effects, pairs.per_seed, strict=True):
+        # |offset + effect| ≤ |offset|, give or take the margins.
+        offset = _offset(pairs.control[seed], reference)
+        band = low - abs(offset) - offset, high + abs(offset) - offset
+        checks.append(GuardCheck(metric, seed, float(effect), band))
+    return checks
+
+
+def _offset(control: Mapping[str, float | None], reference: BySeed) -> float:
+    """The median of log(control / reference), or 0 with no reference.
+
+    A prompt that has no reference clip of its own is set against the median clip.
+    """
+    clips = {p: v for prompts in reference.values() for p, v in prompts.items() if v is not None}
+    if not clips:
+        return 0.0
+    typical = float(np.median(list(clips.values())))
+    ratios = [log_ratio(v, clips.get(p, typical)) for p, v in control.items() if v is not None]
+    return float(np.median(ratios))

@@ -1,0 +1,176 @@
+"""The page of a comparison: the verdict first, then the evidence for it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from motiontune.evaluation.criteria import criterion
+from motiontune.evaluation.pages.figures import COLOUR, Chart, Curve, curve_chart, draw
+from motiontune.evaluation.pages.page import write_page
+from motiontune.evaluation.pages.videos import EmbeddedRow, EmbeddedVideo, embed
+from motiontune.evaluation.record import ComparedVideo, Record
+from motiontune.evaluation.results import Results
+from motiontune.evaluation.statistics import t_interval
+from motiontune.evaluation.table import REFERENCE
+from motiontune.evaluation.verdicts import Contest
+from motiontune.progress import bar
+from motiontune.video import read_video
+
+MOST_VIDEO_BYTES = 150 * 2**20
+"""Browsers struggle beyond this, or beyond `MOST_VIDEOS`. The page counts the rows left out."""
+MOST_VIDEOS = 600
+MOST_DRAWN = 16
+"""Contenders, and metrics, in the figures. The table has them all."""
+
+
+def write_comparison_page(
+    results: Results, contests: Sequence[Contest], record: Record, videos: Sequence[ComparedVideo]
+) -> None:
+    """Write `results.page`. The `videos` are those of the `record` that can still be read."""
+    first = contests[0]
+    metrics = dict.fromkeys([first.primary.name, *first.checks, *first.pairs])
+    drawn = contests[:MOST_DRAWN]
+    charts = [
+        _effect_chart(drawn, metric)
+        for metric in list(metrics)[:MOST_DRAWN]
+        if any(contest.pairs[metric].defined for contest in drawn)
+    ]
+    rows, left_out = _video_rows(videos, results.control)
+    write_page(
+        results.page,
+        "comparison",
+        results=results,
+        record=record,
+        charts=charts,
+        drawn=[contest.variant for contest in drawn],
+        training=_training_charts(record),
+        prompts=_by_prompt(drawn),
+        rows=rows,
+        left_out=left_out,
+        label=lambda metric: _capital(criterion(metric).label),
+        number=_number,
+    )
+
+
+def _effect_chart(contests: Sequence[Contest], metric: str) -> Chart:
+    """A line for each contender: a dot for each replicate, their centre, and a guard's band."""
+    reading = contests[0].pairs[metric].criterion
+    names = [_shortened(contest.variant) for contest in contests]
+
+    def paint(axes: Axes) -> None:
+        axes.axvline(0, color=COLOUR["muted"], linewidth=0.8)
+        for row, contest in enumerate(contests):
+            _paint_effects(axes, row, contest, metric)
+        axes.set_xlim(axes.get_xlim())  # A band with no upper end must not stretch the axis.
+        for row, contest in enumerate(contests):
+            _paint_bands(axes, row, contest, metric)
+        axes.set_yticks(range(len(names)), names)
+        axes.set_ylim(len(names) - 0.5, -0.5)
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        axes.set_xlabel("log ratio to the control" if reading.log_ratio else "less the control")
+
+    role = ", primary" if metric == contests[0].primary.name else ""
+    role += ", guard" if metric in contests[0].checks else ""
+    better = f" {reading.better.capitalize()} is better." if reading.better else ""
+    svg = draw(paint, 0.9 + 0.42 * len(names), left=0.06 + 0.018 * max(map(len, names)))
+    return Chart(_capital(reading.label) + role, reading.about + better, svg)
+
+
+def _paint_effects(axes: Axes, row: int, contest: Contest, metric: str) -> None:
+    pairs, checks = contest.pairs[metric], contest.checks.get(metric, [])
+    if not pairs.defined:
+        return
+    dots, ink = pairs.replicates[:200], COLOUR["ink"]
+    failed = [not check.passed for check in checks] or [False] * len(pairs.per_seed)
+    colours = [COLOUR["bad" if fails else "series-0"] for fails in failed]
+    size, alpha = (12, 0.55) if pairs.one_seed else (26, 0.9)
+    colours = colours * len(dots) if pairs.one_seed else colours[: len(dots)]
+    axes.scatter(dots, row + _lanes(len(dots)), size, colours, alpha=alpha, linewidth=0, zorder=3)
+    axes.plot([pairs.per_seed.mean()] * 2, [row - 0.3, row + 0.3], color=ink, linewidth=1.6)
+    if not checks and (interval := t_interval(pairs.replicates)):
+        axes.plot(interval, [row, row], color=ink, linewidth=1)
+    ends = [end for check in checks for end in check.band if math.isfinite(end)]
+    axes.plot(ends, [row] * len(ends), linestyle="none")
+
+
+def _paint_bands(axes: Axes, row: int, contest: Contest, metric: str) -> None:
+    checks = contest.checks.get(metric, [])
+    edges = np.linspace(row - 0.36, row + 0.36, len(checks) + 1)
+    for check, top, bottom in zip(checks, edges, edges[1:], strict=False):
+        band = np.clip(check.band, *axes.get_xlim())
+        axes.fill_between(band, top, bottom, color=COLOUR["good"], alpha=0.16, linewidth=0)
+
+
+def _lanes(count: int) -> np.ndarray:
+    """Offsets that keep dots apart, each seed's in the middle of its own band."""
+    return ((np.arange(count) + 0.5) / count - 0.5) * 0.72
+
+
+def _by_prompt(contests: Sequence[Contest]) -> dict[str, dict[str, float]]:
+    """Each prompt's effect on the primary metric, by contender, averaged over seeds."""
+    effects: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for contest in contests:
+        pairs = contest.deciding
+        for (_, prompt, *_), effect in zip(
+            pairs.defined, chain(*pairs.effects.values()), strict=True
+        ):
+            effects[prompt][contest.variant].append(effect)
+    return {p: {v: float(np.mean(x)) for v, x in own.items()} for p, own in effects.items()}
+
+
+def _training_charts(record: Record) -> list[Chart]:
+    if not record.logs:
+        return []
+    conflict = [Curve(log.variant, log.steps, log.conflict, noisy=True) for log in record.logs]
+    cosine = [Curve(log.variant, log.steps, log.cosine, noisy=True) for log in record.logs]
+    return [
+        curve_chart(
+            "Share of steps in conflict",
+            "How often the track gradient opposes the flow gradient. Each line is a run.",
+            conflict,
+            limits=(0, 1),
+        ),
+        curve_chart("Cosine", "Between the two gradients, before any projection.", cosine),
+    ]
+
+
+def _video_rows(
+    videos: Sequence[ComparedVideo], control: str
+) -> tuple[dict[str, list[EmbeddedRow]], int]:
+    """By seed, a row for each prompt; and how many rows did not fit."""
+    groups: dict[tuple[str, str], list[ComparedVideo]] = defaultdict(list)
+    for video in sorted(videos, key=lambda video: video.variant != control):
+        if video.variant != REFERENCE:
+            groups[video.seed, video.prompt].append(video)
+    clips = {video.prompt: video for video in videos if video.variant == REFERENCE}
+    rows: dict[str, list[EmbeddedRow]] = defaultdict(list)
+    shown: list[EmbeddedVideo] = []
+    with bar("Writing the page", len(groups)) as progress:
+        for (seed, prompt), group in groups.items():
+            if len(shown) >= MOST_VIDEOS or sum(len(v.source) for v in shown) > MOST_VIDEO_BYTES:
+                break
+            sides = group + ([clips[prompt]] if prompt in clips else [])
+            embedded = {side.variant: embed(read_video(side.path)) for side in sides}
+            caption = next((side.caption for side in group if side.caption), prompt)
+            note = "" if prompt.startswith(caption) else prompt
+            rows[seed].append(EmbeddedRow(caption, embedded, note))
+            shown += embedded.values()
+            progress.advance()
+    return dict(rows), len(groups) - sum(map(len, rows.values()))
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= 22 else f"{name[:9]}…{name[-12:]}"
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _number(value: float | None, sign: str = "") -> str:
+    return "–" if value is None else f"{value:{sign}.4g}".replace("-", "−")

@@ -1,0 +1,49 @@
+"""The package in which a rater chooses between two videos. It is never told which is which."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from motiontune.evaluation.pages.page import write_page
+from motiontune.evaluation.pages.videos import EmbeddedRow, EmbeddedVideo, for_display
+from motiontune.storage import digest, write_bytes
+from motiontune.video import encode_mp4, read_image, read_video
+
+LONGEST_SIDE = 1280
+
+
+@dataclass(frozen=True)
+class BlindPair:
+    name: str
+    """Opaque."""
+    caption: str
+    left: Path
+    right: Path
+
+
+def write_rating_package(page: Path, package: str, pairs: Iterable[BlindPair]) -> None:
+    """Write `page` and, beside it, the videos. The page comes last, so it marks a whole package."""
+    rows = {pair.name: _disguise(pair, page.parent) for pair in pairs}
+    write_page(page, "rating", media="'self' file:", package=package, pairs=rows)
+
+
+def _disguise(pair: BlindPair, folder: Path) -> EmbeddedRow:
+    """Write both videos with one encoder, one size in pixels and one size in bytes."""
+    sources = {"left": pair.left, "right": pair.right}
+    height, width = min(read_image(path).shape[:2] for path in sources.values())
+    encoded = {
+        position: encode_mp4(for_display(read_video(path, (height, width)), LONGEST_SIDE))
+        for position, path in sources.items()
+    }
+    longest = max(map(len, encoded.values()))
+    videos = {}
+    for position, content in encoded.items():
+        name = f"videos/{digest([pair.name, position])[:16]}.mp4"
+        write_bytes(folder / name, content + _free_box(longest - len(content)))
+        videos[position] = EmbeddedVideo(name, width, height)
+    return EmbeddedRow(pair.caption, videos)
+
+
+def _free_box(padding: int) -> bytes:
+    """A part of an MP4 file that players skip."""
+    return (padding + 8).to_bytes(4, "big") + b"free" + bytes(padding)

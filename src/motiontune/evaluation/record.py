@@ -1,0 +1,78 @@
+"""What a comparison keeps beside its table: the plan, the videos, and where they came from."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from motiontune.errors import InputError
+from motiontune.storage import file_digest, read_json, write_json
+
+RECORD = "comparison.json"
+SCORES = "scores.csv"
+
+
+class Stored(BaseModel, frozen=True):
+    """A JSON file with a version."""
+
+    format_version: Literal[1] = 1
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate(read_json(path))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(
+                f"{path} is damaged, or not a file that this version of motiontune wrote "
+                f"({'.'.join(map(str, fault['loc'])) or 'content'}: {fault['msg']}). "
+                "Restore it, or move it away."
+            ) from error
+
+    def write(self, path: Path) -> None:
+        write_json(path, self.model_dump(mode="json"))
+
+
+class ComparedVideo(BaseModel, frozen=True):
+    variant: str
+    seed: str
+    prompt: str
+    """As in the table."""
+    caption: str
+    """The words that the video was made from, where they are known."""
+    path: str
+    """Relative to the comparison's folder, if the video is inside it."""
+    sha256: str
+    sampling_seed: int | None = None
+
+
+class TrainingLog(BaseModel, frozen=True):
+    """The gradient conflict of one run, thinned for drawing."""
+
+    variant: str
+    seed: str
+    steps: list[float]
+    conflict: list[float]
+    cosine: list[float]
+
+
+class Record(Stored):
+    control: str = ""
+    metric: str | None = None
+    """The primary metric, if one was named before any video was scored."""
+    settings: dict[str, Any] = {}
+    hashes: dict[str, str] = {}
+    """The SHA-256 of the prompts, the settings, each side's weights and the videos."""
+    videos: list[ComparedVideo] = []
+    logs: list[TrainingLog] = []
+    distances: dict[str, dict[str, float | None]] = {}
+    """By metric and variant, the distance of a whole set of videos from the reference clips."""
+    notes: list[str] = []
+
+    def intact_videos(self, folder: Path) -> list[ComparedVideo]:
+        """The videos whose files are still as they were scored, with paths that can be opened."""
+        return [
+            video.model_copy(update={"path": str(path)})
+            for video in self.videos
+            if (path := folder / video.path).is_file() and file_digest(path) == video.sha256
+        ]

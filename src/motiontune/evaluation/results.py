@@ -1,0 +1,111 @@
+"""What `results.json` holds: the verdicts, every effect, and what a reader should bear in mind."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from motiontune.evaluation.effects import Effect, summarise
+from motiontune.evaluation.record import Record, Stored
+from motiontune.evaluation.statistics import LEVEL
+from motiontune.evaluation.table import SCREEN
+from motiontune.evaluation.verdicts import Contest, Outcome, judge
+
+
+class Results(Stored):
+    headline: str
+    """The result in one sentence."""
+    verdicts: dict[str, Outcome]
+    sentences: dict[str, str]
+    best: str | None
+    """Of the contenders that are better, the one with the greatest gain."""
+    control: str
+    primary_metric: str
+    screen: bool
+    """Whether every contender is a screen, which confirms nothing."""
+    effects: list[Effect]
+    distances: dict[str, dict[str, float | None]]
+    notes: list[str]
+    hashes: dict[str, str]
+    page: Path
+
+    def __str__(self) -> str:
+        each = [f"- {s}" for s in self.sentences.values()] if len(self.sentences) > 1 else []
+        notes = [f"Note: {note}" for note in self.notes]
+        return "\n".join([self.headline, *each, *notes, f"Open {self.page}"])
+
+
+def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results:
+    first = contests[0]
+    verdicts = {contest.variant: judge(contest) for contest in contests}
+    screen = all(variant.startswith(SCREEN) for variant in verdicts)
+    gains = {
+        contest.variant: contest.primary.sign * contest.deciding.per_seed.mean()
+        for contest in contests
+        if verdicts[contest.variant].outcome == "better"
+        and contest.variant.startswith(SCREEN) == screen
+    }
+    winners = sorted(gains, key=lambda variant: -gains[variant])
+    effects = [
+        summarise(contest.variant, pairs, contest.checks.get(metric, []))
+        for contest in contests
+        for metric, pairs in contest.pairs.items()
+        if pairs.contender
+    ]
+    alone = len(contests) == 1
+    return Results(
+        headline=verdicts[first.variant].sentence
+        if alone
+        else _headline(contests, winners, screen),
+        verdicts={variant: verdict.outcome for variant, verdict in verdicts.items()},
+        sentences={variant: verdict.sentence for variant, verdict in verdicts.items()},
+        best=winners[0] if winners else None,
+        control=first.control,
+        primary_metric=first.primary.name,
+        screen=screen,
+        effects=effects,
+        distances=record.distances,
+        notes=[*record.notes, *_notes(contests, effects)],
+        hashes=record.hashes,
+        page=page,
+    )
+
+
+def _headline(contests: Sequence[Contest], winners: Sequence[str], screen: bool) -> str:
+    count = sum(contest.variant.startswith(SCREEN) == screen for contest in contests)
+    among = f"Of {count} {'screen' if screen else 'contender'}{'s' * (count > 1)},"
+    against = f"{contests[0].control} on {contests[0].primary.label}"
+    caveat = "; screens confirm nothing" if screen else ""
+    if not winners:
+        return f"{among} none is shown to be better than {against}{caveat}."
+    if len(winners) == 1:
+        return f"{among} {winners[0]} is better than {against}{caveat}."
+    return f"{among} {len(winners)} are better than {against}; {winners[0]} gains most{caveat}."
+
+
+def _notes(contests: Sequence[Contest], effects: Sequence[Effect]) -> Iterator[str]:
+    if any(contest.level > LEVEL for contest in contests):
+        yield (
+            "With several contenders, one could win by luck, so each verdict asks for a wider "
+            "interval than 95% (Bonferroni's correction)."
+        )
+    if repeats := contests[0].scores.repeats:
+        yield f"Rows that repeat an earlier row count once: {repeats}."
+    for contest in contests:
+        own = [effect for effect in effects if effect.variant == contest.variant]
+        if undefined := [
+            f"{e.metric} ({e.undefined_contender} for {e.variant}, {e.undefined_control} for "
+            f"{contest.control})"
+            for e in own
+            if e.undefined_control or e.undefined_contender
+        ]:
+            yield f"Pairs with an undefined value are left out: {', '.join(undefined)}."
+        if unmatched := max((effect.unmatched for effect in own), default=0):
+            yield (
+                f"Videos of {contest.variant} or {contest.control} that have no partner with the "
+                f"same seed and prompt are left out: {unmatched}."
+            )
+        replicates = contest.deciding.replicates
+        if len(replicates) > 1 and replicates.std() < 1e-9 * abs(replicates.mean()):
+            yield (
+                f"{contest.variant} has the same effect every time, so its interval has no width. "
+                "Check that the rows are not copies of one another."
+            )

@@ -1,0 +1,101 @@
+"""The table of scores, `variant,seed,prompt,metric,value`, from which every verdict follows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from motiontune.errors import InputError
+from motiontune.tables import read_table, write_table
+
+REFERENCE = "(reference)"
+"""The variant that holds the scores of real clips. With it, the question is "did it learn them"."""
+
+SCREEN = "screen:"
+"""A variant whose name starts so was run to choose a setting, and confirms nothing."""
+
+MOST_ROWS = 200_000
+_LARGEST_VALUE = 1e100
+
+BySeed: TypeAlias = Mapping[str, Mapping[str, float | None]]
+"""Values by training seed, then by prompt."""
+
+
+class Score(NamedTuple):
+    variant: str
+    seed: str
+    """The training seed. Two variants are paired where it and the prompt are the same."""
+    prompt: str
+    metric: str
+    value: float | None
+    """None where the metric is undefined, as tracking is on a blank video."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    values: Mapping[str, Mapping[str, BySeed]]
+    """By variant, then by metric, in the table's order."""
+    repeats: int = 0
+    """Rows that only repeated an earlier one, and count once."""
+
+    def of(self, variant: str, metric: str) -> BySeed:
+        return self.values.get(variant, {}).get(metric, {})
+
+    @property
+    def variants(self) -> list[str]:
+        return [variant for variant in self.values if variant != REFERENCE]
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(m for variant in self.variants for m in self.values[variant]))
+
+    @property
+    def has_reference(self) -> bool:
+        return REFERENCE in self.values
+
+    def rows(self) -> list[Score]:
+        return [
+            Score(variant, seed, prompt, metric, value)
+            for variant, metrics in self.values.items()
+            for metric, seeds in metrics.items()
+            for seed, prompts in seeds.items()
+            for prompt, value in prompts.items()
+        ]
+
+
+def tabulate(rows: Iterable[Score]) -> Scores:
+    values: dict[str, dict[str, dict[str, dict[str, float | None]]]] = {}
+    repeats = 0
+    for variant, seed, prompt, metric, value in rows:
+        prompts = values.setdefault(variant, {}).setdefault(metric, {}).setdefault(seed, {})
+        repeats += prompt in prompts
+        if prompts.setdefault(prompt, value) != value:
+            raise InputError(
+                f"{variant} has two values of {metric} for seed {seed} and the prompt {prompt!r}: "
+                f"{prompts[prompt]} and {value}. Remove one, or give each video its own prompt."
+            )
+    return Scores(values, repeats)
+
+
+def read_scores(path: Path) -> Scores:
+    table = read_table(path, Score._fields)
+    if not 0 < len(table.rows) <= MOST_ROWS:
+        raise InputError(
+            f"{path} has {len(table.rows):,} rows of scores. It needs from 1 to {MOST_ROWS:,}."
+        )
+    rows = []
+    for row, value in zip(table.rows, table.numbers("value"), strict=True):
+        where = f"{path}, line {row.line}"
+        if empty := [name for name in ("variant", "seed", "prompt", "metric") if not row[name]]:
+            raise InputError(f"{where}: the {empty[0]} is empty. Fill it in on every row.")
+        if abs(value or 0) > _LARGEST_VALUE:
+            raise InputError(f"{where}: {value:g} is too large. Leave an undefined value empty.")
+        rows.append(Score(row["variant"], row["seed"], row["prompt"], row["metric"], value))
+    try:
+        return tabulate(rows)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def write_scores(path: Path, rows: Iterable[Score]) -> None:
+    write_table(path, Score._fields, rows)

@@ -1,0 +1,110 @@
+"""`motiontune report`: statistics, a verdict and a page, from a table of scores."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from motiontune.errors import InputError
+from motiontune.evaluation.criteria import criterion, default_primary
+from motiontune.evaluation.effects import Effect
+from motiontune.evaluation.metrics.interface import Better
+from motiontune.evaluation.record import RECORD, SCORES, Record
+from motiontune.evaluation.results import Results, conclude
+from motiontune.evaluation.table import read_scores, write_scores
+from motiontune.evaluation.verdicts import Contest, contests
+from motiontune.settings import choose
+from motiontune.storage import claim_folder, file_digest
+from motiontune.tables import write_table
+
+
+def report(
+    scores: str | Path,
+    *,
+    control: str,
+    out: str | Path,
+    metric: str | None = None,
+    better: Better | None = None,
+) -> Results:
+    """Judge each variant in a table of scores against a control, and write a page.
+
+    Args:
+        scores: A CSV file with the columns variant, seed, prompt, metric and value. The seed is
+            the training seed. An empty value is undefined.
+        control: The variant that the others are set against.
+        out: The folder for report.html, results.json and effects.csv.
+        metric: The primary metric, which should be chosen before looking at any result. By default
+            it is klt_cycle_error or, if the table has reference clips, the distance to them.
+        better: Which direction is better, for a primary metric that motiontune does not know.
+    """
+    path, out = Path(scores), Path(out)
+    entries, record = _prepare(path, control, metric, better)
+    in_place = (out / RECORD).exists() and out.resolve() == path.resolve().parent
+    with claim_folder(out, "comparison" if in_place else "report"):
+        if not in_place:
+            write_scores(out / SCORES, entries[0].scores.rows())
+        return _write(entries, record, path, out)
+
+
+def report_in_place(folder: Path, control: str) -> Results:
+    """Report on a comparison whose folder the caller holds, from its files alone."""
+    return _write(*_prepare(folder / SCORES, control), folder / SCORES, folder)
+
+
+def _prepare(
+    path: Path, control: str, metric: str | None = None, better: Better | None = None
+) -> tuple[list[Contest], Record]:
+    scores = read_scores(path)
+    choose("variant", control, scores.variants)
+    beside = path.with_name(RECORD)
+    record = Record.read(beside) if path.name == SCORES and beside.exists() else Record()
+    planned = record.metric or default_primary(scores)
+    primary = criterion(choose("metric", metric, scores.metrics) if metric else planned)
+    if better and primary.better not in (None, better):
+        raise InputError(f"{primary.name} is better when it is {primary.better}. Drop --better.")
+    if not (better or primary.better):
+        raise InputError(f"Is {primary.name} better lower or higher? Say which with --better.")
+    if record.hashes and primary.name != planned:
+        note = (
+            f"The comparison planned to judge by {planned}; {primary.name} was chosen afterwards."
+        )
+        record = record.model_copy(update={"notes": [*record.notes, note]})
+
+    entries = contests(scores, control, replace(primary, better=better or primary.better))
+    if not entries:
+        raise InputError(f"{path} has only {control}. Add the rows of a variant to set against it.")
+    for contest in entries:
+        if not any(pairs.matched for pairs in contest.pairs.values()):
+            raise InputError(
+                f"{path}: no row of {contest.variant} has the same seed, prompt and metric as a "
+                f"row of {control}. Give matched videos the same seed and prompt."
+            )
+    return entries, record
+
+
+def _write(entries: Sequence[Contest], record: Record, table: Path, out: Path) -> Results:
+    from motiontune.evaluation.pages.comparison import write_comparison_page
+
+    videos = record.intact_videos(table.parent)
+    gone = len(record.videos) - len(videos)
+    notes = [f"Videos that have since changed or gone are not shown: {gone}."] if gone else []
+    hashes = record.hashes | {"table of scores": file_digest(table)}
+    record = record.model_copy(update={"notes": record.notes + notes, "hashes": hashes})
+
+    results = conclude(entries, record, out / "report.html")
+    write_comparison_page(results, entries, record, videos)
+    rows = [_flat(effect) for effect in results.effects]
+    write_table(out / "effects.csv", list(rows[0]), [list(row.values()) for row in rows])
+    results.write(out / "results.json")
+    return results
+
+
+def _flat(effect: Effect) -> dict[str, object]:
+    """An effect as cells of a table."""
+    cells = asdict(effect)
+    cells["per_seed"] = "; ".join(
+        f"seed {seed}: {value:.6g}"
+        for seed, value in zip(cells.pop("seeds"), effect.per_seed, strict=True)
+    )
+    for name in ("t", "bootstrap"):
+        cells[f"{name}_low"], cells[f"{name}_high"] = cells.pop(f"{name}_interval") or (None, None)
+    return cells

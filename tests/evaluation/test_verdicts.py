@@ -1,0 +1,184 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+from motiontune.evaluation.criteria import criterion, default_primary
+from motiontune.evaluation.table import REFERENCE, Score, tabulate
+from motiontune.evaluation.verdicts import contests, judge
+
+SHAPE = (3, 8)
+NOISE = np.random.default_rng(0).normal(size=SHAPE)
+
+
+def side(variant, shape=SHAPE, **metrics):
+    """Rows for seeds × prompts. NaN is an undefined value, and None leaves a metric out."""
+    rows = []
+    for metric, values in ({"klt_cycle_error": 1, "motion": 4, "sharpness": 90} | metrics).items():
+        if values is not None:
+            for (seed, prompt), value in np.ndenumerate(np.broadcast_to(values, shape)):
+                value = None if math.isnan(value) else float(value)
+                rows.append(Score(variant, str(seed), f"prompt {prompt}", metric, value))
+    return rows
+
+
+def verdicts(*sides):
+    scores = tabulate(itertools.chain(*sides))
+    primary = criterion(default_primary(scores))
+    return [judge(contest) for contest in contests(scores, "control", primary)]
+
+
+def against_control(shape=SHAPE, **metrics):
+    metrics = {"klt_cycle_error": 0.8 + 0.01 * NOISE[: shape[0], : shape[1]]} | metrics
+    return verdicts(side("control", shape), side("new", shape, **metrics))[0]
+
+
+def false_wins(contenders, shape, studies=1000):
+    """The share of studies with no true effect, and guards that pass, in which any is better."""
+    random = np.random.default_rng(0)
+    wins = 0
+    for _ in range(studies):
+        prompts = random.uniform(0.5, 2, shape[1])
+        sides = [
+            side(name, shape, klt_cycle_error=prompts + luck + random.normal(0, 0.05, shape))
+            for name in ["control", *"abc"[:contenders]]
+            # A trained model is lucky on all its prompts at once, which is why seeds are the unit.
+            for luck in [random.normal(0, 0.1 * (shape[0] > 1), (shape[0], 1))]
+        ]
+        wins += any(verdict.outcome == "better" for verdict in verdicts(*sides))
+    return wins / studies
+
+
+@pytest.mark.parametrize(("contenders", "shape"), [(1, (3, 5)), (3, (3, 5)), (1, (1, 12))])
+def test_with_no_true_effect_at_most_5_percent_of_1000_studies_find_one(contenders, shape):
+    share = false_wins(contenders, shape)
+    print(f"{contenders} contenders, {shape[0]} seeds: better in {share:.1%}")
+    assert 0.005 < share <= 0.05
+
+
+def test_a_steady_gain_is_better_and_a_steady_loss_is_worse():
+    assert against_control().outcome == "better"
+    assert against_control(klt_cycle_error=1.2 + 0.01 * NOISE).outcome == "worse"
+
+
+def test_many_prompts_do_not_make_up_for_seeds_that_disagree():
+    errors = np.array([[0.5], [0.6], [1.05]]) + np.zeros((3, 200))
+    found = verdicts(side("control", (3, 200)), side("new", (3, 200), klt_cycle_error=errors))
+    assert found[0].outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("metric", "value", "outcome"),
+    [
+        ("motion", 4 * 0.9, "better"),
+        ("motion", 4 * 0.89, "guard failed"),
+        ("motion", 4 * 1.1, "better"),
+        ("motion", 4 * 1.11, "guard failed"),
+        ("motion", 0, "guard failed"),
+        ("sharpness", 90 * 0.95, "better"),
+        ("sharpness", 90 * 0.94, "guard failed"),
+        ("sharpness", 900, "better"),
+    ],
+)
+def test_the_guards_have_the_papers_margins(metric, value, outcome):
+    assert against_control(**{metric: value}).outcome == outcome
+
+
+def test_a_guard_that_fails_in_one_seed_outranks_a_gain_or_a_loss():
+    motion = [[4], [4], [3]]
+    for error in (0.5, 2):
+        verdict = against_control(motion=motion, klt_cycle_error=error + 0.01 * NOISE)
+        assert verdict.outcome == "guard failed"
+        assert "motion differs from control's by −25% in seed 2" in verdict.sentence
+
+
+def test_one_wild_prompt_does_not_fail_a_guard():
+    assert against_control(motion=[400, 4, 4, 4, 4, 4, 4, 4]).outcome == "better"
+
+
+@pytest.mark.parametrize("sharpness", [None, math.nan, [[90], [math.nan], [90]]])
+def test_a_guard_without_scores_has_not_passed(sharpness):
+    verdict = against_control(sharpness=sharpness)
+    assert verdict.outcome == "inconclusive"
+    assert "sharpness guard has no scores" in verdict.sentence
+
+
+def test_a_model_that_ruins_some_videos_does_not_win_on_the_rest():
+    errors = 0.8 + 0.01 * NOISE
+    errors[0, 0] = math.nan
+    assert against_control(klt_cycle_error=errors).outcome == "better"
+    errors[:, :2] = math.nan
+    verdict = against_control(klt_cycle_error=errors)
+    assert verdict.outcome == "inconclusive"
+    assert "undefined for 6 of its videos" in verdict.sentence
+
+
+def test_a_model_that_freezes_too_few_videos_to_move_the_median_does_not_win():
+    verdict = against_control(motion=[0, 0, 0, 4, 4, 4, 4, 4])
+    assert verdict.outcome == "inconclusive"
+    assert "9 of its 24 videos hardly move" in verdict.sentence
+
+
+def test_identical_scores_and_rounding_error_are_no_effect():
+    for error in (1, 1 - 1e-15):
+        assert against_control(klt_cycle_error=error).outcome == "inconclusive"
+
+
+def test_one_seed_gives_an_interval_over_prompts_and_no_claim_about_the_method():
+    verdict = against_control(shape=(1, 8))
+    assert verdict.outcome == "better"
+    assert "over 8 prompts" in verdict.sentence
+    assert "about these two models, not about a method" in verdict.sentence
+
+
+def test_one_video_decides_nothing_but_one_prompt_in_three_seeds_can():
+    assert against_control(shape=(1, 1)).outcome == "inconclusive"
+    assert against_control(shape=(3, 1)).outcome == "better"
+
+
+def test_screens_are_marked_and_leave_the_confirmation_as_it_was():
+    marginal = side("new", klt_cycle_error=[[0.87], [0.9], [0.93]])
+    alone = verdicts(side("control"), marginal)
+    screens = [side(f"screen: tap={tap}", (1, 8), klt_cycle_error=0.5) for tap in range(4)]
+    mixed = verdicts(side("control"), marginal, *screens)
+    assert mixed[0] == alone[0] and alone[0].outcome == "better"
+    assert all("confirms nothing" in verdict.sentence for verdict in mixed[1:])
+    rivals = [side(f"tap={tap}") for tap in range(4)]
+    assert verdicts(side("control"), marginal, *rivals)[0].outcome == "inconclusive"
+
+
+def against_reference(**metrics):
+    shape, noise = (1, 8), 0.001 * NOISE[:1]
+    gains = {"heldout_loss": 0.15 + noise, "order_contrast": -0.05 + noise}
+    return verdicts(
+        side(REFERENCE, shape, motion=8, sharpness=60),
+        side("control", shape, heldout_loss=0.2, order_contrast=0),
+        side("new", shape, **gains | metrics),
+    )[0]
+
+
+@pytest.mark.parametrize(
+    ("metric", "value", "outcome"),
+    [
+        ("motion", 8, "better"),
+        ("motion", 3.7, "better"),
+        ("motion", 3.5, "guard failed"),
+        ("motion", 17, "better"),
+        ("motion", 18, "guard failed"),
+        ("sharpness", 60, "better"),
+        ("sharpness", 39, "better"),
+        ("sharpness", 37, "guard failed"),
+    ],
+)
+def test_with_reference_clips_a_contender_may_be_as_far_from_them_as_the_control(
+    metric, value, outcome
+):
+    assert against_reference(**{metric: value}).outcome == outcome
+
+
+def test_learning_the_motion_needs_a_gain_that_depends_on_the_order_of_frames():
+    assert "learned the motion" in against_reference().sentence
+    verdict = against_reference(order_contrast=0.001 * (NOISE[1] - NOISE[1].mean()))
+    assert verdict.outcome == "inconclusive"
+    assert "only their look" in verdict.sentence
