@@ -148,7 +148,10 @@ class _Readings:
                 video = read_video(files[digest])
             except InputError as fault:
                 return fault
-            return [self.readers[source].prepare(video, files[digest]) for source in work[digest]]
+            try:
+                return [self.readers[s].prepare(video, files[digest]) for s in work[digest]]
+            except InputError as error:
+                raise InputError(f"Cannot score {files[digest]}. {error}") from error
 
         faults = {}
         with bar("Scoring", len(work)) as progress:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 WEIGHTS = Weights("CoTracker3", "facebook/cotracker3", ("scaled_offline.pth",))
 CODE = "facebookresearch/co-tracker:82e02e8029753ad4ef13cf06be7f4fc5facdda4d"
 
+MOST_FRAMES = 256
+
 TOLERANCE = 1 / 32
 """Of the shorter side. It is wide, since a round trip here spans the whole video."""
 
@@ -38,6 +40,11 @@ class CoTracker3:
 
     def __call__(self, frames: Frames, points: Points) -> Tracks:
         count, height, width = frames.shape[:3]
+        if count > MOST_FRAMES:
+            raise InputError(
+                f"CoTracker3 holds a whole video in memory, and takes up to {MOST_FRAMES} frames, "
+                f"not {count}. Trim the video."
+            )
         positions = np.tile(points, (count, 1, 1))
         error = np.full((count - 1, len(points)), np.inf, np.float32)
         if error.size:

@@ -30,6 +30,8 @@ def klt(frames: Frames, points: Points) -> Tracks:
 def dis(frames: Frames, points: Points) -> Tracks:
     """Dense inverse search: optical flow, read at each point."""
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    # The preset works at half size. From 720p on, each doubling is halved once more.
+    search.setFinestScale(max(1, (min(frames.shape[1:3]) // 360).bit_length()))
 
     def step(source: Image, target: Image, starts: Points) -> Match:
         greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (source, target)]
@@ -46,11 +48,12 @@ def _follow(frames: Frames, points: Points, step: Step) -> Tracks:
     positions = np.tile(points.astype(np.float32), (count, 1, 1))
     error = np.full((count - 1, len(points)), np.inf, np.float32)
 
-    images = (_enlarge(frame, zoom) for frame in frames)
     live = np.flatnonzero(inside(points, (height, width)))
-    for t, (earlier, later) in enumerate(pairwise(images)):
+    steps = pairwise(_enlarge(frame, zoom) for frame in frames)
+    for t in range(count - 1):
         if not len(live):
             break
+        earlier, later = next(steps)
         start = rescale(positions[t, live], zoom)
         there, found = step(earlier, later, start)
         back, found_back = step(later, earlier, there)

@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import pytest
+
+from motiontune.data.dataset import Clip, Window, hold_out
+from motiontune.storage import digest
+
+
+def clip(content, domain="", size=(64, 64)):
+    window = Window(Path(), digest(content), (0, 1, 2, 3, 4), size, 16)
+    return Clip(Path(), "", "", domain, digest=window.digest, frames=5, windows=(window,))
+
+
+@pytest.mark.parametrize(("files", "held"), [(1, 0), (2, 1), (28, 3), (100, 10), (999, 16)])
+def test_about_a_tenth_is_held_out(files, held):
+    train, heldout = hold_out([clip(n) for n in range(files)])
+    assert (len(train), len(heldout)) == (files - held, held)
+
+
+def test_a_count_is_obeyed_while_something_is_left_to_train_on():
+    clips = [clip(n) for n in range(5)]
+    assert [len(hold_out(clips, count)[1]) for count in (0, 2, 9)] == [0, 2, 4]
+
+
+def test_entries_of_one_file_stay_together_in_any_order():
+    clips = [clip(n % 10, "ab"[n % 3 % 2]) for n in range(30)]
+    train, heldout = hold_out(clips, 3)
+    assert len(heldout) == 9 and not {c.digest for c in train} & {c.digest for c in heldout}
+    assert set(hold_out(clips[::-1], 3)[1]) == set(heldout)
+
+
+def test_domains_take_turns_and_none_is_emptied():
+    domains = ["a"] * 20 + ["b"] * 7 + ["c"] * 2 + ["d"]
+    _, heldout = hold_out([clip(n, domain) for n, domain in enumerate(domains)], 5)
+    assert sorted(c.domain for c in heldout) == ["a", "a", "b", "b", "c"]
+
+
+def test_two_clips_of_different_shapes_are_both_trained_on():
+    assert hold_out([clip(0), clip(1, size=(48, 80))])[1] == []
+
+
+def test_a_large_set_with_a_folder_for_each_clip_still_holds_some_out():
+    assert len(hold_out([clip(n, str(n)) for n in range(20)])[1]) == 2
+
+
+def test_adding_a_clip_moves_at_most_one_other_into_training():
+    clips = [clip(n, "abc"[n % 3]) for n in range(80)]
+    for n in range(1, 80):
+        assert len(set(hold_out(clips[:n])[1]) - set(hold_out(clips[: n + 1])[1])) <= 1

@@ -1,0 +1,64 @@
+from concurrent.futures import CancelledError
+from fractions import Fraction
+from threading import Event
+
+import numpy as np
+import pytest
+
+from motiontune.simulator.clips import draw_clip
+from motiontune.video import scan_video
+
+
+@pytest.mark.parametrize("fps", [Fraction(25, 2), Fraction(24000, 1001), 60, 240])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_frames_are_counted_and_the_rate_is_exact(encode, pan, name, fps):
+    scan = scan_video(encode(pan(31), name, fps=fps))
+    assert (scan.frames, scan.size) == (31, (48, 64))
+    assert scan.fps == pytest.approx(float(fps))
+    assert not scan.cuts.size and not scan.gaps.size and not scan.still
+
+
+def test_times_start_at_the_first_frame_and_show_a_gap(encode, pan):
+    times = [0, 40, 80, 160, 200, 700, 740, 780]
+    scan = scan_video(encode(pan(8), fps=120, times=[10_000 + time for time in times]))
+    assert scan.times * 1000 == pytest.approx(times)
+    assert (scan.fps, scan.gaps.tolist()) == (25, [5])
+
+
+def test_cuts_are_found_even_when_close_together(encode, pan):
+    shots = [pan(count, speed=2, seed=seed) for seed, count in enumerate([1, 10, 3, 10])]
+    assert scan_video(encode(np.concatenate(shots))).cuts.tolist() == [1, 11, 14]
+
+
+@pytest.mark.parametrize("kind", ["fast pan", "sudden pan", "noise", "fade", "held frames"])
+def test_motion_is_not_a_cut(encode, pan, kind):
+    frames = {
+        "fast pan": pan(20, speed=10),
+        "sudden pan": pan(20, speed=3)[[0] * 8 + [1] + [2] * 8],
+        "noise": np.random.default_rng(0).integers(0, 256, (12, 48, 64, 3), np.uint8),
+        "fade": (pan(12) * np.linspace(1, 0, 12)[:, None, None, None]).astype(np.uint8),
+        "held frames": pan(8, speed=9).repeat(3, axis=0),
+    }[kind]
+    assert not scan_video(encode(frames)).cuts.size
+
+
+def test_simulated_camera_motion_is_not_a_cut_but_a_change_of_clip_is(encode):
+    clips = [draw_clip(0, index, extras=["pan"]).frames for index in range(6)]
+    starts = np.cumsum([len(clip) for clip in clips])[:-1]
+    assert scan_video(encode(np.concatenate(clips), fps=8)).cuts.tolist() == starts.tolist()
+
+
+def test_noise_is_still_but_a_small_slow_object_is_not(encode, pan):
+    frames = pan(1, (192, 256)).repeat(20, axis=0)
+    frames += np.random.default_rng(0).integers(0, 8, frames.shape, np.uint8)
+    assert scan_video(encode(frames, options={})).still
+    for time, frame in enumerate(frames):
+        frame[90:98, 100 + time // 2 : 108 + time // 2] = 255
+    assert not scan_video(encode(frames, options={})).still
+
+
+def test_a_scan_can_be_abandoned(encode, pan):
+    stop = Event()
+    stop.set()
+    with pytest.raises(CancelledError):
+        scan_video(encode(pan()), stop)
