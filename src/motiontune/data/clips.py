@@ -63,18 +63,14 @@ def plan_clip(entry: Entry, name: str, source: Source | str, request: WindowRequ
         frames=scan.frames,
         fps=scan.fps,
         notes=_notes(entry, scan, span),
-        reason=entry.uncaptioned,
     )
-    if entry.uncaptioned:
-        return clip
-    if not span:
-        reason = f"No frame lies between its start and end: the last is at {scan.times[-1]:.2f} s."
-        return replace(clip, reason=f"{reason} Give both in seconds.")
     try:
         is_picture = is_image(entry.path) and scan.frames == 1
         chosen, fps = ([(0,)], request.fps) if is_picture else choose_frames(scan, span, request)
     except InputError as error:
-        return replace(clip, reason=str(error))
+        return replace(clip, reason=f"{error} {entry.uncaptioned or ''}".strip())
+    if entry.uncaptioned:
+        return replace(clip, reason=entry.uncaptioned)
     size = request.size_for(scan.size)
     windows = tuple(Window(entry.path, source.digest, frames, size, fps) for frames in chosen)
     if len(windows) == MAX_WINDOWS:

@@ -22,7 +22,8 @@ def find_entries(clips: Path) -> tuple[list[Entry], list[Path]]:
     In a folder, every video is an entry. A picture or a folder of frames is one only if a manifest
     or a caption file names it.
     """
-    locator, others = Locator(), []
+    locator = Locator()
+    others: list[Path] = []
     with reading(clips):
         if clips.is_dir():
             entries, others = _in_folder(clips, locator)
@@ -50,7 +51,8 @@ def name_within(clips: Path, path: Path) -> str:
 
 def _in_folder(folder: Path, locator: Locator) -> tuple[list[Entry], list[Path]]:
     files = find_files(folder)
-    manifests = [file for file in files if _is_manifest(file, locator)]
+    captions = {locator.caption_file(file) for file in files if is_video(file)}
+    manifests = [file for file in files if file not in captions and _is_manifest(file, locator)]
     listed = _read_all(manifests, locator)
     own = _captioned_by_files(files, folder, locator)
     if not listed and not own:
@@ -61,14 +63,14 @@ def _in_folder(folder: Path, locator: Locator) -> tuple[list[Entry], list[Path]]
         for path in sorted({*own, *filter(is_video, files)})
         if os.path.realpath(path) not in taken
     ]
-    used = {entry.path for entry in entries} | set(manifests)
-    used |= {locator.caption_file(entry.path) or folder for entry in entries if not entry.missing}
+    paths = {entry.path for entry in entries if not entry.missing}
+    used = {*paths, *manifests, *map(locator.caption_file, paths)}
     return entries, [file for file in files if file not in used and file.parent not in used]
 
 
 def _is_manifest(file: Path, locator: Locator) -> bool:
-    if file.name.lower() in VIDEO_LISTS:  # Alone, it may be the caption of video.mp4.
-        return any(locator.find(file.parent, name) for name in PROMPT_LISTS)
+    if file.name.lower() in VIDEO_LISTS:
+        return file.is_file() and any(locator.find(file.parent, name) for name in PROMPT_LISTS)
     return file.name.lower() in _MANIFESTS and file.is_file()
 
 
@@ -104,7 +106,7 @@ def _captioned_by_files(files: list[Path], root: Path, locator: Locator) -> list
 
 
 def _under_other_names(files: list[Path], root: Path, locator: Locator) -> list[Entry]:
-    """When nothing else gives a caption, any table at the top that lists real files is a manifest."""
+    """If nothing else gives a caption, a table at the top that lists real files is a manifest."""
     manifests = []
     for file in files:
         if file.parent == root and file.suffix.lower() in set(MANIFEST_SUFFIXES) - {".txt"}:

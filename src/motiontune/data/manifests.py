@@ -45,12 +45,18 @@ def read_manifest(path: Path, locator: Locator) -> list[Entry]:
         if fps is not None and not 0.01 <= fps <= 10_000:
             raise InputError(f"{where}: fps must be between 0.01 and 10000.")
         name = next((row[column] for column in _PATHS if row[column]), "")
+        if re.search(r"[\b\f\n\r\t]", name):
+            raise InputError(
+                f"{where}: the path {name[:80]!r} holds a tab or a line break, as a single "
+                "backslash in JSON or an open quote gives. Write it with /."
+            )
         caption = clean_text(next((row[column] for column in captions if row[column]), ""))
         if not name:
             raise InputError(f"{where} names no file. Give its path, or remove it.")
         if len(caption.encode()) > MAX_CAPTION_BYTES:
             raise InputError(
-                f"{where}: the caption is over the limit of {MAX_CAPTION_BYTES:,} bytes. Shorten it."
+                f"{where}: the caption is over the limit of {MAX_CAPTION_BYTES:,} bytes. "
+                "Shorten it."
             )
         file, missing = _locate(name, path, locator)
         entries.append(Entry(file, caption, clean_text(row["domain"]), start, end, fps, missing))
@@ -60,7 +66,7 @@ def read_manifest(path: Path, locator: Locator) -> list[Entry]:
 def _locate(name: str, manifest: Path, locator: Locator) -> tuple[Path, str | None]:
     """The file that a row names, and why it is not there."""
     name = name.encode(errors="replace").decode().replace("\0", "")
-    if re.match(r"[a-zA-Z][\w+.-]+://", name):
+    if re.match(r"[a-zA-Z][\w+.:-]+://", name):
         return Path(name), f"{name} is a web address. Download it, and list the file instead."
     # musubi-tuner's paths start from the working directory.
     for folder in (manifest.parent, Path()):

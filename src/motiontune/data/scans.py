@@ -1,8 +1,6 @@
 """Scanning many files at once, and each content only once."""
 
-import os
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from threading import Event
@@ -11,14 +9,11 @@ from typing import Any
 import numpy as np
 
 from motiontune.cache import Cache
+from motiontune.data.threads import map_threads
 from motiontune.errors import InputError
-from motiontune.progress import bar
 from motiontune.video import Scan, scan_video
 from motiontune.video.files import content_digest
 from motiontune.video.scan import SCAN_VERSION
-
-WORKERS = min(8, os.cpu_count() or 1)
-"""Files decoded at once. Each 4K decoder holds some hundreds of megabytes."""
 
 
 @dataclass(frozen=True)
@@ -31,18 +26,9 @@ class Source:
 
 def scan_sources(paths: Iterable[Path], cache: Cache) -> dict[Path, Source | str]:
     """For each path, its source, or why it cannot be read."""
-    paths, stop = list(dict.fromkeys(paths)), Event()
-    pool = ThreadPoolExecutor(WORKERS)
-    try:
-        jobs = {path: pool.submit(_scan, path, cache, stop) for path in paths}
-        with bar("Scanning clips", len(paths)) as progress:
-            for job in as_completed(jobs.values()):
-                job.result()
-                progress.advance()
-        return {path: job.result() for path, job in jobs.items()}
-    finally:
-        stop.set()  # After Ctrl-C, do not wait for the end of a long file.
-        pool.shutdown(cancel_futures=True)
+    paths = list(dict.fromkeys(paths))
+    sources = map_threads(lambda path, stop: _scan(path, cache, stop), paths, "Scanning clips")
+    return dict(zip(paths, sources, strict=True))
 
 
 def _scan(path: Path, cache: Cache, stop: Event) -> Source | str:

@@ -1,6 +1,6 @@
 """Windows: the frames of a clip that make one training sample."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -79,20 +79,24 @@ class Window:
 def read_windows(windows: Iterable[Window]) -> Iterator[tuple[Window, Pixels]]:
     """Each distinct window with its pixels, decoding each file once.
 
-    A frame is held only until the last window that needs it is complete.
+    Windows come in the order in which they are completed, and only those under way are held.
     """
     by_file = defaultdict(list)
     for window in dict.fromkeys(windows):
         by_file[window.digest, window.size].append(window)
     for group in by_file.values():
-        uses = Counter(index for window in group for index in window.indices)
-        held = {}
-        for last, pixels in stream_frames(group[0].path, uses, group[0].size):
-            held[last] = pixels
-            for window in (window for window in group if window.indices[-1] == last):
-                yield window, np.stack([held[index] for index in window.indices])
-                uses.subtract(window.indices)
-                held = {index: frame for index, frame in held.items() if uses[index]}
+        places = defaultdict(list)
+        for window in group:
+            for place, index in enumerate(window.indices):
+                places[index].append((window, place))
+        filling: dict[Window, Pixels] = {}
+        for index, frame in stream_frames(group[0].path, places, group[0].size):
+            for window, place in places[index]:
+                if place == 0:
+                    filling[window] = np.empty((window.frames, *frame.shape), np.uint8)
+                filling[window][place] = frame
+                if place == window.frames - 1:
+                    yield window, filling.pop(window)
 
 
 def choose_frames(
@@ -103,6 +107,11 @@ def choose_frames(
     Raises:
         InputError: The clip gives no window. The message says what would fit.
     """
+    if not span:
+        raise InputError(
+            f"No frame lies between its start and end: the last is at {scan.times[-1]:.2f} s. "
+            "Give both in seconds."
+        )
     rate = sampling_rate(scan.fps, request.fps)
     breaks = sorted({int(i) for i in (*scan.cuts, *scan.gaps) if span.start < i < span.stop})
     times = scan.times.tolist()

@@ -11,9 +11,9 @@ THUMBNAIL = (64, 64)
 
 _VISIBLE = 12
 """Levels out of 255 by which a pixel must change to count as moving. Noise stays below."""
-_CUT_FLOOR = 8.0
-_CUT_RATIO = 3.0
-_NEIGHBOURS = 4
+_CUT_MARGIN = 4.0
+_CUT_RATIO = 2.0
+_NEIGHBOURS = 6
 
 
 class Changes:
@@ -22,7 +22,7 @@ class Changes:
     def __init__(self) -> None:
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._flow.setFinestScale(1)
-        self._grid = np.dstack(np.indices(THUMBNAIL, np.float32)[::-1])
+        self._grid = np.indices(THUMBNAIL, np.float32)[::-1].transpose(1, 2, 0)
         self._previous: Pixels | None = None
         self._resting: Pixels | None = None
         self._surprise: list[float] = []
@@ -44,7 +44,7 @@ class Changes:
     def cuts(self) -> NDArray[np.int64]:
         """The frames that begin a new shot.
 
-        At a cut, the change that motion cannot explain is large, and several times that of the
+        At a cut, the change that motion cannot explain is well over twice that of the
         frames around it. A fast pan is explained by flow; water and flicker are matched by their
         neighbours. The second largest neighbour is the yardstick, so that two near cuts do not
         hide each other.
@@ -52,14 +52,14 @@ class Changes:
         surprise = np.array(self._surprise)
         around = sliding_window_view(np.pad(surprise, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
         usual = np.sort(np.delete(around, _NEIGHBOURS, axis=1), axis=1)[:, -2]
-        return np.flatnonzero((surprise > _CUT_FLOOR) & (surprise > _CUT_RATIO * usual))
+        return np.flatnonzero(surprise > _CUT_MARGIN + _CUT_RATIO * usual)
 
     def _unexplained(self, before: Pixels, after: Pixels) -> float:
         """The mean absolute difference that is left once `before` is warped onto `after`."""
         plain = cv2.norm(before, after, cv2.NORM_L1) / after.size
-        if plain < _CUT_FLOOR / _CUT_RATIO:
+        if plain < 1:  # Too little to be worth the flow.
             return plain
-        greys = [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (after, before)]
-        source = self._grid + self._flow.calc(*greys, None)
+        new, old = (cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (after, before))
+        source = self._grid + self._flow.calc(new, old, None)  # type: ignore[call-overload]
         warped = cv2.remap(before, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return min(plain, cv2.norm(warped, after, cv2.NORM_L1) / after.size)

@@ -33,6 +33,8 @@ _OPEN_OPTIONS = {
     "protocol_whitelist": "none",
 }
 _THREADS = 4
+# FFmpeg's own VP8 and VP9 decoders ignore transparency.
+_WEBM_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
 class DamagedVideo(InputError):
@@ -150,6 +152,9 @@ def _main_stream(container: InputContainer, path: Path) -> VideoStream:
 def _frames(container: InputContainer, stream: VideoStream, path: Path) -> Iterator[av.VideoFrame]:
     """Frames up to the first damage. A recording may begin mid-stream, so earlier faults pass."""
     decoder = stream.codec_context
+    tags = {key.lower(): value for key, value in stream.metadata.items()}
+    if tags.get("alpha_mode") == "1" and decoder.name in _WEBM_ALPHA:
+        decoder = av.VideoCodecContext.create(_WEBM_ALPHA[decoder.name], "r")
     decoder.options = {"max_pixels": str(MAX_PIXELS)}
     decoder.thread_type = "AUTO"
     decoder.thread_count = _THREADS if stream.width * stream.height > 512 * 512 else 1

@@ -7,10 +7,12 @@ from typing import Self, TypeAlias
 
 import av
 import av.filter
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from motiontune.geometry import Size
+from motiontune.video.hdr import is_hdr, to_sdr
 
 Pixels: TypeAlias = NDArray[np.uint8]
 Filter: TypeAlias = tuple[str, str]
@@ -20,8 +22,6 @@ PIXELS_VERSION = 1
 
 # Without these flags FFmpeg takes a quicker path that is biased by a level or two.
 EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int+full_chroma_inp+bitexact"
-
-_PQ, _HLG = 16, 18  # Transfer characteristics, as ITU-T H.273 numbers them.
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,6 @@ class Display:
         return cls((height, width), False, a < 0, d < 0)
 
 
-def is_hdr(frame: av.VideoFrame) -> bool:
-    return frame.color_trc in (_PQ, _HLG)
-
-
 class Screen:
     """Shows frames at one size: scaled to cover it, and cropped at the centre.
 
@@ -76,20 +72,21 @@ class Screen:
             self._graph = _chain([("buffer", source), *self._filters(frame, display)])
             self._source = source, display
         self._graph.vpush(frame)
-        return np.array(self._graph.vpull().to_ndarray(), np.uint8, order="C")
+        pixels = self._graph.vpull().to_ndarray()
+        if pixels.shape[2] == 4:  # Over black. FFmpeg's `premultiply` would turn white into 254.
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGBA2mRGBA)
+        return np.array(pixels[..., :3], np.uint8, order="C")
 
     def _filters(self, frame: av.VideoFrame, display: Display) -> list[Filter]:
         height, width = _cover(display.size, self._size)
         if display.transposed:
             height, width = width, height
         scale = f"{width}:{height}:flags={'area' if self._rough else EXACT_SCALING}"
-        filters: list[Filter] = []
-        if frame.format.has_palette or any(part.is_alpha for part in frame.format.components):
-            filters += [("scale", f"flags={EXACT_SCALING}"), ("format", "gbrap")]
-            filters += [("premultiply", "inplace=1")]  # Over black.
-        if is_hdr(frame) and not self._rough:
-            scale += ":out_transfer=bt709:out_primaries=bt709:intent=relative_colorimetric"
-        filters += [("scale", scale), ("format", "rgb24")]
+        filters = [("scale", scale)]
+        if is_hdr(frame):
+            filters += [*to_sdr(frame), ("scale", f"flags={EXACT_SCALING}:sws_dither=none")]
+        has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
+        filters += [("format", "rgba" if has_alpha else "rgb24")]
         filters += [("transpose", "cclock_flip")] * display.transposed
         filters += [("hflip", "")] * display.flip_x + [("vflip", "")] * display.flip_y
         return [*filters, ("crop", f"{self._size[1]}:{self._size[0]}")]

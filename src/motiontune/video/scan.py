@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from motiontune.geometry import Size
 from motiontune.video.changes import THUMBNAIL, Changes
 from motiontune.video.decode import DamagedVideo, nominal_fps
-from motiontune.video.display import is_hdr
+from motiontune.video.hdr import is_hdr
 from motiontune.video.read import show
 
 SCAN_VERSION = 1
@@ -65,7 +65,8 @@ def scan_video(path: str | Path, stop: Event | None = None) -> Scan:
 
     Another thread may abandon the scan by setting `stop`.
     """
-    changes, times, damaged = Changes(), [], True
+    changes, damaged = Changes(), True
+    times: list[float] = []
     with suppress(DamagedVideo):
         for picture, thumbnail in show(Path(path), THUMBNAIL, rough=True):
             if stop and stop.is_set():

@@ -1,0 +1,69 @@
+"""`motiontune check`: what training would do with each clip, before any weights are loaded."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.cache import Cache
+from motiontune.data.dataset import hold_out, plan_dataset
+from motiontune.data.report import Checked, CheckedClip, DomainTotal
+from motiontune.errors import InputError
+from motiontune.perception.trackers import TRACKERS
+from motiontune.progress import say
+from motiontune.settings import choose
+from motiontune.storage import claim_folder, digest
+from motiontune.workflows.planning import window_request
+
+
+def check(
+    clips: str | Path,
+    *,
+    model: str | Path | None = None,
+    frames: int | None = None,
+    max_frames: int | None = None,
+    size: str | None = None,
+    buckets: bool = True,
+    tracker: str = "klt",
+    out: str | Path | None = None,
+) -> Checked:
+    """Say what training would do with each clip, and draw its tracks.
+
+    Args:
+        clips: A folder of videos with same-named .txt captions, or a manifest.
+        model: A Hugging Face name, a folder in diffusers' format, or builtin. Only its config files
+            are read.
+        frames: Frames in every window, 4n+1. By default, as many as each clip and max-frames allow.
+        max_frames: The longest window. By default the model's own length.
+        size: HEIGHTxWIDTH. Clips of another shape get about this area. By default the model's own,
+            without enlarging smaller clips.
+        buckets: Keep each clip's aspect ratio. Otherwise crop all to the size.
+        tracker: What makes the track labels.
+        out: The folder for report.html. By default the page goes into the cache.
+    """
+    from motiontune.evaluation.pages.check import write_check_page
+    from motiontune.tracks.survey import survey_tracks
+
+    choose("tracker", tracker, TRACKERS)
+    if max_frames is not None and max_frames < 1:
+        raise InputError(f"max_frames cannot be {max_frames}: use 1 or more.")
+    checkpoint = open_checkpoint(model)
+    request = window_request(checkpoint, frames, size, max_frames=max_frames, buckets=buckets)
+    source, cache = Path(clips).expanduser(), Cache()
+    dataset = plan_dataset(source, request, cache)
+    if not dataset.clips:
+        say(dataset.why_empty())
+
+    unclaimed = cache.folder / "checks" / digest(str(source.resolve()))[:12]
+    with nullcontext(unclaimed) if out is None else claim_folder(Path(out), "check") as folder:
+        faults, previews = survey_tracks(dataset.clips, checkpoint.geometry, tracker, cache)
+        heldout = set(hold_out(dataset.usable)[1])
+        reports = [
+            CheckedClip.of(clip, clip in heldout, [faults[window] for window in clip.windows])
+            for clip in dataset.clips
+        ]
+        page = str(folder / "report.html")
+        checked = Checked(
+            reports, DomainTotal.by_domain(reports), dataset.fps, checkpoint.name, page
+        )
+        write_check_page(checked, previews)
+    return checked
