@@ -10,7 +10,7 @@ from motiontune.cache import Cache
 from motiontune.data.clips import Clip
 from motiontune.data.threads import map_threads
 from motiontune.data.windows import Window, read_windows
-from motiontune.evaluation.pages.videos import EmbeddedVideo, embed, resized
+from motiontune.evaluation.pages.videos import EmbeddedVideo, embed, for_display
 from motiontune.geometry import Geometry
 from motiontune.perception.trails import draw_tracks
 from motiontune.tracks.labels import labels_key, structure_fault, track_labels
@@ -69,7 +69,6 @@ def _to_preview(clips: Sequence[Clip]) -> list[int]:
 
 def _preview(video: Video, tracker: str) -> EmbeddedVideo:
     """Trails are drawn after shrinking, so that they stay sharp."""
-    height, width = video.frames.shape[1:3]
-    if (scale := _PREVIEW_SIDE / max(height, width)) < 1:
-        video = resized(video, max(round(width * scale), 16), max(round(height * scale), 16))
+    if max(video.frames.shape[1:3]) > _PREVIEW_SIDE:
+        video = for_display(video, _PREVIEW_SIDE)
     return embed(draw_tracks(video, tracker))
