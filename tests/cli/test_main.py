@@ -1,0 +1,64 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import motiontune
+from motiontune.cli.main import COMMANDS, run
+
+
+def test_no_help_imports_torch():
+    program = f"""
+import contextlib, sys
+from motiontune.cli.main import run
+for command in {[[], *([name] for name in COMMANDS)]}:
+    with contextlib.suppress(SystemExit):
+        run([*command, "--help"])
+    assert "torch" not in sys.modules, command
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("usage:") == len(COMMANDS) + 1
+
+
+def test_json_is_one_document_on_stdout_with_progress_on_stderr(world_clips, tmp_path, capsys):
+    (tmp_path / "a.toml").write_text("rank = 4\nbuckets = false\nsteps = 9")
+    arguments = ["--out", str(tmp_path / "run"), "--config", str(tmp_path / "a.toml")]
+    assert run(["train", str(world_clips), *arguments, "--steps", "7", "--dry-run", "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["settings"].items() >= {"rank": 4, "buckets": False, "steps": 7}.items()
+    assert "miniature" in err and "--model Wan-AI/" in err
+
+
+def test_generate_writes_the_video_that_the_function_returns(wan21, tmp_path, capsys):
+    out = tmp_path / "new folder" / "a.mp4"
+    assert run(["generate", "a block", "--model", str(wan21), "--out", str(out), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["frames"] == 9
+    assert motiontune.read_video(out).frames.shape == (9, 64, 64, 3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["trian"], "Did you mean 'train'?"),
+        (["train", "nowhere", "--out", "run"], "nowhere"),
+        (["generate", "a", "--out", "a.gif"], ".mp4"),
+        (["generate", "a", "--out", "a.mp4", "--seed", "-1"], "seed"),
+        (["export", ".", "--out", "a.safetensors"], "not a run"),
+    ],
+)
+def test_bad_input_exits_with_2_and_one_message(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert run(arguments) == 2
+    out, err = capsys.readouterr()
+    assert message in err and not out
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "arguments", [["generate", "a"], ["train", "a", "--out", "b", "--rnak", "4"]]
+)
+def test_a_missing_or_unknown_flag_exits_with_2(arguments):
+    with pytest.raises(SystemExit, match="2"):
+        run(arguments)

@@ -1,0 +1,163 @@
+"""The step's gradient, against the method written the naive way on stock diffusers and PEFT."""
+
+import copy
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+import torch
+from diffusers import WanPipeline
+from torch.nn import functional as F
+
+from motiontune.backbone.checkpoint import Dimensions
+from motiontune.backbone.lora import LAYERS, Lora, target_layers, with_lora
+from motiontune.data.batches import Batch
+from motiontune.tracks.adapter import Adapter
+from motiontune.tracks.modules import Feedback, Head
+from motiontune.tracks.objective import Supervision, TrackObjective
+from motiontune.tracks.presets import PRESETS
+from motiontune.training.step import step_gradient
+
+TINY = Dimensions(blocks=4, width=24, ffn_width=40)
+
+
+def random_batch(seed, from_image=False):
+    torch.manual_seed(seed)
+    sigma = torch.rand(1, 1).repeat(1, 3)
+    sigma[:, 0] *= not from_image
+    confidence = torch.rand(1, 2, 2, 3) * (torch.rand(1, 2, 2, 3) > 0.3)
+    labels = {
+        "displacement": torch.randn(1, 2, 2, 3, 2),
+        "confidence": confidence * (0.05 if seed == 2 else 1),  # below the floor of 1 on Σ c
+        "valid": torch.tensor([True]),
+    }
+    latents, noise = torch.randn(2, 1, 4, 3, 4, 6)
+    return Batch([f"clip {seed}"], latents, noise, sigma, [torch.randn(3 + seed, 16)], labels)
+
+
+def trained_adapter(preset):
+    torch.manual_seed(0)
+    adapter = Adapter(
+        Lora.fresh(TINY, target_layers(TINY, feed_forward=False), 2, 0, None),
+        Head(24) if preset.track_loss else None,
+        Feedback(24) if preset.feedback else None,
+        after=2,
+    )
+    for parameter in adapter.parameters.values():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    return adapter
+
+
+def our_gradient(model, adapter, batches, how, checkpoints=0):
+    samples = SimpleNamespace(batches=lambda numbers: batches)
+    count = sum(len(batch.names) for batch in batches)
+    with with_lora(model.requires_grad_(False), adapter.lora):
+        return step_gradient(
+            TrackObjective(model, adapter, samples, how), range(count), checkpoints
+        )
+
+
+def naive_gradient(pipeline, adapter, batches, surgery, groups=1):
+    """Two backward passes for each micro-batch, with every equation spelled out."""
+    model, phi = pipeline.transformer, copy.deepcopy(adapter.private)
+    pipeline.load_lora_weights({k: v.detach() for k, v in adapter.lora.parameters.items()}, "a")
+    theta = [
+        model.blocks[block].get_submodule(f"{LAYERS[name]}.lora_{x}.a").weight.requires_grad_()
+        for block, name in adapter.lora.factors
+        for x in "AB"
+    ]
+    tapped = []
+
+    def normed(h, module):
+        return F.layer_norm(h, (24,), phi[f"{module}.norm.weight"], phi[f"{module}.norm.bias"])
+
+    def tap(_, __, h):
+        if adapter.feedback:
+            code = F.silu(normed(h, "feedback") @ phi["feedback.down"].T)
+            h = h + phi["feedback.gate"].tanh() * code @ phi["feedback.up"].T
+        tapped.append(h)
+        return h
+
+    def gradient(loss):
+        parts = torch.autograd.grad(
+            loss, [*theta, *phi.values()], retain_graph=True, materialize_grads=True
+        )
+        return torch.cat([part.flatten() for part in parts])
+
+    model.blocks[1].register_forward_hook(tap)
+    total, conflicts, shared = 0, [], sum(factor.numel() for factor in theta)
+    for batch in batches:
+        sigma = batch.sigma.view(3, 1, 1)
+        text = F.pad(batch.texts[0], (0, 0, 0, 512 - len(batch.texts[0])))[None]
+        noised = (1 - sigma) * batch.latents + sigma * batch.noise
+        velocity = model(noised, 1000 * batch.sigma.repeat_interleave(6, dim=1), text).sample
+        errors = (velocity - (batch.noise - batch.latents))[:, :, batch.sigma[0] > 0]
+        g_f = gradient(errors.square().mean())
+        g_s = torch.zeros_like(g_f)
+        if adapter.head:
+            out = normed(tapped[-1][0, :12], "head") @ phi["head.weight"].T + phi["head.bias"]
+            c, d = batch.labels["confidence"].flatten(), batch.labels["displacement"].view(12, 2)
+            track = (c * (out[:, :2] - d).square().sum(1)).sum() / max(1, c.sum())
+            w, seen = torch.where(c > 0, c, 0.02), out[:, 2].sigmoid()
+            visibility = -(w * torch.where(c > 0, seen, 1 - seen).log()).sum() / max(1, w.sum())
+            g_s = gradient(0.10 * track + 0.05 * visibility)
+        conflicts.append(float(g_f[:shared] @ g_s[:shared] < 0))
+        for f, s in zip(g_f[:shared].chunk(groups), g_s[:shared].chunk(groups), strict=True):
+            if surgery and f @ s < 0:
+                s -= (f @ s) / (f @ f) * f
+        total = total + (g_f + g_s) / len(batches)
+    return total, sum(conflicts) / len(batches)
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_the_gradient_equals_the_naive_one_with_and_without_checkpointing(wan5b, name):
+    preset, pipeline = PRESETS[name], WanPipeline.from_pretrained(wan5b)
+    adapter, how = trained_adapter(preset), Supervision(surgery=preset.surgery)
+    batches = [random_batch(seed, from_image=seed % 2) for seed in range(6)]
+    ours = [our_gradient(pipeline.transformer, adapter, batches, how, n) for n in (0, 1, 3, 4)]
+    expected, conflict = naive_gradient(pipeline, adapter, batches, preset.surgery)
+    for gradient in ours:
+        torch.testing.assert_close(gradient.flat, expected, atol=1e-6, rtol=1e-4)
+    if preset.surgery:
+        assert 0 < conflict < 1, "the batches must meet both sides of the condition"
+        assert ours[0].logs["conflict"].item() == pytest.approx(conflict)
+
+
+def test_the_presets_are_the_papers():
+    switches = {name: (p.track_loss, p.feedback, p.surgery) for name, p in PRESETS.items()}
+    assert switches == {
+        "flow": (False, False, False),
+        "predict": (True, False, False),
+        "feedback": (True, True, False),
+        "full": (True, True, True),
+        "portable": (True, False, True),
+    }
+
+
+def test_blockwise_surgery_projects_within_each_block(wan21):
+    pipeline, adapter = WanPipeline.from_pretrained(wan21), trained_adapter(PRESETS["full"])
+    batches = [random_batch(seed) for seed in range(4)]
+    ours = our_gradient(pipeline.transformer, adapter, batches, Supervision(blockwise=True))
+    expected = naive_gradient(pipeline, adapter, batches, surgery=True, groups=4)[0]
+    torch.testing.assert_close(ours.flat, expected, atol=1e-6, rtol=1e-4)
+
+
+@pytest.mark.parametrize("reason", ["detached head", "failed gate"])
+def test_the_lora_can_be_left_with_the_flow_gradient_alone(wan21, reason):
+    model, adapter = (
+        WanPipeline.from_pretrained(wan21).transformer,
+        trained_adapter(PRESETS["predict"]),
+    )
+    batch = random_batch(0)
+    batch.labels["valid"][0] = reason != "failed gate"
+    flow = our_gradient(model, replace(adapter, head=None), [batch], Supervision()).flat
+    ours = our_gradient(model, adapter, [batch], Supervision(detach_head=reason == "detached head"))
+    torch.testing.assert_close(ours.flat[: len(flow)], flow)
+    assert ours.flat[len(flow) :].any() == (reason == "detached head")
+
+
+def test_a_new_feedback_learns_through_its_gate():
+    feedback, h = Feedback(24), torch.randn(5, 24)
+    assert not feedback(h).any()
+    feedback(h).sum().backward()
+    assert feedback.gate.grad != 0

@@ -1,0 +1,140 @@
+"""`generate`, `export` and `attach`, against stock diffusers pipelines."""
+
+from unittest.mock import patch
+
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+from diffusers import WanImageToVideoPipeline, WanPipeline
+from safetensors import safe_open
+from safetensors.torch import load_file
+
+import motiontune
+from motiontune import InputError
+from motiontune.backbone.autoencoder import decode
+from motiontune.tracks.presets import PRESETS
+
+PROMPT = "a  red block &amp; a cafÃ©"  # as messy as the pipeline's cleaning allows
+
+
+def stock_frames(pipeline, model, seed=3, **changes):
+    defaults = motiontune.sampling_defaults(model)
+    pipeline.set_progress_bar_config(disable=True)
+    options = {
+        "negative_prompt": defaults.negative_prompt,
+        "num_frames": defaults.frames,
+        "height": defaults.height,
+        "width": defaults.width,
+        "num_inference_steps": defaults.steps,
+        "guidance_scale": defaults.guidance,
+    }
+    generator = torch.Generator("cpu").manual_seed(seed)
+    return pipeline(prompt=PROMPT, generator=generator, **{**options, **changes}).frames[0] * 255
+
+
+def distance(video, frames):
+    """At most 0.5 where the video is the frames rounded to bytes."""
+    return np.abs(video.frames - frames).max()
+
+
+SAME = 0.52
+
+
+@pytest.mark.parametrize("guidance", [1.0, 5.0])
+def test_a_seed_gives_the_video_that_diffusers_gives(any_wan, guidance):
+    expected = stock_frames(WanPipeline.from_pretrained(any_wan), any_wan, guidance_scale=guidance)
+    ours, other = (
+        motiontune.generate(PROMPT, model=any_wan, seed=s, guidance=guidance) for s in (3, 4)
+    )
+    assert distance(ours, expected) < SAME
+    assert distance(other, expected) > 10
+
+
+def test_image_to_video_equals_diffusers(wan5b, tmp_path):
+    image = PIL.Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
+    image.save(tmp_path / "first.png")
+    expected = stock_frames(WanImageToVideoPipeline.from_pretrained(wan5b), wan5b, image=image)
+    ours = motiontune.generate(PROMPT, model=wan5b, image=tmp_path / "first.png", seed=3)
+    assert distance(ours, expected) < SAME
+
+
+def test_a_text_only_model_refuses_an_image(wan21):
+    with pytest.raises(InputError, match="text alone"):
+        motiontune.generate(PROMPT, model=wan21, image="first.png")
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_at_step_0_every_preset_gives_exactly_the_base(quick_train, wan21, tmp_path, preset):
+    stop = patch("motiontune.training.loop.step_gradient", side_effect=KeyboardInterrupt)
+    with stop, pytest.raises(KeyboardInterrupt):
+        quick_train(preset=preset)
+    with patch("motiontune.backbone.pipeline.decode", wraps=decode) as decoded:
+        motiontune.generate(PROMPT, model=wan21)
+        motiontune.generate(PROMPT, run=tmp_path / "run")
+    base, tuned = (call.args[1] for call in decoded.call_args_list)
+    assert torch.equal(base, tuned)
+
+
+@pytest.mark.parametrize("settings", [{}, {"preset": "flow", "feed_forward": True, "rank": 3}])
+def test_the_export_gives_the_runs_video_in_diffusers(quick_train, any_wan, tmp_path, settings):
+    run, file = quick_train(model=any_wan, **settings), tmp_path / "lora.safetensors"
+    motiontune.export(run, out=file)
+    ours, pipeline = (
+        motiontune.generate(PROMPT, run=run, seed=3),
+        WanPipeline.from_pretrained(any_wan),
+    )
+    assert distance(ours, stock_frames(pipeline, any_wan)) > 3
+    pipeline.load_lora_weights(file)
+    assert distance(ours, stock_frames(pipeline, any_wan)) < SAME
+    again = motiontune.generate(PROMPT, run=file, model=any_wan, seed=3)
+    assert np.array_equal(again.frames, ours.frames)
+
+
+def test_an_export_has_comfyui_keys_and_holds_no_caption_or_path(quick_train, tmp_path):
+    file = motiontune.export(quick_train(trigger="s3cret"), out=tmp_path / "a.safetensors").path
+    assert set(load_file(file)) == {
+        f"diffusion_model.blocks.{block}.{kind}_attn.{layer}.lora_{factor}.weight"
+        for block in range(4)
+        for kind in ("self", "cross")
+        for layer in "qkvo"
+        for factor in "AB"
+    }
+    with safe_open(file, "pt") as opened:
+        assert opened.metadata() == {"format": "pt", "software": "motiontune", "step": "2"}
+
+
+def test_an_export_never_replaces_a_runs_own_weights(quick_train):
+    run = quick_train()
+    with pytest.raises(InputError, match="part of a run"):
+        motiontune.export(run, out=run / "adapter.safetensors")
+
+
+def test_a_run_whose_feedback_matters_is_refused_by_export_and_attaches_whole(
+    quick_train, wan21, tmp_path
+):
+    run = quick_train(preset="full", steps=8, lr=0.05)
+    with pytest.raises(InputError, match=r"feedback carries \d+%.*motiontune\.attach"):
+        motiontune.export(run, out=tmp_path / "lora.safetensors")
+    assert not (tmp_path / "lora.safetensors").exists()
+
+    pipeline = WanPipeline.from_pretrained(wan21)
+    base = stock_frames(pipeline, wan21)
+    for _ in range(2):
+        with motiontune.attach(pipeline, run):
+            whole = stock_frames(pipeline, wan21)
+            with pytest.raises(InputError, match="has a run attached"):
+                motiontune.attach(pipeline, run)
+        assert distance(motiontune.generate(PROMPT, run=run, seed=3), whole) < SAME
+        assert np.array_equal(stock_frames(pipeline, wan21), base)
+
+
+def test_a_run_whose_feedback_is_slight_exports_and_says_what_is_left_out(quick_train, tmp_path):
+    result = motiontune.export(quick_train(preset="full", lr=1e-4), out=tmp_path / "a.safetensors")
+    assert 0 < result.feedback_share <= 0.1
+    assert "leaves out the feedback" in str(result)
+
+
+def test_a_run_of_another_model_is_refused(quick_train):
+    with pytest.raises(InputError, match="made for another model"):
+        motiontune.generate(PROMPT, run=quick_train(), model="builtin")
