@@ -15,6 +15,7 @@ from motiontune.simulator.motions import recognise
 from motiontune.simulator.shots import SIZE, pixel_grid
 
 _CHROMA = 85
+_FLOOR_TO_BLOCK = (40, 110)
 _AREA = (0.4, 1.6)
 _PURITY = 0.9
 _LONGEST_STEP = 9.0
@@ -27,13 +28,14 @@ class Reading:
     motion: str | None
     """None unless a block is there throughout, never jumps, and follows a motion's shape."""
     solidity: float
-    """The overlap (IoU) of the coloured pixels with a true block, on average over frames."""
+    """The overlap of the coloured pixels with a true block, from 0 to 1, averaged over frames."""
     path: np.ndarray
     """`(T, 2)`: the block's centre in pixels; NaN where nothing of its size is seen."""
 
 
 def read_block(frames: np.ndarray) -> Reading:
-    masks = np.ptp(frames, axis=-1) > _CHROMA
+    chroma = np.ptp(frames, axis=-1)
+    masks = chroma > _CHROMA
     scale = min(masks.shape[1:]) / SIZE[0]
     side = 2 * BLOCK_HALF_WIDTH * scale
     areas = masks.sum((1, 2))
@@ -41,10 +43,11 @@ def read_block(frames: np.ndarray) -> Reading:
     path[(areas < _AREA[0] * side**2) | (areas > _AREA[1] * side**2)] = np.nan
     over_floor = (path - _floor_drift(frames, masks)) / scale
     continuous = (np.linalg.norm(np.diff(over_floor, axis=0), axis=1) < _LONGEST_STEP).all()
+    cover = np.interp(chroma, _FLOOR_TO_BLOCK, (0, 1))
     return Reading(
         colour=_colour(frames[masks]),
         motion=recognise(over_floor) if continuous and len(frames) > 1 else None,
-        solidity=float(np.mean([_solidity(*each, side) for each in zip(masks, path, strict=True)])),
+        solidity=float(np.mean([_solidity(*each, side) for each in zip(cover, path, strict=True)])),
         path=path,
     )
 
@@ -77,13 +80,13 @@ def _floor_drift(frames: np.ndarray, masks: np.ndarray) -> np.ndarray:
     return np.cumsum(steps, axis=0)
 
 
-def _solidity(mask: np.ndarray, centre: np.ndarray, side: float) -> float:
-    """The best IoU of `mask` with a square about `centre`, over the square's turns."""
+def _solidity(cover: np.ndarray, centre: np.ndarray, side: float) -> float:
+    """Σ min / Σ max of `cover` `(H, W)` and a square about `centre`, at the square's best turn."""
     if np.isnan(centre).any():
         return 0.0
-    offsets = (pixel_grid(mask.shape) - centre) @ [1, 1j]
+    offsets = (pixel_grid(cover.shape) - centre) @ [1, 1j]
     near = np.abs(offsets) < side
-    turned = offsets[near] * np.exp(1j * np.linspace(0, np.pi / 2, 12, endpoint=False))[:, None]
-    squares = np.maximum(np.abs(turned.real), np.abs(turned.imag)) <= side / 2
-    shared = (squares & mask.ravel()[near]).sum(1)
-    return float((shared / (squares.sum(1) + mask.sum() - shared)).max())
+    turned = offsets[near] * np.exp(1j * np.linspace(0, np.pi / 2, 24, endpoint=False))[:, None]
+    squares = (side / 2 + 0.5 - np.maximum(np.abs(turned.real), np.abs(turned.imag))).clip(0, 1)
+    shared = np.minimum(squares, cover.ravel()[near]).sum(1)
+    return float((shared / (squares.sum(1) + cover.sum() - shared)).max())

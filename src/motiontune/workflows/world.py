@@ -1,0 +1,123 @@
+"""`motiontune world`: simulated clips and edit pairs, with captions and exact tracks."""
+
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from motiontune.errors import InputError
+from motiontune.geometry import parse_size
+from motiontune.progress import bar
+from motiontune.settings import choose
+from motiontune.simulator.motions import FPS, MOTIONS, STRAIGHT, TRAINED
+from motiontune.storage import claim_folder, read_json, write_bytes, write_json, write_text
+
+if TYPE_CHECKING:
+    from motiontune.simulator.clips import Clip
+
+FORMAT = 1
+DEFAULT_CLIPS = 32
+MAX_COUNT = 100_000
+SIDES = range(16, 1025)
+TRACKS_ACROSS = 16
+"""How many tracks start along the picture's shorter side."""
+
+
+@dataclass(frozen=True)
+class World:
+    out: str
+    clips: int
+    pairs: int
+
+    def __str__(self) -> str:
+        made = [f"{n} {kind}" for kind, n in (("clips", self.clips), ("pairs", self.pairs)) if n]
+        return f"Wrote {' and '.join(made)} to {self.out}, with captions and exact tracks."
+
+
+def world(
+    *,
+    out: str | Path,
+    clips: int | None = None,
+    pairs: int = 0,
+    seed: int = 0,
+    motions: Sequence[str] = (),
+    size: str = "64x64",
+) -> World:
+    """Write simulated clips or edit pairs, with captions and exact tracks.
+
+    Args:
+        out: A new or empty folder. The same command again completes it, or adds to it.
+        clips: How many clips: by default 32, or none if pairs are asked for.
+        pairs: How many edit pairs, each a source, a demonstration and the exact target.
+        seed: The same seed gives the same clips.
+        motions: What the block does, in turn, such as left, curve-up, circle or out-and-back.
+            By default, what the built-in model knows, and for pairs the eight straight pushes.
+        size: Height and width, as HxW.
+    """
+    clips = (0 if pairs else DEFAULT_CLIPS) if clips is None else clips
+    if min(clips, pairs) < 0 or not 0 < clips + pairs <= MAX_COUNT:
+        raise InputError(
+            f"Cannot make {clips} clips and {pairs} pairs. Ask for 1 to {MAX_COUNT:,} in all."
+        )
+    if seed < 0:
+        raise InputError(f"The seed cannot be {seed}. Use 0 or more.")
+    names = [motions] if isinstance(motions, str) else motions
+    names = [choose("motion", name, MOTIONS) for name in names]
+    shape = parse_size(size)
+    if not all(side in SIDES for side in shape):
+        raise InputError(f"Cannot render at {size}. Use sides from {SIDES[0]} to {SIDES[-1]}.")
+
+    from motiontune.simulator.clips import draw_clip, draw_pair
+
+    with claim_folder(Path(out), "world") as folder, bar("Rendering", clips + pairs) as progress:
+        settings = {"format": FORMAT, "seed": seed, "motions": names, "size": list(shape)}
+        _record(folder, settings, clips, pairs)
+        for index in range(clips):
+            clip = draw_clip(seed, index, names or TRAINED, size=shape)
+            _write_clip(folder / f"{index:05d}.mp4", clip)
+            progress.advance()
+        lines = []
+        for index in range(pairs):
+            pair = draw_pair(seed, index, names or STRAIGHT, shape)
+            paths = {role: f"{role}/{index:05d}.mp4" for role in ("source", "target", "demo")}
+            for role, path in paths.items():
+                _write_clip(folder / path, getattr(pair, role))
+            lines.append(json.dumps({**paths, "instruction": pair.instruction}) + "\n")
+            progress.advance()
+        if lines:
+            write_text(folder / "pairs.jsonl", "".join(lines))
+    return World(str(out), clips, pairs)
+
+
+def _record(folder: Path, settings: dict[str, object], clips: int, pairs: int) -> None:
+    """Write `world.json`, unless clips of another world would be overwritten or left behind."""
+    path = folder / "world.json"
+    if path.exists():
+        match read_json(path):
+            case {"clips": int(old_clips), "pairs": int(old_pairs), **old} if (
+                old == settings and old_clips <= clips and old_pairs <= pairs
+            ):
+                pass
+            case _:
+                raise InputError(
+                    f"{folder} holds a larger world, or one with other settings (see {path.name}). "
+                    "Choose a new or empty folder with --out."
+                )
+    write_json(path, {**settings, "clips": clips, "pairs": pairs})
+
+
+def _write_clip(path: Path, clip: "Clip") -> None:
+    from motiontune.simulator.shots import pixel_grid
+    from motiontune.video import Video, write_video
+
+    shot = clip.shot
+    tracks, visible = shot.tracks(pixel_grid(shot.size, min(shot.size) // TRACKS_ACROSS))
+    truth = io.BytesIO()
+    np.savez_compressed(truth, tracks=tracks, visible=visible, block=shot.mask())
+    write_bytes(path.with_suffix(".npz"), truth.getvalue())
+    write_text(path.with_suffix(".txt"), clip.caption + "\n")
+    write_video(Video(clip.frames, FPS), path)
