@@ -57,7 +57,7 @@ def _tidy(text: str) -> str:
 
 
 def _builtin_suite() -> list[str]:
-    """Each motion that the built-in model knows and that a tracker can follow, in turning colours."""
+    """Each motion that the built-in model was trained on, with the colours taking turns."""
     from motiontune.simulator.appearances import COLOURS
     from motiontune.simulator.clips import caption
     from motiontune.simulator.motions import TRAINED

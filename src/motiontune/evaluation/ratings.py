@@ -25,7 +25,7 @@ class Trial(BaseModel, frozen=True):
     contender: Position
 
 
-class Key(Stored):
+class Key(Stored, frozen=True):
     """What raters must not see."""
 
     package: str
@@ -38,7 +38,7 @@ class Key(Stored):
     """By opaque name, in the order shown."""
 
 
-class Answers(Stored):
+class Answers(Stored, frozen=True):
     """What the page saves for one rater."""
 
     package: str

@@ -56,7 +56,7 @@ class TrainingLog(BaseModel, frozen=True):
     cosine: list[float]
 
 
-class Record(Stored):
+class Record(Stored, frozen=True):
     control: str = ""
     metric: str | None = None
     """The primary metric, if one was named before any video was scored."""

@@ -10,7 +10,7 @@ from motiontune.evaluation.table import SCREEN
 from motiontune.evaluation.verdicts import Contest, Outcome, judge
 
 
-class Results(Stored):
+class Results(Stored, frozen=True):
     headline: str
     """The result in one sentence."""
     verdicts: dict[str, Outcome]

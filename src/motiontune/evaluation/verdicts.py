@@ -74,7 +74,7 @@ class Contest:
 
 
 def contests(scores: Scores, control: str, primary: Criterion) -> list[Contest]:
-    """Every contender's. Screens share one level and the rest another, so neither sways the other."""
+    """Screens share one level and the rest another, so that neither sways the other."""
     variants = [variant for variant in scores.variants if variant != control]
     screens = sum(variant.startswith(SCREEN) for variant in variants)
     rivals = {True: screens, False: len(variants) - screens}

@@ -1,0 +1,41 @@
+"""`motiontune compare`: matched videos, their scores, and a verdict."""
+
+from pathlib import Path
+from typing import Annotated
+
+from motiontune.errors import InputError
+from motiontune.evaluation.results import Results
+from motiontune.storage import claim_folder
+from motiontune.workflows.compare_plan import Plan
+from motiontune.workflows.compare_settings import CompareSettings
+from motiontune.workflows.compare_sides import open_sides
+
+
+def compare(
+    control: str | Path,
+    *contenders: str | Path,
+    out: str | Path,
+    **settings: Annotated[object, CompareSettings],
+) -> Results:
+    """Say whether a fine-tune learned your clips, or whether one model beats another.
+
+    Args:
+        control: What the others are set against: a run, a checkpoint, a LoRA file, a folder of
+            videos, or base. Videos in folders are matched by their relative paths.
+        contenders: One or more of the same kinds.
+        out: The folder for the videos, scores.csv, results.json and report.html. The same command
+            again keeps the videos that are finished.
+    """
+    chosen = CompareSettings.parse({name: v for name, v in settings.items() if v is not None})
+    if not contenders:
+        raise InputError(f"Name what to set against {control}, as in: compare base RUN --out DIR")
+    folder = Path(out).expanduser()
+    plan = Plan(open_sides([control, *contenders], chosen.seed, chosen.checkpoints), chosen)
+    plan.check()
+    if chosen.checkpoints:
+        plan.notes.append("The best of many checkpoints is flattered. Confirm it on other clips.")
+
+    from motiontune.workflows.compare_job import run_comparison
+
+    with claim_folder(folder, "comparison"):
+        return run_comparison(plan, folder)

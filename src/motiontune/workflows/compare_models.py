@@ -1,0 +1,145 @@
+"""The part of a comparison that needs the model: matched videos, and losses on real clips."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from motiontune.backbone.checkpoint import PARTS, SamplingDefaults
+from motiontune.backbone.pipeline import Pipeline, clips_per_pass
+from motiontune.cache import Cache, Key
+from motiontune.data.batches import FixedSamples
+from motiontune.data.examples import Examples
+from motiontune.devices import pick_device
+from motiontune.evaluation.criteria import HELDOUT_LOSS, ORDER_CONTRAST
+from motiontune.evaluation.table import Score
+from motiontune.storage import file_digest, write_text
+from motiontune.training.run import library_versions
+from motiontune.video import write_video
+from motiontune.workflows.compare_plan import Case, Plan
+from motiontune.workflows.compare_sides import Side
+from motiontune.workflows.planning import MAX_SEED
+from motiontune.workflows.tuned import Tuned
+
+_SEED_STRIDE = 1000
+
+
+def sampling_seed(side: Side, index: int) -> int:
+    """Each prompt has its own noise, or one lucky draw would sway them all at once."""
+    return (side.seed + _SEED_STRIDE * index) % (MAX_SEED + 1)
+
+
+def wrong_orders(frames: Sequence[int]) -> list[tuple[int, ...]]:
+    """The same frames backwards, and with their halves swapped.
+
+    Either alone would miss something: there and back again is its own reverse.
+    """
+    half = len(frames) // 2
+    return [tuple(frames[::-1]), (*frames[half:], *frames[:half])]
+
+
+@dataclass
+class Models:
+    """One loaded pipeline, on which each side's weights take their turn."""
+
+    plan: Plan
+
+    def __post_init__(self) -> None:
+        assert self.plan.checkpoint
+        self._pipeline = Pipeline(self.plan.checkpoint, pick_device(self.plan.settings.device))
+        self._examples = Examples(self._pipeline, Cache())
+        for side in self.plan.sides:
+            Tuned.open(self._pipeline, side.weights)  # A file that does not fit is refused now.
+        captions = [case.caption for case in (*self.plan.cases, *self.plan.reference)]
+        negative = self.plan.sampling(self.plan.cases[0]).negative_prompt
+        self._examples.prepare([], [negative, *captions])
+
+    @cached_property
+    def digest(self) -> str:
+        return self._pipeline.checkpoint.digest(*PARTS, cache=self._examples.cache)
+
+    def generate(self, side: Side, folder: Path) -> list[Path]:
+        """A video and its caption for each case. What an earlier call finished is kept."""
+        cases, cache = self.plan.cases, self._examples.cache
+        tuned = Tuned.open(self._pipeline, side.weights)
+        weights = file_digest(side.weights) if side.weights else None
+        paths = [folder / f"{index + 1:04d}.mp4" for index in range(len(cases))]
+        for sampling, group in self._groups():
+            seeds = [sampling_seed(side, index) for index in group]
+            batch, files = [cases[index] for index in group], [paths[index] for index in group]
+            key = {**self._key(batch, sampling), "weights": weights, "seeds": seeds}
+            finished = cache.get("sampled", key)
+            if finished and np.array_equal(finished["digests"], _digests(files)):
+                continue
+            windows = [case.window for case in batch if case.window and self.plan.from_image]
+            videos = tuned.generate(
+                [self._examples.text(case.caption) for case in batch],
+                self._examples.text(sampling.negative_prompt),
+                seeds,
+                sampling,
+                np.stack([window.read()[0] for window in windows]) if windows else None,
+            )
+            for case, video, path in zip(batch, videos, files, strict=True):
+                write_text(path.with_suffix(".txt"), f"{case.caption}\n")
+                write_video(replace(video, fps=self._fps(case, sampling)), path)
+            cache.put("sampled", key, {"digests": _digests(files)})
+        return paths
+
+    def losses(self, side: Side) -> Iterator[Score]:
+        """Each reference clip's flow loss, and that less its loss in the `wrong_orders`.
+
+        Learning a clip's look lowers the loss in any order of its frames. Learning its motion
+        lowers it most in the true order.
+        """
+        cases = [(case.prompt, case.clip, case.window) for case in self.plan.reference]
+        clips = [
+            replace(clip, windows=(replace(window, indices=order),))
+            for _, clip, window in cases
+            if clip and window
+            for order in (window.indices, *wrong_orders(window.indices))
+        ]
+        geometry = self._pipeline.checkpoint.geometry
+        tokens = max(geometry.tokens(c.windows[0].frames, c.windows[0].size) for c in clips)
+        samples = FixedSamples(clips, self._examples, clips_per_pass(tokens), self.plan.from_image)
+        losses = Tuned.open(self._pipeline, side.weights).clip_losses(samples)
+        for (prompt, *_), (true, *wrong) in zip(
+            cases, np.reshape(losses, (len(cases), -1)), strict=True
+        ):
+            for metric, value in (HELDOUT_LOSS, true), (ORDER_CONTRAST, true - np.mean(wrong)):
+                defined = float(value) if np.isfinite(value) else None
+                yield Score(side.name, str(side.seed), prompt, metric, defined)
+
+    def _groups(self) -> Iterator[tuple[SamplingDefaults, list[int]]]:
+        """Cases that share a pass. They are always the same, so a resumed comparison is exact."""
+        by_shape = defaultdict(list)
+        for index, case in enumerate(self.plan.cases):
+            by_shape[self.plan.sampling(case)].append(index)
+        for sampling, indices in by_shape.items():
+            geometry = self._pipeline.checkpoint.geometry
+            together = clips_per_pass(geometry.tokens(sampling.frames, sampling.size))
+            for start in range(0, len(indices), together):
+                yield sampling, indices[start : start + together]
+
+    def _fps(self, case: Case, sampling: SamplingDefaults) -> float:
+        """One rate for all sides, so that they play in step and no rater can tell them by it."""
+        learned = (side.run.record.fps for side in self.plan.sides if side.run)
+        return case.window.fps if case.window else next(learned, sampling.fps)
+
+    def _key(self, batch: Sequence[Case], sampling: SamplingDefaults) -> Key:
+        images = [case.window.key for case in batch if case.window and self.plan.from_image]
+        return {
+            "model": self.digest,
+            "device": self._pipeline.device.type,
+            "versions": library_versions(),
+            "sampling": sampling.model_dump(),
+            "cases": [[case.caption, self._fps(case, sampling)] for case in batch],
+            "images": images,
+        }
+
+
+def _digests(files: Sequence[Path]) -> np.ndarray:
+    joined = "".join(file_digest(path) for path in files if path.is_file())
+    return np.frombuffer(bytes.fromhex(joined), np.uint8)

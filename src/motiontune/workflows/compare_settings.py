@@ -1,0 +1,75 @@
+"""The settings of `compare`, which are also the `[compare]` table of a study file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from motiontune.errors import InputError
+from motiontune.evaluation.criteria import HELDOUT_LOSS, criterion
+from motiontune.evaluation.guards import MARGINS
+from motiontune.evaluation.metrics.interface import Metric, Resources, SetMetric
+from motiontune.evaluation.metrics.registry import metrics, select
+from motiontune.evaluation.prompts import MOST_PROMPTS
+from motiontune.settings import Settings, choose
+from motiontune.workflows.planning import MAX_SEED
+
+_Path = Annotated[str | None, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+_Names = BeforeValidator(lambda v: [v] if type(v) is str else list(v) if type(v) is tuple else v)
+
+
+class CompareSettings(Settings):
+    prompts: _Path = None
+    """A text file with a prompt on each line, or a suite: paper (5), motion (24) or builtin. By
+    default the captions of the reference clips, or of a run's held-out clips."""
+    reference: _Path = None
+    """Real clips. With them, the question is whether a contender learned their motion. Against
+    base and without --prompts, a run's held-out clips are the default."""
+    metric: str | None = None
+    """The primary metric: klt_cycle_error or, with reference clips, the distance to them."""
+    metrics: Annotated[list[str], _Names] = Field(["default"])
+    """What else to score, as for `motiontune score`."""
+    checkpoints: bool = False
+    """Compare each checkpoint of the contending runs, and name the best."""
+    model: _Path = None
+    """A Hugging Face name, a folder, or builtin. By default the runs' own."""
+    seed: int | None = Field(None, ge=0, le=MAX_SEED)
+    """The sampling seed of the first prompt. By default the first run's training seed."""
+    max_clips: int = Field(32, ge=1, le=MOST_PROMPTS)
+    """The most reference clips to use."""
+    from_image: bool | None = None
+    """Start each video from its clip's first frame. By default, if the run trained only so."""
+    frames: int | None = None
+    """Frames of each video, 4n+1. By default as in training, or else the model's own."""
+    size: str | None = None
+    """HEIGHTxWIDTH. By default as in training, or else the model's own."""
+    steps: int | None = None
+    """Sampling steps. By default the model's own, as for the next two."""
+    guidance: float | None = None
+    """The strength of classifier-free guidance."""
+    negative_prompt: str | None = None
+    """What guidance steers away from."""
+    weights: _Path = None
+    """A folder with a sub-folder for each learned metric's model, instead of downloading."""
+    vbench: _Path = None
+    """The virtual or conda environment in which VBench is installed."""
+    device: str | None = None
+    """cuda, cuda:1, mps or cpu. By default the accelerator, if there is one."""
+
+    def scored(self) -> list[Metric]:
+        """What to score on each video: the metrics asked for, the primary and the guards."""
+        names = [*self.metrics, *MARGINS]
+        if self.metric not in (None, HELDOUT_LOSS):
+            each = [name for name, m in metrics().items() if not isinstance(m, SetMetric)]
+            names.append(choose("primary metric", self.metric or "", [HELDOUT_LOSS, *each]))
+            if criterion(names[-1]).better is None:
+                raise InputError(f"{self.metric} has no better direction. Name another --metric.")
+        return select(names)
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(
+            weights=Path(self.weights).expanduser() if self.weights else None,
+            vbench=Path(self.vbench).expanduser() if self.vbench else None,
+            device=self.device,
+        )
