@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -40,8 +41,15 @@ class EmbeddedRow:
     note: str = ""
 
 
+_embedded: WeakKeyDictionary[Video, EmbeddedVideo] = WeakKeyDictionary()
+
+
 def embed_row(row: VideoRow) -> EmbeddedRow:
-    return EmbeddedRow(row.prompt, {label: embed(v) for label, v in row.videos.items()}, row.note)
+    """A run's page is written many times, so a video is encoded once for as long as it lives."""
+    for video in row.videos.values():
+        if video not in _embedded:
+            _embedded[video] = embed(video)
+    return EmbeddedRow(row.prompt, {k: _embedded[v] for k, v in row.videos.items()}, row.note)
 
 
 def embed(video: Video) -> EmbeddedVideo:
