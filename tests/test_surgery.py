@@ -44,8 +44,10 @@ def test_only_the_opposing_component_is_removed(pair):
 @given(gradients())
 def test_a_cap_shrinks_and_never_enlarges(pair):
     auxiliary, primary = pair
-    expected = min(project(auxiliary, primary).norm(), 0.25 * primary.norm())
-    assert project(auxiliary, primary, 0.25).norm() == pytest.approx(expected, rel=1e-4, abs=1e-17)
+    expected = min(project(auxiliary, primary).norm(), 0.25 * primary.norm()).item()
+    assert project(auxiliary, primary, 0.25).norm().item() == pytest.approx(
+        expected, rel=1e-4, abs=1e-17
+    )
 
 
 def test_zero_gradients_give_no_nan():

@@ -88,6 +88,7 @@ def read_table(path: Path, required: Sequence[str | Sequence[str]]) -> Table:
     empty rows are skipped.
     """
     text = re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", read_text(path)))
+    text = re.sub("[\xa0\u202f]", " ", text)  # No-break spaces.
     text = re.sub(r"(?m)\A\s*```\w*$|^```\s*\Z", "", text)  # Pasted from Markdown.
     groups = [[need] if isinstance(need, str) else list(need) for need in required]
     delimiter, header_line, names = _find_header(path, text, groups)

@@ -19,7 +19,7 @@ DOWN, UP = torch.arange(48.0).view(2, 24), torch.arange(48.0).view(24, 2)
 
 
 def read(tmp_path, tensors, dimensions=TINY, **metadata):
-    save_file(tensors, tmp_path / "lora.safetensors", metadata)
+    save_file(tensors, tmp_path / "lora.safetensors", {"format": "pt", **metadata})
     return read_adapter(tmp_path / "lora.safetensors", dimensions).lora
 
 

@@ -167,7 +167,7 @@ def test_resuming_with_other_data_says_what_changed(quick_train, own_clips, chan
 def test_a_run_that_has_lost_its_state_keeps_its_weights(quick_train):
     run = quick_train()
     (run / "state.safetensors").unlink()
-    with pytest.raises(InputError, match="cannot resume.*--init"):
+    with pytest.raises(InputError, match=r"cannot resume.*--init"):
         quick_train()
     assert weights(run)
 

@@ -3,13 +3,13 @@
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from motiontune.data.entries import Entry, Locator, clean_text
-from motiontune.data.manifests import MANIFEST_SUFFIXES, PROMPT_LISTS, VIDEO_LISTS, read_manifest
+from motiontune.data.manifests import PROMPT_LISTS, TABLE_SUFFIXES, VIDEO_LISTS, read_manifest
 from motiontune.errors import InputError
+from motiontune.progress import say
 from motiontune.storage import reading
 from motiontune.video.files import find_files, is_image, is_video
 
@@ -31,11 +31,11 @@ def find_entries(clips: Path) -> tuple[list[Entry], list[Path]]:
             raise InputError(f"There is no folder or manifest at {clips}. Check the path.")
         elif is_video(clips) or is_image(clips):
             entries = [Entry(clips)]
-        elif clips.suffix.lower() in MANIFEST_SUFFIXES:
+        elif clips.suffix.lower() in (*TABLE_SUFFIXES, ".txt"):
             entries = read_manifest(clips, locator)
         else:
             raise InputError(
-                f"{clips} is not a folder, a video or a manifest ({', '.join(MANIFEST_SUFFIXES)}). "
+                f"{clips} is not a folder, a video or a manifest ({', '.join(TABLE_SUFFIXES)}). "
                 "Give the folder that holds the videos, or save the table as CSV."
             )
         entries = [_captioned(entry, locator) for entry in entries]
@@ -109,10 +109,14 @@ def _under_other_names(files: list[Path], root: Path, locator: Locator) -> list[
     """If nothing else gives a caption, a table at the top that lists real files is a manifest."""
     manifests = []
     for file in files:
-        if file.parent == root and file.suffix.lower() in set(MANIFEST_SUFFIXES) - {".txt"}:
-            with suppress(InputError):
-                if file.is_file() and not all(e.missing for e in read_manifest(file, locator)):
-                    manifests.append(file)
+        if file.parent == root and file.suffix.lower() in TABLE_SUFFIXES and file.is_file():
+            try:
+                entries = read_manifest(file, locator, any_text=False)
+            except InputError as error:
+                say(f"Not read as a manifest: {error}")
+                continue
+            if any(entry.caption and not entry.missing for entry in entries):
+                manifests.append(file)
     return _read_all(manifests, locator)
 
 
@@ -128,7 +132,8 @@ def _captioned(entry: Entry, locator: Locator) -> Entry:
 def _with_domains(entries: list[Entry], clips: Path) -> list[Entry]:
     """A row's own domain, in its commonest spelling, or else the sub-folder that holds the clip."""
     spellings: dict[str, str] = {}
-    for domain, _ in Counter(entry.domain for entry in entries).most_common():
+    counts = Counter(entry.domain for entry in entries)
+    for domain in sorted(counts, key=lambda domain: (-counts[domain], domain != _fold(domain))):
         spellings.setdefault(_fold(domain), domain)
     return [
         replace(entry, domain=spellings[_fold(entry.domain)] or _sub_folder(clips, entry.path))

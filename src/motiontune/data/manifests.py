@@ -11,7 +11,7 @@ from motiontune.errors import InputError
 from motiontune.storage import read_text
 from motiontune.tables import Row, Table, column_name, read_table, readings
 
-MANIFEST_SUFFIXES = (".csv", ".json", ".jsonl", ".tsv", ".txt")
+TABLE_SUFFIXES = (".csv", ".json", ".jsonl", ".tsv")
 VIDEO_LISTS = ("videos.txt", "video.txt")
 PROMPT_LISTS = ("prompts.txt", "prompt.txt", "captions.txt", "caption.txt")
 
@@ -24,8 +24,11 @@ _NUMBERS = ("start", "end", "fps")
 _KNOWN = frozenset((*_PATHS, *_CAPTIONS, *_NUMBERS, "domain", "type", "id", "split"))
 
 
-def read_manifest(path: Path, locator: Locator) -> list[Entry]:
-    """An entry per row and caption. A row with no caption falls back on its caption file."""
+def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> list[Entry]:
+    """An entry per row and caption. A row with no caption falls back on its caption file.
+
+    With `any_text`, a sole column of text holds the captions, whatever its name.
+    """
     match path.suffix.lower():
         case ".json" | ".jsonl":
             table = _read_json(path)
@@ -35,7 +38,7 @@ def read_manifest(path: Path, locator: Locator) -> list[Entry]:
             table = read_table(path, [_PATHS])
     if not table.rows:
         raise InputError(f"{path} lists no clips. Add a row for each, with its path and caption.")
-    captions = _caption_columns(table)
+    captions = _caption_columns(table) if any_text else _CAPTIONS
     numbers = [table.numbers(column, like=_NUMBERS) for column in _NUMBERS]
     entries = []
     for row, start, end, fps in zip(table.rows, *numbers, strict=True):
@@ -132,8 +135,8 @@ def _read_json(path: Path) -> Table:
         records = [record for value in _json_values(read_text(path)) for record in _records(value)]
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{path} is not a valid JSON manifest: {error}. Use straight quotes, no comments or "
-            "trailing commas, and / in paths."
+            f"{path} is not a valid JSON manifest: {error}. Use straight quotes, no comments, "
+            "code fences or trailing commas, and / in paths."
         ) from error
     rows = [Row(n, cells) for n, record in enumerate(records, 1) for cells in _cells(record)]
     columns = tuple(dict.fromkeys(column for row in rows for column in row.cells))

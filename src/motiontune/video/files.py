@@ -1,6 +1,5 @@
 """Which files are videos, pictures and frames."""
 
-import os
 import re
 import stat
 from collections.abc import Iterator
@@ -16,7 +15,15 @@ _VIDEO = re.compile(
 )
 _IMAGE = re.compile(r"\.(avif|bmp|jpe?g|png|tiff?|webp)", re.IGNORECASE)
 _LITTER = frozenset(
-    {"__macosx", "$recycle.bin", "system volume information", "@eadir", "thumbs.db", "desktop.ini"}
+    {
+        "__macosx",
+        "$recycle.bin",
+        "system volume information",
+        "@eadir",
+        "lost+found",
+        "thumbs.db",
+        "desktop.ini",
+    }
 )
 
 
@@ -39,7 +46,8 @@ def find_files(folder: Path) -> list[Path]:
     Links are followed. Folders that motiontune has marked as a run's output are not entered, since
     their previews would otherwise become training data.
     """
-    return list(_walk(folder, frozenset()))
+    with reading(folder):
+        return list(_walk(folder, frozenset()))
 
 
 def frame_files(folder: Path) -> list[Path]:
@@ -71,12 +79,8 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
     for path in _entries(folder):
         if not path.is_dir():
             yield path
-        elif path.resolve() not in ancestors and _may_enter(path):
+        elif path.resolve() not in ancestors and not (path / ".motiontune-run").exists():
             yield from _walk(path, ancestors)
-
-
-def _may_enter(folder: Path) -> bool:
-    return os.access(folder, os.R_OK | os.X_OK) and not (folder / ".motiontune-run").exists()
 
 
 def _entries(folder: Path) -> list[Path]:

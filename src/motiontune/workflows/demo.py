@@ -1,0 +1,126 @@
+"""`motiontune demo`"""
+
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+
+from motiontune.backbone.checkpoint import BUILTIN, open_checkpoint
+from motiontune.errors import InputError
+from motiontune.evaluation.results import Results
+from motiontune.simulator.motions import MOTIONS
+from motiontune.storage import claim_folder
+from motiontune.training.history import read_history
+from motiontune.training.run import PAGE
+from motiontune.video import Video
+from motiontune.workflows.compare import compare
+from motiontune.workflows.train import train
+from motiontune.workflows.world import world
+
+MOTION = "circle"
+CLIPS = 128
+STEPS = 400
+SAMPLES = 32
+_SHOWN = 4
+_FIRST_SEED = 1000
+
+
+@dataclass(frozen=True)
+class Demo:
+    page: Path
+    motion: str
+    samples: int
+    base_successes: int
+    """In how many samples the base model does the motion, as read from their pixels."""
+    tuned_successes: int
+    verdict: str
+    """Of the tuned model against the base, on the held-out clips."""
+    sentence: str
+
+    @property
+    def tally(self) -> str:
+        return (
+            f"Asked for a block that {MOTIONS[self.motion].words.format(s='s')}, the tuned model "
+            f"draws one in {self.tuned_successes} of {self.samples} samples, and the base model "
+            f"in {self.base_successes}."
+        )
+
+    def __str__(self) -> str:
+        return f"{self.tally}\n{self.sentence}\nOpen {self.page}"
+
+
+def demo(
+    *, out: str | Path = "motiontune-demo", steps: int = STEPS, samples: int = SAMPLES
+) -> Demo:
+    """Teach the built-in model a motion that it has never seen, and show before and after.
+
+    It simulates clips, trains on them, and judges the result. Nothing is downloaded.
+
+    Args:
+        out: The folder for the clips, the run, the comparison and report.html.
+        steps: Training steps.
+        samples: How many videos of each model to judge.
+    """
+    if not 1 <= samples <= 1024:
+        raise InputError(f"samples cannot be {samples}: use 1 to 1024.")
+    with claim_folder(Path(out).expanduser(), "demo") as folder:
+        clips, run = folder / "clips", folder / "run"
+        world(out=clips, clips=CLIPS, motions=[MOTION])
+        train(clips, out=run, model=BUILTIN, steps=steps, previews=0)
+        results = compare("base", run, out=folder / "comparison")
+        return _show(folder, _sample(run, samples), results, steps)
+
+
+def _sample(run: Path, count: int) -> list[tuple[str, Video, Video]]:
+    """Prompts in every colour, each with its base and its tuned video from one seed."""
+    from motiontune.backbone.pipeline import Pipeline
+    from motiontune.devices import pick_device
+    from motiontune.simulator.clips import prompts
+    from motiontune.workflows.tuned import Tuned
+
+    pipeline = Pipeline(open_checkpoint(BUILTIN), pick_device())
+    sampling, asked = pipeline.checkpoint.defaults, list(islice(cycle(prompts(MOTION)), count))
+    *texts, negative = pipeline.encode_texts([*asked, sampling.negative_prompt])
+    seeds = range(_FIRST_SEED, _FIRST_SEED + count)
+    base, tuned = (
+        Tuned.open(pipeline, source).generate(texts, negative, seeds, sampling)
+        for source in (None, run)
+    )
+    return list(zip(asked, base, tuned, strict=True))
+
+
+def _show(
+    folder: Path, samples: list[tuple[str, Video, Video]], results: Results, steps: int
+) -> Demo:
+    from motiontune.evaluation.pages.run import Link, RunPage, VideoRow, write_run_page
+    from motiontune.simulator.measures import does
+    from motiontune.workflows.previews import tracked
+
+    result = Demo(
+        page=folder / PAGE,
+        motion=MOTION,
+        samples=len(samples),
+        base_successes=sum(does(base.frames, MOTION) for _, base, _ in samples),
+        tuned_successes=sum(does(tuned.frames, MOTION) for _, _, tuned in samples),
+        verdict=results.verdicts["run"],
+        sentence=results.headline,
+    )
+    rows = [
+        VideoRow(prompt, {"base": base, "tuned": tuned, **tracked({"base": base, "tuned": tuned})})
+        for prompt, base, tuned in samples[:_SHOWN]
+    ]
+    page = RunPage(
+        title="Teaching a new motion",
+        headline=f"{result.tally} {result.sentence}",
+        step=steps,
+        steps=steps,
+        facts={
+            "Model": "built-in, a 64-pixel miniature of Wan",
+            "Clips": f"{CLIPS}, simulated",
+            "Shown": f"the first {len(rows)} samples, not a selection",
+        },
+        metrics=read_history(folder / "run"),
+        rows=rows,
+        link=Link("The evidence for the verdict", f"comparison/{PAGE}"),
+    )
+    write_run_page(result.page, page)
+    return result
