@@ -30,14 +30,12 @@ def whole_tracks(clip: Clip, tracker: str) -> list[dict[str, float]]:
     tracks = load_tracker(tracker)(clip.frames, corners)
     truth, visible = clip.shot.tracks(corners)
     moving = np.linalg.norm(truth - truth[0], axis=-1).max(0) > MOVING
-    return [
-        tapvid_metrics(
-            *(x[:, on] for x in (tracks.positions, tracks.valid, truth, visible)), tracks.size
-        )
-        if on.any()
-        else {}
-        for on in (np.ones_like(moving), moving)
-    ]
+
+    def scored(on: np.ndarray) -> dict[str, float]:
+        positions, valid = tracks.positions[:, on], tracks.valid[:, on]
+        return tapvid_metrics(positions, valid, truth[:, on], visible[:, on], tracks.size)
+
+    return [scored(on) if on.any() else {} for on in (np.ones_like(moving), moving)]
 
 
 def labels(clip: Clip, tracker: str) -> dict[str, np.ndarray]:

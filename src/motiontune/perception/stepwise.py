@@ -74,10 +74,10 @@ def _lucas_kanade(source: Image, target: Image, starts: Points) -> Match:
     side = min(source.shape[:2])
     window = 15 if side < 360 else 21
     levels = 3 if side < 720 else 4
-    ends, found, _ = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
+    ends, found, _ = cv2.calcOpticalFlowPyrLK(
         source, target, starts, None, winSize=(window, window), maxLevel=levels
     )
-    return ends.reshape(-1, 2), found.ravel() == 1
+    return np.asarray(ends, np.float32).reshape(-1, 2), found.ravel() == 1
 
 
 def _bilinear(field: NDArray[np.float32], points: Points) -> Points:

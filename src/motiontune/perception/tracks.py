@@ -55,7 +55,7 @@ class Tracker(Protocol):
 
 def inside(points: Points, size: Size) -> NDArray[np.bool_]:
     height, width = size
-    return ((points >= -0.5) & (points < (width - 0.5, height - 0.5))).all(-1)
+    return np.all((points >= -0.5) & (points < (width - 0.5, height - 0.5)), axis=-1)
 
 
 def rescale(points: Points, factor: float) -> Points:

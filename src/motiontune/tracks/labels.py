@@ -86,7 +86,7 @@ def rasterise(
     np.add.at(sums, (row, column), terms)
     moved, total, points = sums[..., :2], sums[..., 2], sums[..., 3]
     displacement = moved / np.where(total > 0, total, 1)[..., None] / token_width
-    return displacement, total / np.maximum(points, 1)
+    return displacement.astype(np.float32), (total / np.maximum(points, 1)).astype(np.float32)
 
 
 def structure_fault(labels: Arrays) -> str | None:

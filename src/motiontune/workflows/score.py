@@ -41,7 +41,7 @@ class Scored(BaseModel):
         if self.sets:
             blocks.append(_table([[_cell(value), name] for name, value in self.sets.items()]))
         if any(self.undefined.values()) or None in self.sets.values():
-            blocks.append("-: undefined. A video is blank or has nothing to track, or too few.")
+            blocks.append("- is undefined: a blank video, nothing to track, or too few videos.")
         return "\n\n".join(blocks)
 
 

@@ -26,7 +26,8 @@ def frechet_distance(x: NDArray[np.float64], y: NDArray[np.float64]) -> float | 
     """
     if min(len(x), len(y)) < 2:
         return None
-    a, b = (np.linalg.qr((z - z.mean(0)) / np.sqrt(len(z) - 1), mode="r") for z in (x, y))
+    a, b = ((z - z.mean(0)) / np.sqrt(len(z) - 1) for z in (x, y))
+    a, b = np.linalg.qr(a).R, np.linalg.qr(b).R  # The same Σ, in at most d rows.
     spread = (a**2).sum() + (b**2).sum() - 2 * np.linalg.svdvals(a @ b.T).sum()
     return max(0.0, float(((x.mean(0) - y.mean(0)) ** 2).sum() + spread))
 
