@@ -17,6 +17,8 @@ from motiontune.video.read import Video
 # profile that Safari and most hardware cannot play.
 _FILE_CRF = 4
 _PAGE_CRF = 18
+# Otherwise x264 can encode the same small frames in several ways, from one call to the next.
+_REPEATABLE = {"threads": "1", "x264-params": "cpu-independent=1"}
 _BT709, _SRGB = 1, 13  # As ITU-T H.273 numbers them.
 _EXACT = (
     Interpolation.BICUBIC
@@ -55,7 +57,7 @@ def _encode(frames: Pixels, fps: float, crf: int) -> bytes:
             stream = file.add_stream(
                 "libx264",
                 rate=Fraction(float(fps)).limit_denominator(1001),
-                options={"crf": str(crf), "preset": "fast", "tune": "psnr", "threads": "1"},
+                options={"crf": str(crf), "preset": "fast", "tune": "psnr", **_REPEATABLE},
             )
             stream.height, stream.width, stream.pix_fmt = height, width, layout
             encoder = stream.codec_context
