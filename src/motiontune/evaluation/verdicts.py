@@ -63,6 +63,11 @@ class Contest:
     def deciding(self) -> Pairs:
         return self.pairs[self.primary.name]
 
+    @property
+    def order_contrast(self) -> Pairs | None:
+        """Any fine-tune can lower held-out loss. One that learned the motion lowers this too."""
+        return self.pairs.get(ORDER_CONTRAST) if self.primary.name == HELDOUT_LOSS else None
+
     @cached_property
     def checks(self) -> dict[str, list[GuardCheck]]:
         return {n: check_guard(self.pairs[n], self.scores.of(REFERENCE, n)) for n in MARGINS}
@@ -111,16 +116,11 @@ def _decide(contest: Contest) -> tuple[Outcome, str]:
 
 
 def _claim(contest: Contest) -> str:
-    if _order_contrast(contest):
+    if contest.order_contrast:
         return f"learned the motion of the reference clips, compared with {contest.control}"
     if contest.primary.name in (HELDOUT_LOSS, FEATURE_DISTANCE):
         return f"is closer to the reference clips than {contest.control} is"
     return f"is better than {contest.control}"
-
-
-def _order_contrast(contest: Contest) -> Pairs | None:
-    """Any fine-tune can lower held-out loss. Only one that learned the motion lowers this too."""
-    return contest.pairs.get(ORDER_CONTRAST) if contest.primary.name == HELDOUT_LOSS else None
 
 
 def _failures(contest: Contest) -> Iterator[str]:
@@ -154,7 +154,7 @@ def _doubts(contest: Contest) -> Iterator[str]:
         frozen, thawed = int((motion < _FROZEN).sum()), int((motion > -_FROZEN).sum())
         if _too_many(frozen - thawed, len(motion)):
             yield f"{frozen} of its {len(motion)} videos hardly move"
-    if (contrast := _order_contrast(contest)) and contest.direction(contrast) <= 0:
+    if (contrast := contest.order_contrast) and contest.direction(contrast) <= 0:
         yield (
             "it is not shown to gain more on the clips than on their frames in a wrong order, so "
             "it may have learned only their look"

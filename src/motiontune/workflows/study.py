@@ -8,6 +8,8 @@ from typing import Annotated
 
 from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.errors import InputError
+from motiontune.evaluation.criteria import HELDOUT_LOSS
+from motiontune.evaluation.metrics.interface import VideoMetric
 from motiontune.evaluation.prompts import distinct, read_prompts
 from motiontune.evaluation.results import Results
 from motiontune.progress import say
@@ -100,7 +102,15 @@ def _checked(
     checkpoint = open_checkpoint(base.model or remembered)
     for arm in arms:
         TrainSettings.parse({**shared, **arm.settings}).resolve(checkpoint, None)
-    comparing.scored()
+    needs_clips = comparing.metric == HELDOUT_LOSS or not all(
+        isinstance(metric, VideoMetric) for metric in comparing.scored()
+    )
+    if needs_clips and not comparing.reference:
+        raise InputError(
+            "A distance to real clips needs them. Give `reference` under [compare] in a study file."
+        )
+    if comparing.reference and not Path(comparing.reference).expanduser().exists():
+        raise InputError(f"There are no reference clips at {comparing.reference}. Check the path.")
     sampling_settings(
         checkpoint,
         comparing.size,

@@ -38,6 +38,8 @@ class Screen(Settings):
         for name, values in self.sweep.items():
             if name in ("seed", "model"):
                 raise InputError(f"A screen cannot sweep the {name}, which all its runs share.")
+            if len(set(map(str, values))) < len(values):
+                raise InputError(f"The sweep of {name} repeats a value. Name each once.")
             for value in values:
                 changed = {**shared, "preset": self.preset, name.replace("-", "_"): value}
                 yield f"{SCREEN} {name}={value}", changed
@@ -92,11 +94,11 @@ class StudySettings(Settings):
     @property
     def confirmed(self) -> list[str]:
         """The presets that are trained on every seed."""
-        if self.presets is None:
-            return [] if self.screen else list(ABLATION)
-        for name, values in (("presets", self.presets), ("seeds", self.seeds)):
+        for name, values in (("presets", self.presets or []), ("seeds", self.seeds)):
             if len(set(values)) < len(values):
                 raise InputError(f"The {name} repeat, and a copy is no evidence. Name each once.")
+        if self.presets is None:
+            return [] if self.screen else list(ABLATION)
         if len(self.presets) < 2:
             raise InputError("Name a control and a contender, as in: --presets flow full")
         return [choose("preset", name, [BASE, *PRESETS]) for name in self.presets]

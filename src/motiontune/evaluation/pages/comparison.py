@@ -33,20 +33,22 @@ def write_comparison_page(
 ) -> None:
     """Write `results.page`. The `videos` are those of the `record` that can still be read."""
     first = contests[0]
-    metrics = dict.fromkeys([first.primary.name, *first.checks, *first.pairs])
-    drawn = contests[:MOST_DRAWN]
-    charts = [
-        _effect_chart(drawn, metric)
-        for metric in list(metrics)[:MOST_DRAWN]
+    drawn, deciding = contests[:MOST_DRAWN], [first.primary.name, *first.checks]
+    if first.order_contrast:
+        deciding.insert(1, first.order_contrast.criterion.name)
+    charts = {
+        metric: _effect_chart(drawn, metric)
+        for metric in list(dict.fromkeys([*deciding, *first.pairs]))[:MOST_DRAWN]
         if any(contest.pairs[metric].defined for contest in drawn)
-    ]
+    }
     rows, left_out = _video_rows(videos, results.control)
     write_page(
         results.page,
         "comparison",
         results=results,
         record=record,
-        charts=charts,
+        charts=[chart for metric, chart in charts.items() if metric in deciding],
+        further=[chart for metric, chart in charts.items() if metric not in deciding],
         drawn=[contest.variant for contest in drawn],
         training=_training_charts(record),
         prompts=_by_prompt(drawn),
@@ -72,7 +74,9 @@ def _effect_chart(contests: Sequence[Contest], metric: str) -> Chart:
         axes.set_yticks(range(len(names)), names)
         axes.set_ylim(len(names) - 0.5, -0.5)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-        axes.set_xlabel("log ratio to the control" if reading.log_ratio else "less the control")
+        axes.set_xlabel(
+            "log ratio to the control" if reading.log_ratio else "difference from the control"
+        )
 
     role = ", primary" if metric == contests[0].primary.name else ""
     role += ", guard" if metric in contests[0].checks else ""

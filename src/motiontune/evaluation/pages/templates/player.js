@@ -3,7 +3,7 @@
 // On a crowded page, rows out of sight rest.
 const crowded = document.querySelectorAll("video").length > 48;
 
-// The videos of a row start together, wait for the longest, and start again, so they never drift.
+// The videos of a row start together, wait for the longest, and start again.
 class Player {
   constructor(row) {
     this.videos = [...row.querySelectorAll("video")];
@@ -68,6 +68,12 @@ class Player {
 
   follow() {
     if (!this.playing) return;
+    // On a busy machine one video can start late. Those that ran ahead go back to it.
+    const running = this.videos.filter((video) => !video.ended && !video.error);
+    const slowest = Math.min(...running.map((video) => video.currentTime));
+    for (const video of running) {
+      if (video.currentTime - slowest > 0.12 && !video.seeking) video.currentTime = slowest;
+    }
     this.slider.value = this.longest.currentTime / this.longest.duration;
     this.frame = requestAnimationFrame(() => this.follow());
   }

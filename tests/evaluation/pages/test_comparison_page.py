@@ -1,0 +1,26 @@
+import json
+
+from motiontune import report
+from motiontune.evaluation.pages import comparison
+
+
+def test_it_opens_with_the_verdict_and_plays_every_prompt(compared, visit, plays, markup, tmp_path):
+    results = json.loads((compared / "results.json").read_text())
+    alone = tmp_path / "elsewhere" / "report.html"
+    alone.parent.mkdir()
+    (compared / "report.html").rename(alone)
+    page = visit(alone, width=360)
+    assert plays(page) == 8
+    assert page.inner_text("h1") == results["headline"]
+    assert page.locator(".prompt bdi").all_inner_texts() == [f"{markup} {n}" for n in range(4)]
+    assert page.locator("img, i").count() == 0
+    assert page.locator("svg text", has_text="<i>tuned").count() >= 3
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    for name in ("prompts", "settings", "videos"):
+        assert results["hashes"][name] in page.inner_text("body")
+
+
+def test_rows_that_do_not_fit_are_counted(compared, tmp_path, monkeypatch):
+    monkeypatch.setattr(comparison, "MOST_VIDEOS", 2)
+    html = report(compared / "scores.csv", control="plain", out=tmp_path / "again").page.read_text()
+    assert html.count("<video") == 2 and "the last 3 rows are left out" in html

@@ -1,0 +1,117 @@
+"""Comparisons of folders of videos, which need no model."""
+
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+from motiontune import InputError, Video, compare, read_video, report, write_video
+
+QUICK = {"metrics": ["klt"]}
+
+
+@pytest.fixture
+def copy(world_clips, tmp_path):
+    def copy(name, change=lambda frames: frames):
+        for path in world_clips.rglob("*.mp4"):
+            frames = np.array(change(read_video(path).frames), np.uint8)
+            write_video(Video(frames, 8), tmp_path / name / path.relative_to(world_clips))
+        return tmp_path / name
+
+    return copy
+
+
+def shaken(frames):
+    random = np.random.default_rng(0)
+    grid = np.indices(frames.shape[1:3], np.float32)[::-1].transpose(1, 2, 0)
+    warps = (cv2.resize(random.normal(0, 0.5, (8, 8, 2)).astype("f4"), (64, 64)) for _ in frames)
+    return [
+        cv2.remap(frame, grid + warp, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+        for frame, warp in zip(frames, warps, strict=True)
+    ]
+
+
+def test_frozen_slowed_blurred_and_blank_copies_are_never_better(copy, world_clips, tmp_path):
+    copies = [
+        copy("frozen", lambda frames: frames[[0] * len(frames)]),
+        copy("slowed", lambda frames: frames.repeat(2, axis=0)[: len(frames)]),
+        copy("blurred", lambda frames: [cv2.GaussianBlur(frame, (0, 0), 1) for frame in frames]),
+        copy("blank", np.zeros_like),
+    ]
+    results = compare(world_clips, *copies, out=tmp_path / "out", **QUICK)
+    assert set(results.verdicts.values()) == {"guard failed"}
+    cycle = {e.variant: e for e in results.effects if e.metric == "klt_cycle_error"}
+    assert cycle["frozen"].t_interval[1] < 0, "without the guards it would have won"
+    assert (cycle["blank"].mean, cycle["blank"].undefined_contender) == (None, 6)
+    assert "klt_cycle_error (6 for blank" in results.page.read_text()
+
+
+def test_warping_raises_the_cycle_error_and_report_finds_the_same(copy, world_clips, tmp_path):
+    results = compare(world_clips, copy("shaken", shaken), out=tmp_path / "out", **QUICK)
+    assert results.effects[0].metric == "klt_cycle_error" and results.effects[0].t_interval[0] > 0
+    table = shutil.copy(tmp_path / "out/scores.csv", tmp_path)
+    again = report(table, control=world_clips.name, out=tmp_path / "again")
+    assert (again.sentences, again.effects) == (results.sentences, results.effects)
+
+
+def test_report_keeps_the_metric_that_was_named_beforehand(copy, tmp_path):
+    blurred = copy("blurred", lambda frames: [cv2.blur(frame, (2, 1)) for frame in frames])
+    out = tmp_path / "out"
+    compare(blurred, copy("sharp"), out=out, metric="sharpness", **QUICK)
+    assert report(out / "scores.csv", control="blurred", out=out).primary_metric == "sharpness"
+    other = report(out / "scores.csv", control="blurred", out=out, metric="klt_survival")
+    assert "klt_survival was chosen afterwards" in other.notes[0]
+
+
+def test_a_smaller_copy_does_not_win_by_its_size(copy, tmp_path):
+    large = copy("large", lambda frames: [cv2.resize(frame, (128, 128)) for frame in frames])
+    small = copy("small", lambda frames: [cv2.resize(frame, (64, 64)) for frame in frames])
+    results = compare(large, small, out=tmp_path / "out", **QUICK)
+    assert "unequal size" in results.notes[0]
+    assert abs(next(e.mean for e in results.effects if e.metric == "sharpness")) < 1
+
+
+def test_videos_match_by_relative_path_and_the_rest_are_named(copy, tmp_path):
+    first, second = copy("one/videos"), copy("two/videos")
+    (second / "near/0.mp4").rename(second / "near/0.MOV")
+    (second / "near/1.mp4").rename(second / "far/1.mp4")
+    results = compare(first, second, out=tmp_path / "out", **QUICK)
+    assert results.control == "one/videos" and results.verdicts == {"two/videos": "inconclusive"}
+    assert (results.effects[0].pairs, results.effects[0].mean) == (5, 0)
+    assert "not in every folder are left out: 2" in results.notes[0]
+
+
+def test_a_folder_called_base_is_used_where_no_side_is_a_model(copy, tmp_path, monkeypatch):
+    copy("base"), copy("tuned")
+    monkeypatch.chdir(tmp_path)
+    assert "model" not in compare("base", "tuned", out="out", **QUICK).hashes
+
+
+def test_reference_clips_let_the_motion_change_towards_theirs(copy, world_clips, tmp_path):
+    slowed = copy("slowed", lambda frames: frames.repeat(2, axis=0))
+    results = compare(slowed, copy("right"), out=tmp_path / "out", reference=world_clips, **QUICK)
+    assert [e.guard_passes for e in results.effects if e.metric == "motion"] == [1]
+    assert results.verdicts == {"right": "inconclusive"}
+    assert "--metric vjepa2_distance" in results.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("contender", "options", "message"),
+    [
+        ("nowhere", {}, "does not exist"),
+        ("clips/near/0.txt", {}, "is a file"),
+        ("clips/near", {}, "no video in common"),
+        ("clips", {"metric": "motion"}, "no better direction"),
+        ("clips", {"metric": "heldout_loss"}, "a model on every side"),
+        ("clips", {"metrics": ["fvd"]}, "--reference"),
+        ("clips", {"prompts": "paper"}, "5 prompts and 6 matched videos"),
+        ("clips", {"checkpoints": True}, "no checkpoints"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(
+    own_clips, tmp_path, contender, options, message
+):
+    with pytest.raises(InputError, match=message):
+        compare(own_clips, tmp_path / contender, out=tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,104 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from motiontune import InputError, compare, export, generate, read_video, report, write_video
+from motiontune.evaluation.table import REFERENCE, read_scores
+from motiontune.training.history import read_history
+from motiontune.workflows.tuned import Tuned
+
+QUICK = {"metrics": ["motion"], "steps": 2}
+
+
+def videos(out, variant):
+    record = json.loads((out / "comparison.json").read_text())
+    return [video for video in record["videos"] if video["variant"] == variant]
+
+
+def test_against_base_a_run_is_judged_on_its_held_out_clips(quick_train, tmp_path):
+    run, out = quick_train(heldout=2, trigger="zork"), tmp_path / "out"
+    results = compare("base", run, out=out, **QUICK)
+    clips = json.loads((run / "run.json").read_text())["clips"]
+    heldout = {clip["caption"] for clip in clips if clip["heldout"]}
+    assert {video["caption"] for video in videos(out, "run")} == heldout
+
+    logged = [line["heldout_loss"] for line in read_history(run) if "heldout_loss" in line]
+    loss = results.effects[0]
+    assert results.primary_metric == loss.metric == "heldout_loss"
+    assert (loss.control_mean, loss.contender_mean) == pytest.approx((logged[0], logged[-1]))
+
+    table = shutil.copy(out / "scores.csv", tmp_path)
+    assert report(table, control="base", out=tmp_path / "again").sentences == results.sentences
+
+
+def test_every_kind_of_side_gets_the_same_prompts_and_noise(quick_train, tmp_path):
+    run, out = quick_train(seed=5, preset="flow", lr=0.05), tmp_path / "out"
+    export(run, out=tmp_path / "lora.safetensors")
+    (tmp_path / "prompts.txt").write_text("=a red block\n=a red block\n")
+    sides = run, tmp_path / "lora.safetensors", "base"
+    results = compare(*sides, out=out, prompts=tmp_path / "prompts.txt", **QUICK)
+    assert list(results.verdicts) == ["lora", "base"]
+    assert "'=a red block (2)" in (out / "scores.csv").read_text()
+    assert REFERENCE not in read_scores(out / "scores.csv").values
+
+    made = {name: videos(out, name) for name in ("run", "lora", "base")}
+    assert [video["sampling_seed"] for video in made["base"]] == [5, 1005]
+    write_video(generate("=a red block", run=run, seed=1005, steps=2), tmp_path / "alone.mp4")
+    alone = read_video(tmp_path / "alone.mp4").frames.astype(int)
+    errors = {
+        n: np.abs(read_video(out / v[1]["path"]).frames - alone).mean() for n, v in made.items()
+    }
+    assert max(errors["run"], errors["lora"]) < errors["base"] / 3
+
+    mixed = compare(out / "videos/run", run, out=tmp_path / "mixed", **QUICK)
+    assert [effect.mean for effect in mixed.effects] == [0, 0]
+
+
+def test_finished_videos_are_kept_and_damaged_ones_made_again(quick_train, tmp_path, monkeypatch):
+    run, out = quick_train(), tmp_path / "out"
+    first = compare("base", run, out=out, **QUICK)
+    sampled, real = [], Tuned.generate
+    monkeypatch.setattr(Tuned, "generate", lambda *args: sampled.append(args[0]) or real(*args))
+    (out / "videos/run/0001.mp4").write_bytes(b"torn")
+    assert compare("base", run, out=out, **QUICK) == first
+    assert [tuned.adapter is not None for tuned in sampled] == [True]
+    assert compare("base", run, out=out, **QUICK | {"steps": 1}).hashes != first.hashes
+    assert len(sampled) == 3
+
+
+def test_image_to_video_starts_from_each_held_out_clips_first_frame(
+    quick_train, wan5b, tmp_path, monkeypatch
+):
+    run, out = quick_train(model=wan5b, image_share=1.0), tmp_path / "out"
+    images, real = [], Tuned.generate
+    monkeypatch.setattr(Tuned, "generate", lambda *args: images.append(args[-1]) or real(*args))
+    compare("base", run, out=out, **QUICK)
+    first = read_video(out / videos(out, REFERENCE)[0]["path"]).frames[:1].astype(int)
+    assert len(images) == 2 and all(np.abs(image - first).mean() < 3 for image in images)
+
+
+def test_it_compares_a_runs_checkpoints(quick_train, tmp_path):
+    run = quick_train()
+    results = compare("base", run, out=tmp_path / "out", checkpoints=True, **QUICK)
+    assert list(results.verdicts) == sorted(path.stem for path in (run / "checkpoints").iterdir())
+
+
+def test_clips_that_were_trained_on_are_no_reference(quick_train, world_clips, tmp_path):
+    some, every = quick_train("some", heldout=2), quick_train("every", heldout=0)
+    results = compare("base", some, out=tmp_path / "out", reference=world_clips, **QUICK)
+    assert results.effects[0].pairs == 2 and "trained on are left out: 4" in results.notes[0]
+    with pytest.raises(InputError, match="kept out of training"):
+        compare("base", every, out=tmp_path / "out", reference=world_clips)
+
+
+def test_runs_of_different_models_or_with_lost_clips_are_refused(
+    quick_train, wan5b, own_clips, tmp_path
+):
+    first, second = quick_train("first", own_clips), quick_train("second", model=wan5b)
+    with pytest.raises(InputError, match="different models"):
+        compare(first, second, out=tmp_path / "out")
+    shutil.rmtree(own_clips)
+    with pytest.raises(InputError, match="no longer at"):
+        compare("base", first, out=tmp_path / "out")

@@ -1,0 +1,81 @@
+import json
+import shutil
+
+import pytest
+from scipy import stats
+
+from motiontune import InputError, compare, rate
+from motiontune.evaluation.ratings import deal
+
+
+@pytest.fixture
+def compared(own_clips, tmp_path):
+    others = [shutil.copytree(own_clips, tmp_path / name) for name in ("a", "b")]
+    compare(own_clips, *others, out=tmp_path / "out", metrics=["motion"])
+    return tmp_path / "out"
+
+
+def answer(rating, name, rater, winners, saved=0):
+    """Save answers that pick the contender (c), the other side (o) or neither (=), in turn."""
+    key = json.loads(rating.key.read_text())
+    other = {"left": "right", "right": "left"}
+    choices = {
+        trial: {"c": secret["contender"], "o": other[secret["contender"]], "=": "same"}[winner]
+        for (trial, secret), winner in zip(key["trials"].items(), winners, strict=False)
+    }
+    path = rating.key.with_name(name)
+    document = {"package": key["package"], "rater": rater, "saved": saved, "choices": choices}
+    path.write_text(json.dumps(document))
+    return path
+
+
+def test_sides_are_balanced_and_differ_from_deal_to_deal():
+    pairs = [("0", str(prompt)) for prompt in range(40)]
+    first, second = ({t.prompt: t.contender for t in deal(pairs).values()} for _ in range(2))
+    assert list(first.values()).count("left") == 20
+    assert first != second and list(first) != list(second)
+
+
+def test_the_tally_has_an_exact_interval_and_the_key_stays(compared):
+    rating = rate(compared)
+    key = rating.key.read_bytes()
+    assert rating.tally is None and rating.contender == "b"
+    answer(rating, "answers-x.json", "x", "cccccc")
+    again = rate(compared)
+    assert again.tally.interval == pytest.approx(stats.binomtest(6, 6).proportion_ci())
+    assert str(again).startswith("Raters prefer b") and rating.key.read_bytes() == key
+
+
+def test_a_pair_counts_once_and_a_rater_by_their_last_save(compared):
+    rating = rate(compared)
+    answer(rating, "answers-x (1).json", "x", "ccco=", saved=2)
+    answer(rating, "answers-x.json", "x", "oo", saved=1)
+    answer(rating, "answers-y.json", "y", "ccoo=")
+    tally = rate(compared).tally
+    assert (tally.raters, tally.wins, tally.losses, tally.ties) == (2, 2, 1, 2)
+
+
+def test_answers_to_another_package_are_not_counted(compared):
+    path = answer(rate(compared, contender="a"), "answers-x.json", "x", "cccccc")
+    assert rate(compared, contender="b").tally is None
+    with pytest.raises(InputError, match="another package"):
+        rate(compared, contender="b", answers=[path])
+    path.write_text('{"choices": 3}')
+    with pytest.raises(InputError, match=r"answers-x\.json is damaged"):
+        rate(compared)
+
+
+def test_a_package_is_never_dealt_again_over_an_old_one(compared, own_clips, tmp_path):
+    rate(compared)
+    shutil.copy(own_clips / "near/0.mp4", tmp_path / "b/near/1.mp4")
+    compare(own_clips, tmp_path / "a", tmp_path / "b", out=compared, metrics=["motion"])
+    with pytest.raises(InputError, match="dealt from other videos"):
+        rate(compared)
+
+
+def test_videos_that_changed_since_the_comparison_are_refused(compared, tmp_path):
+    (tmp_path / "b/near/1.mp4").unlink()
+    with pytest.raises(InputError, match="changed or gone"):
+        rate(compared)
+    with pytest.raises(InputError, match="not a comparison"):
+        rate(tmp_path)

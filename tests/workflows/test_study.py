@@ -1,0 +1,120 @@
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+from motiontune import InputError, study
+from motiontune.workflows.study_settings import StudySettings
+
+TINY = """
+[train]
+steps = 2
+batch_size = 1
+frames = 5
+size = "32x32"
+heldout = 2
+
+[compare]
+steps = 1
+metrics = ["klt"]
+"""
+
+
+def record(run):
+    return json.loads((run / "run.json").read_text())
+
+
+@pytest.fixture
+def config(tmp_path):
+    def config(text=""):
+        head, _, tables = text.partition("[screen")
+        (tmp_path / "study.toml").write_text(head + TINY + (tables and "[screen") + tables)
+        return tmp_path / "study.toml"
+
+    return config
+
+
+def test_four_presets_by_three_seeds_resume_after_a_kill_to_the_same_result(
+    world_clips, config, tmp_path
+):
+    straight, killed = tmp_path / "straight", tmp_path / "killed"
+    expected = study(world_clips, out=straight, config=config())
+    assert list(expected.verdicts) == ["predict", "feedback", "full"]
+    assert {tuple(effect.seeds) for effect in expected.effects if effect.metric == "motion"} == {
+        ("0", "1", "2")
+    }
+    runs = list((straight / "runs").iterdir())
+    assert len(runs) == 12 and len({record(run)["hashes"]["init"] for run in runs}) == 1
+
+    command = ["-m", "motiontune", "study", world_clips, "--out", killed, "--config", config()]
+    with subprocess.Popen([sys.executable, *command], stderr=subprocess.DEVNULL) as process:
+        while (
+            process.poll() is None and not (killed / "runs/predict-seed-2/metrics.jsonl").exists()
+        ):
+            time.sleep(0.01)
+        process.kill()
+    assert (killed / "runs/predict-seed-1").exists() and not (killed / "results.json").exists()
+    resumed = study(world_clips, out=killed, config=config())
+    assert resumed.model_dump(exclude={"page"}) == expected.model_dump(exclude={"page"})
+
+
+def test_screens_are_marked_and_kept_apart(world_clips, wan21, config, tmp_path):
+    text = 'presets = ["flow", "full"]\nseeds = [0]\n[screen.sweep]\ntap = [1]\nblockwise = [true]'
+    out = tmp_path / "out"
+    results = study(world_clips, out=out, config=config(text), model=wan21)
+    assert list(results.verdicts) == ["full"] and not results.screen
+    assert "screen" not in (out / "scores.csv").read_text()
+    screens = json.loads((out / "screens/results.json").read_text())
+    assert screens["screen"] and "confirm nothing" in screens["headline"]
+    assert list(screens["verdicts"]) == ["screen: full", "screen: tap=1", "screen: blockwise=True"]
+    settings = record(out / "screens/runs/screen-tap=1-seed-100")["settings"]
+    assert (settings["preset"], settings["tap"], settings["blockwise"]) == ("full", 1, False)
+
+
+def test_longer_runs_keep_the_warm_start_that_they_began_from(world_clips, wan21, config, tmp_path):
+    options = {
+        "out": tmp_path / "out",
+        "config": config(),
+        "presets": ["base", "flow"],
+        "seeds": [0],
+    }
+    assert study(world_clips, model=wan21, **options).primary_metric == "heldout_loss"
+    study(world_clips, steps=3, **options)
+    assert record(tmp_path / "out/warm-start")["settings"]["steps"] == 2
+    assert record(tmp_path / "out/runs/flow-seed-0")["settings"]["steps"] == 3
+    with pytest.raises(InputError, match="--warm-steps 2"):
+        study(world_clips, warm_steps=5, **options)
+
+
+def test_the_papers_study_has_its_seeds_and_its_sampling():
+    paper = StudySettings.gather("paper", train={"steps": 7}, compare={})
+    assert (paper.seeds[0], paper.warm_steps, len(paper.confirmed)) == (20260926, 10_000, 4)
+    assert (paper.training["steps"], paper.training["equal_domains"]) == (7, True)
+    assert (paper.comparing.prompts, paper.comparing.steps) == ("paper", 12)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("", {"presets": ["flow", "ful"]}, "Did you mean 'full'"),
+        ("", {"presets": ["full"]}, "a control and a contender"),
+        ("", {"seeds": [1, 1]}, "seeds repeat"),
+        ("", {"seeds": [-1]}, "seed cannot be -1"),
+        ("", {"preset": "full"}, "Use --presets"),
+        ("", {"prompts": "nowhere.txt"}, "no prompt file"),
+        ("", {"metric": "heldout_loss"}, "Give `reference`"),
+        ("sedes = [1]", {}, "Did you mean 'seeds'"),
+        ("[screen.sweep]\ntapp = [1]", {}, "Did you mean 'tap'"),
+        ("[screen.sweep]\ntap = [1, 99]", {}, "tap cannot be 99"),
+        ("[screen.sweep]\ntap = [1, 1]", {}, "once"),
+        ("[screen]\nseed = 0\nsweep.tap = [1]", {}, "both choose a setting and confirm"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_training(
+    world_clips, config, tmp_path, text, options, message
+):
+    with pytest.raises(InputError, match=message):
+        study(world_clips, out=tmp_path / "out", config=config(text), **options)
+    assert not (tmp_path / "out").exists()
