@@ -27,6 +27,7 @@ def table(tmp_path):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", ",\n") + ",,\n  \n",
         CLEAN.replace("é", "e\u0301"),
+        CLEAN.replace(" ", "\xa0"),
         CLEAN + "name,value\n",
         "Scores; final, really\n\n" + CLEAN,
         f"```csv\n{CLEAN}```\n",

@@ -50,7 +50,7 @@ class Table:
         `like` it show which mark is the decimal one, and failing them the delimiter may. Otherwise
         the number is refused, never guessed.
         """
-        others = (readings(row[name]) for row in self.rows for name in (column, *like))
+        others = map(readings, {row[name] for row in self.rows for name in (column, *like)})
         marks = {mark for found in others if len(found) == 1 for mark in found}
         return [self._number(row, column, marks) for row in self.rows]
 

@@ -6,9 +6,10 @@ import pytest
 from PIL import Image
 
 from motiontune.data import scans
-from motiontune.data.dataset import read_windows
+from motiontune.data.windows import WindowRequest, choose_frames, read_windows
 from motiontune.errors import InputError
-from motiontune.video import decode, read, read_video
+from motiontune.geometry import Geometry
+from motiontune.video import Scan, decode, read, read_video
 
 
 def indices(clip):
@@ -16,7 +17,8 @@ def indices(clip):
 
 
 @pytest.mark.parametrize(
-    ("count", "asked", "used"), [(49, 49, 49), (49, None, 49), (48, None, 45), (90, None, 81)]
+    ("count", "asked", "used"),
+    [(49, 49, 49), (49, None, 49), (48, None, 45), (8, None, 5), (90, None, 81)],
 )
 def test_a_window_has_as_many_frames_as_allowed(add_clip, plan, count, asked, used):
     add_clip("a.mp4", [count])
@@ -61,6 +63,17 @@ def test_no_window_spans_a_cut_and_slivers_are_left_out(add_clip, plan):
     assert indices(clip) == [list(range(17)), list(range(23, 36))]
     assert clip.notes[0].startswith("Cut at 1.06, 1.44 s")
     assert "at most 17 follow each other" in plan(frames=21).clips[0].reason
+
+
+@pytest.mark.parametrize("fps", [4, 16])
+def test_no_window_spans_a_gap(fps):
+    times = np.delete(np.arange(200), range(90, 96)) / 30
+    scan = Scan(32, 32, 30, times, cuts=np.array([], int), moved=np.ones(194, bool))
+    windows, _ = choose_frames(scan, range(194), WindowRequest(Geometry(), fps, 9, None, (32, 32)))
+    assert {(window[0] < 90, window[-1] < 90) for window in windows} == {
+        (True, True),
+        (False, False),
+    }
 
 
 def test_a_long_clip_gives_bounded_windows_from_end_to_end_in_one_decode(

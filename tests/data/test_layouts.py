@@ -114,6 +114,12 @@ def test_caption_files_and_other_tables_are_not_taken_for_manifests(folder):
     assert found(root)[:2] == [("prompt.mp4", "two"), ("video.mp4", "one")]
 
 
+def test_a_table_under_another_name_is_not_guessed_at_nor_dropped_in_silence(capsys, folder):
+    root = folder({"scores.csv": table("video,verdict"), "train.json": "[{},]"})
+    assert [caption for _, caption in found(root)] == ["", ""]
+    assert "train.json is not a valid JSON" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

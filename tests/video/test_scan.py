@@ -10,11 +10,12 @@ from motiontune.video import scan_video
 
 
 @pytest.mark.parametrize("fps", [Fraction(25, 2), Fraction(24000, 1001), 60, 240])
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
 def test_frames_are_counted_and_the_rate_is_exact(encode, pan, name, fps):
     scan = scan_video(encode(pan(31), name, fps=fps))
     assert (scan.frames, scan.size) == (31, (48, 64))
     assert scan.fps == pytest.approx(float(fps))
+    assert scan.times == pytest.approx(np.arange(31) / float(fps), abs=1e-3)
     assert not scan.cuts.size and not scan.gaps.size and not scan.still
 
 

@@ -174,7 +174,7 @@ def _records(value: Any) -> list[dict[str, Any]]:
         return _records(lists[0])
     return [
         {"path": name, **(item if isinstance(item, dict) else {"caption": item})}
-        for name, item in value.items()
+        for name, item in sorted(value.items())
     ]
 
 

@@ -131,16 +131,16 @@ def choose_frames(
         window
         for run, length in zip(runs, lengths, strict=True)
         if len(run) >= length > least
-        for window in _spread(run, length)
+        for window in _spread(run, length, round(request.geometry.floor_frames(len(run)) / length))
     ]
     kept = np.linspace(0, len(windows) - 1, min(len(windows), MAX_WINDOWS)).round().astype(int)
     fps = request.fps if rate > request.fps * (1 - SAME_RATE) else rate
     return [windows[index] for index in kept], fps
 
 
-def _spread(run: list[int], length: int) -> list[tuple[int, ...]]:
+def _spread(run: list[int], length: int, count: int) -> list[tuple[int, ...]]:
     """Windows from end to end of `run`, or a single one from its middle."""
-    count, spare = round(len(run) / length), len(run) - length
+    spare = len(run) - length
     starts = [spare * k // (count - 1) for k in range(count)] if count > 1 else [spare // 2]
     return [tuple(run[start : start + length]) for start in starts]
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import cast
 
 import av
 import numpy as np
@@ -154,7 +155,7 @@ def _frames(container: InputContainer, stream: VideoStream, path: Path) -> Itera
     decoder = stream.codec_context
     tags = {key.lower(): value for key, value in stream.metadata.items()}
     if tags.get("alpha_mode") == "1" and decoder.name in _WEBM_ALPHA:
-        decoder = av.VideoCodecContext.create(_WEBM_ALPHA[decoder.name], "r")
+        decoder = cast(av.VideoCodecContext, av.CodecContext.create(_WEBM_ALPHA[decoder.name], "r"))
     decoder.options = {"max_pixels": str(MAX_PIXELS)}
     decoder.thread_type = "AUTO"
     decoder.thread_count = _THREADS if stream.width * stream.height > 512 * 512 else 1
@@ -183,7 +184,8 @@ def _frames(container: InputContainer, stream: VideoStream, path: Path) -> Itera
 
 
 def _stamp(frame: av.VideoFrame, stream: VideoStream) -> float | None:
-    ticks = frame.best_effort_timestamp
+    # AVI stores no times of presentation, and FFmpeg's guess at them stumbles over B-frames.
+    ticks = frame.dts if stream.container.format.name == "avi" else frame.best_effort_timestamp
     return None if ticks is None or not stream.time_base else float(ticks * stream.time_base)
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import av
 import av.filter
@@ -72,7 +72,7 @@ class Screen:
             self._graph = _chain([("buffer", source), *self._filters(frame, display)])
             self._source = source, display
         self._graph.vpush(frame)
-        pixels = self._graph.vpull().to_ndarray()
+        pixels: NDArray[Any] = self._graph.vpull().to_ndarray()
         if pixels.shape[2] == 4:  # Over black. FFmpeg's `premultiply` would turn white into 254.
             pixels = cv2.cvtColor(pixels, cv2.COLOR_RGBA2mRGBA)
         return np.array(pixels[..., :3], np.uint8, order="C")
