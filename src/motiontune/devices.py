@@ -1,5 +1,8 @@
 """Where the models run, in what precision, and with how much memory."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import psutil
 import torch
 
@@ -37,3 +40,12 @@ def total_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[1]
     return psutil.virtual_memory().total
+
+
+@contextmanager
+def within_memory(remedy: str) -> Iterator[None]:
+    """Turn an accelerator's running out of memory into a message with `remedy`."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(f"The device ran out of memory. {remedy}") from error

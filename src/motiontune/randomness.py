@@ -5,8 +5,10 @@ the same clips and noise, a resumed run continues exactly, and batching changes 
 """
 
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 def rng(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
@@ -14,3 +16,9 @@ def rng(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
     return np.random.default_rng(
         np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), index))
     )
+
+
+def initial_weight(seed: int, name: str, shape: Sequence[int]) -> NDArray[np.float32]:
+    """A linear layer's first weights, `(outputs, inputs)`, uniform within ±1/√inputs."""
+    bound = shape[-1] ** -0.5
+    return rng(seed, f"weights of {name}").uniform(-bound, bound, shape).astype(np.float32)

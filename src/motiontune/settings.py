@@ -4,14 +4,17 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from motiontune.errors import InputError
 from motiontune.storage import read_text
 
 MAX_SETTINGS_BYTES = 2**20
+
+PathText = Annotated[str | None, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+"""A setting that is a path or a name. Python callers may give a `Path`."""
 
 
 class Settings(BaseModel):

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from motiontune.errors import InputError
 
 MAX_TEXT_BYTES = 256 * 2**20
+_SYSTEM_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
 _PARTIAL = ".partial-"
 
 
@@ -101,17 +102,17 @@ def digest(document: object) -> str:
 
 
 @contextmanager
-def claim_folder(folder: Path, kind: str) -> Iterator[Path]:
+def claim_folder(folder: Path, kind: str, *, recognised: bool = False) -> Iterator[Path]:
     """Hold `folder` for writing a `kind` of output, such as "run", against other processes.
 
     The folder must be new, empty, or have held the same kind before, which a hidden mark records.
+    A copy can lose hidden files, so the caller may have `recognised` the folder by its content.
     """
     mark = folder / f".motiontune-{kind}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if not mark.exists() and any(
-            not entry.name.startswith(".DS_") for entry in folder.iterdir()
-        ):
+        empty = all(entry.name in _SYSTEM_FILES for entry in folder.iterdir())
+        if not (empty or recognised or mark.exists()):
             raise InputError(
                 f"{folder} holds files that are not a motiontune {kind}. "
                 "Choose a new or empty folder with --out."
@@ -127,6 +128,6 @@ def claim_folder(folder: Path, kind: str) -> Iterator[Path]:
             f"Cannot use {folder} as a folder: {error.strerror}. Choose another with --out."
         ) from error
     with lock:
-        for leftover in folder.glob(f"{_PARTIAL}*"):
+        for leftover in folder.rglob(f"{_PARTIAL}*"):
             leftover.unlink()
         yield folder

@@ -1,9 +1,10 @@
 """What a Wan checkpoint is, from its config files alone. No torch, and no weights."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -47,19 +48,37 @@ _WAN_22_5B = SamplingDefaults(frames=121, height=704, width=1280, fps=24)
 
 
 @dataclass(frozen=True)
+class Dimensions:
+    """The sizes of a transformer, which decide whether an adapter fits it."""
+
+    blocks: int
+    width: int
+    ffn_width: int
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Self:
+        width = config["num_attention_heads"] * config["attention_head_dim"]
+        return cls(config["num_layers"], width, config["ffn_dim"])
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     name: str
     """What opens it again: "builtin", a Hugging Face name, or an absolute path."""
     folder: Path
     geometry: Geometry
     defaults: SamplingDefaults
-    shift: float
     takes_image: bool
     """Whether a clean first latent frame can be given, as on the 5B."""
-    blocks: int
-    width: int
-    ffn_width: int
+    dimensions: Dimensions
     latent_channels: int
+
+    @property
+    def shift(self) -> float:
+        """How far the scheduler moves noise levels towards 1."""
+        return float(
+            read_json(self.folder / "scheduler/scheduler_config.json").get("flow_shift", 1)
+        )
 
     def part(self, name: str) -> Path:
         """The folder of one of `PARTS`, whose weights a hub model downloads on first use."""
@@ -141,38 +160,33 @@ def _describe(name: str, folder: Path) -> Checkpoint:
     index = read_json(folder / "model_index.json")
     transformer = read_json(folder / "transformer/config.json")
     vae = read_json(folder / "vae/config.json")
-    scheduler = read_json(folder / "scheduler/scheduler_config.json")
-    _require_supported(name, index, transformer, vae, scheduler)
+    _require_supported(name, index, transformer, vae)
     geometry = Geometry(
         time_stride=vae.get("scale_factor_temporal", 4),
         space_stride=vae.get("scale_factor_spatial", 8),
         patch=transformer["patch_size"][1],
+        max_positions=transformer.get("rope_max_seq_len", 1024),
     )
     stated = folder / "motiontune.json"
     family = _WAN_22_5B if geometry.space_stride == 16 else _WAN_21
     return Checkpoint(
         name=name,
         folder=folder,
-        geometry=replace(geometry, max_positions=transformer.get("rope_max_seq_len", 1024)),
+        geometry=geometry,
         defaults=SamplingDefaults.parse(read_json(stated), stated) if stated.exists() else family,
-        shift=scheduler.get("flow_shift", 1.0),
         takes_image=bool(index.get("expand_timesteps")),
-        blocks=transformer["num_layers"],
-        width=transformer["num_attention_heads"] * transformer["attention_head_dim"],
-        ffn_width=transformer["ffn_dim"],
+        dimensions=Dimensions.of(transformer),
         latent_channels=transformer["in_channels"],
     )
 
 
-def _require_supported(name: str, index: Any, transformer: Any, vae: Any, scheduler: Any) -> None:
+def _require_supported(name: str, index: Any, transformer: Any, vae: Any) -> None:
     if transformer.get("_class_name", "WanTransformer3DModel") != "WanTransformer3DModel":
         fault = f"its transformer is a {transformer['_class_name']}"
     elif index.get("boundary_ratio") is not None:
         fault = "it has two experts, as Wan 2.2 A14B does"
     elif transformer["in_channels"] != vae["z_dim"]:
         fault = "it takes its image as extra channels, as Wan 2.1 I2V does"
-    elif scheduler.get("prediction_type") == "epsilon":
-        fault = 'its scheduler has prediction_type "epsilon", where Wan needs "flow_prediction"'
     else:
         return
     raise InputError(

@@ -1,6 +1,7 @@
 """Named tensors in safetensors files. Nothing is ever unpickled."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -16,13 +17,27 @@ _CHECKSUM = "motiontune.sha256"
 
 
 def write_weights(
-    path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None
+    path: Path,
+    tensors: Mapping[str, Tensor],
+    metadata: Mapping[str, str] | None = None,
+    *,
+    sealed: bool = True,
 ) -> None:
-    """Write atomically, with a checksum by which `read_weights` notices damage."""
+    """Write atomically. Reading a `sealed` file fails if any tensor has changed since."""
     stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     _require_finite(stored, f"The weights for {path} are not finite, and were not saved")
-    header = {**(metadata or {}), _CHECKSUM: _checksum(stored)}
-    write_bytes(path, safetensors.torch.save(stored, header))
+    seal = {_CHECKSUM: _checksum(stored)} if sealed else {}
+    write_bytes(path, _in_order(safetensors.torch.save(stored, {**(metadata or {}), **seal})))
+
+
+def _in_order(content: bytes) -> bytes:
+    """With its metadata sorted. safetensors shuffles it, so equal weights would hash apart."""
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:end])
+    header["__metadata__"] = dict(sorted(header.get("__metadata__", {}).items()))
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text + content[end:]
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import TypeAlias
 
 from motiontune.storage import read_text, write_text, writing
+from motiontune.training.run import HISTORY
 
 Record: TypeAlias = dict[str, float]
-
-FILE = "metrics.jsonl"
 
 
 def read_history(folder: Path) -> list[Record]:
     """The whole lines. A kill or a full disk can tear the last."""
-    path = folder / FILE
+    path = folder / HISTORY
     records = []
     for line in read_text(path).splitlines() if path.exists() else []:
         try:
@@ -32,7 +31,7 @@ class History:
     """The log of a run that continues after step `keep_through`, or starts if that is None."""
 
     def __init__(self, folder: Path, keep_through: int | None) -> None:
-        self._path = folder / FILE
+        self._path = folder / HISTORY
         last = -1 if keep_through is None else keep_through
         self.records = [record for record in read_history(folder) if record["step"] <= last]
         write_text(self._path, "".join(json.dumps(record) + "\n" for record in self.records))

@@ -17,7 +17,7 @@ from motiontune.progress import bar, say
 from motiontune.training.history import History, Record
 from motiontune.training.objective import B, Objective
 from motiontune.training.state import load_state, save_state
-from motiontune.training.step import step_gradient
+from motiontune.training.step import faulty_samples, step_gradient
 
 MAX_SKIPPED_IN_A_ROW = 5
 SAVE_SECONDS = 300
@@ -108,7 +108,7 @@ def _update(
     tensors = {**gradient.logs, "gradient_norm": norm}
     logs = dict(zip(tensors, torch.stack(list(tensors.values())).tolist(), strict=True))
     if not all(map(math.isfinite, logs.values())):
-        return logs, gradient.suspects() or ["the whole batch"]
+        return logs, faulty_samples(objective, samples, schedule.checkpoints) or ["the batch"]
 
     gradient.flat.mul_((schedule.max_norm / (norm + 1e-6)).clamp(max=1))
     parameters = objective.parameters.values()

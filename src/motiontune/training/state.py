@@ -9,8 +9,7 @@ from torch.optim import Optimizer
 
 from motiontune.backbone.weights import assign, read_weights, write_weights
 from motiontune.errors import InputError
-
-FILE = "state.safetensors"
+from motiontune.training.run import STATE
 
 
 def save_state(
@@ -22,14 +21,20 @@ def save_state(
         for optimiser in optimisers:
             for slot, value in optimiser.state.get(parameter, {}).items():
                 tensors[f"optimiser/{name}/{slot}"] = value
-    write_weights(folder / FILE, tensors)
+    write_weights(folder / STATE, tensors)
+
+
+def saved_step(folder: Path) -> int:
+    """The step that training would continue after."""
+    path = folder / STATE
+    return int(read_weights(path).get("step", 0)) if path.exists() else 0
 
 
 def load_state(
     folder: Path, parameters: Mapping[str, Parameter], optimisers: Sequence[Optimizer]
 ) -> int | None:
     """Restore the weights and optimisers, and return the step. None if nothing is saved yet."""
-    path = folder / FILE
+    path = folder / STATE
     if not path.exists():
         return None
     weights, slots = {}, {name: dict[str, torch.Tensor]() for name in parameters}

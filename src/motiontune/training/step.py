@@ -16,21 +16,14 @@ class StepGradient:
     flat: Tensor
     """Over `objective.parameters`, in their order."""
     logs: dict[str, Tensor]
-    _finite: list[tuple[list[str], Tensor]]
-
-    def suspects(self) -> list[str]:
-        """The samples of the micro-batches whose gradient was not finite."""
-        return sorted({name for names, finite in self._finite if not finite for name in names})
 
 
 def step_gradient(objective: Objective[B], samples: range, checkpoints: int = 0) -> StepGradient:
     """The mean gradient over `samples`, with up to `checkpoints` blocks recomputed."""
     flat: Tensor | None = None
     logged: dict[str, list[tuple[Tensor, int]]] = defaultdict(list)
-    finite = []
     for batch in objective.batches(samples):
         gradient, logs = micro_gradient(objective, batch, checkpoints)
-        finite.append((list(batch.names), gradient.sum().isfinite()))
         gradient *= len(batch.names) / len(samples)
         flat = gradient if flat is None else flat.add_(gradient)
         for name, value in logs.items():
@@ -41,7 +34,20 @@ def step_gradient(objective: Objective[B], samples: range, checkpoints: int = 0)
         / sum(count for _, count in entries)
         for name, entries in logged.items()
     }
-    return StepGradient(flat, means, finite)
+    return StepGradient(flat, means)
+
+
+def faulty_samples(objective: Objective[B], samples: range, checkpoints: int) -> list[str]:
+    """The names of those samples whose own gradient is not finite, found by trying each alone."""
+    alone = (batch for n in samples for batch in objective.batches(range(n, n + 1)))
+    return sorted(
+        {
+            name
+            for batch in alone
+            if not micro_gradient(objective, batch, checkpoints)[0].norm().isfinite()
+            for name in batch.names
+        }
+    )
 
 
 def micro_gradient(
