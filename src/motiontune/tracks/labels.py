@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motiontune.cache import Arrays
+from motiontune.data.labellers import Labeller
 from motiontune.geometry import Geometry
 from motiontune.perception.corners import find_corners
 from motiontune.perception.trackers import load_tracker, tracker_key
@@ -34,6 +35,16 @@ def labels_key(geometry: Geometry, tracker: str) -> dict[str, object]:
     """All that shapes the labels of given frames, for a cache key."""
     strides = [geometry.time_stride, geometry.token_width]
     return {"labels": LABELS_VERSION, "strides": strides, **tracker_key(tracker)}
+
+
+def track_labeller(geometry: Geometry, tracker: str) -> Labeller:
+    """The labels that training needs. `valid` is the verdict of the structure gate."""
+
+    def build(frames: Frames) -> Arrays:
+        labels = track_labels(frames, geometry, tracker)
+        return {**labels, "valid": np.array(structure_fault(labels) is None)}
+
+    return Labeller("gated-tracks", labels_key(geometry, tracker), build)
 
 
 def track_labels(frames: Frames, geometry: Geometry, tracker: str = "klt") -> Arrays:

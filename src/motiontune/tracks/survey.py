@@ -13,11 +13,10 @@ from motiontune.data.windows import Window, read_windows
 from motiontune.evaluation.pages.videos import EmbeddedVideo, embed, for_display
 from motiontune.geometry import Geometry
 from motiontune.perception.trails import draw_tracks
-from motiontune.tracks.labels import labels_key, structure_fault, track_labels
+from motiontune.tracks.labels import structure_fault, track_labeller
 from motiontune.video import Video
 
 MAX_PREVIEWS = 48
-_KIND = "gated-tracks"
 _PREVIEW_SIDE = 480
 _PIXEL_BUDGET = 2**30
 """Bytes for the windows that all threads hold. Each holds up to three."""
@@ -30,25 +29,21 @@ def survey_tracks(
 
     The labels go into the cache, where training finds them.
     """
+    labeller = track_labeller(geometry, tracker)
     shown = {position: clips[position].windows[0] for position in _to_preview(clips)}
     faults: dict[Window, str | None] = {}
     previews: dict[Window, EmbeddedVideo] = {}
 
-    def key(window: Window) -> dict[str, object]:
-        return {"maker": labels_key(geometry, tracker), "window": window.key}
-
     def survey_file(windows: list[Window], stop: Event) -> None:
         for window in windows:
-            if labels := cache.get(_KIND, key(window)):
+            if labels := labeller.cached(cache, window):
                 faults[window] = structure_fault(labels)
         wanted = [window for window in windows if window not in faults or window in shown.values()]
         for window, pixels in read_windows(wanted):
             if stop.is_set():
                 return
             if window not in faults:
-                labels = track_labels(pixels, geometry, tracker)
-                faults[window] = structure_fault(labels)
-                cache.put(_KIND, key(window), {**labels, "valid": np.array(not faults[window])})
+                faults[window] = structure_fault(labeller.fetch(cache, window, pixels))
             if window in shown.values():
                 previews[window] = _preview(Video(pixels, window.fps), tracker)
 

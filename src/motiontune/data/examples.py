@@ -1,0 +1,98 @@
+"""Latents, text states and labels: each made once, and cached by content."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from motiontune.backbone.autoencoder import encode
+from motiontune.backbone.pipeline import Pipeline
+from motiontune.cache import Arrays, Cache, Key
+from motiontune.data.labellers import Labeller
+from motiontune.data.windows import Window, read_windows
+from motiontune.progress import bar
+from motiontune.video.display import Pixels
+
+_LABELLING_AHEAD = 4
+"""Windows whose pixels may wait for a labelling thread while the VAE goes on."""
+
+
+@dataclass
+class Examples:
+    """Reads from the cache. An entry that is missing or damaged is made again on the spot."""
+
+    pipeline: Pipeline
+    cache: Cache
+    labeller: Labeller | None = None
+
+    def prepare(self, windows: Iterable[Window], prompts: Iterable[str]) -> None:
+        """Fill the cache, loading the text encoder and decoding each file at most once."""
+        self._prepare_texts([p for p in dict.fromkeys(prompts) if self._cached_text(p) is None])
+        missing: dict[Window, list[Labeller]] = defaultdict(list)
+        for window in dict.fromkeys(windows):
+            for maker in filter(None, (self._encoder, self.labeller)):
+                if maker.cached(self.cache, window) is None:
+                    missing[window].append(maker)
+        with bar("Encoding clips", len(missing)) as progress:
+            for _ in self._make(missing):
+                progress.advance()
+        self.pipeline.rest_vae()
+
+    def text(self, prompt: str) -> Tensor:
+        arrays = self._cached_text(prompt) or self._prepare_texts([prompt])
+        return torch.from_numpy(arrays["states"])
+
+    def latents(self, window: Window) -> Tensor:
+        """`(C, F, h, w)`"""
+        return torch.from_numpy(self._encoder.fetch(self.cache, window)["latents"])
+
+    def labels(self, window: Window) -> Arrays:
+        return self.labeller.fetch(self.cache, window) if self.labeller else {}
+
+    def _make(self, missing: dict[Window, list[Labeller]]) -> Iterator[Window]:
+        pending: deque[Future[Arrays]] = deque()
+        with ThreadPoolExecutor(_LABELLING_AHEAD) as pool:
+            for window, pixels in read_windows(missing):
+                if self.labeller and self.labeller in missing[window]:
+                    pending.append(pool.submit(self.labeller.fetch, self.cache, window, pixels))
+                if self._encoder in missing[window]:
+                    self._encoder.fetch(self.cache, window, pixels)
+                if len(pending) > _LABELLING_AHEAD:
+                    pending.popleft().result()
+                yield window
+            for future in pending:
+                future.result()
+
+    @cached_property
+    def _encoder(self) -> Labeller:
+        # One window at a time: batching would make the last bits depend on what else was missing.
+        def build(pixels: Pixels) -> Arrays:
+            return {"latents": encode(self.pipeline.vae, pixels[None])[0].cpu().numpy()}
+
+        vae = self.pipeline.checkpoint.digest("vae", cache=self.cache)
+        return Labeller("latents", {"vae": vae}, build)
+
+    @cached_property
+    def _text_key(self) -> Key:
+        weights = self.pipeline.checkpoint.digest("tokenizer", "text_encoder", cache=self.cache)
+        return {"encoder": weights, "dtype": str(self.pipeline.dtype)}
+
+    def _cached_text(self, prompt: str) -> Arrays | None:
+        return self.cache.get("texts", {**self._text_key, "prompt": prompt})
+
+    def _prepare_texts(self, prompts: Sequence[str]) -> Arrays:
+        """Encode and store `prompts`, and return the last one's entry."""
+        arrays: Arrays = {}
+        if prompts:
+            with bar("Encoding captions", len(prompts)) as progress:
+                for states, prompt in zip(
+                    self.pipeline.encode_texts(prompts), prompts, strict=True
+                ):
+                    arrays = {"states": states.numpy()}
+                    self.cache.put("texts", {**self._text_key, "prompt": prompt}, arrays)
+                    progress.advance()
+        return arrays

@@ -1,0 +1,23 @@
+"""The variants of track supervision. They differ in these switches and in nothing else."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+PAPER_SETTINGS = Path(__file__).with_name("paper.toml")
+
+
+@dataclass(frozen=True)
+class Preset:
+    track_loss: bool = False
+    feedback: bool = False
+    surgery: bool = False
+
+
+PRESETS = {
+    "flow": Preset(),
+    "predict": Preset(track_loss=True),
+    "feedback": Preset(track_loss=True, feedback=True),
+    "full": Preset(track_loss=True, feedback=True, surgery=True),
+    # The feedback is not a LoRA. Without it, the export is exactly what was trained.
+    "portable": Preset(track_loss=True, surgery=True),
+}
