@@ -1,0 +1,3 @@
+from motiontune.cli.main import main
+
+main()

@@ -1,0 +1,78 @@
+"""`motiontune COMMAND …`: call the function of that name, print its result, set the exit status."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import NoReturn
+
+import motiontune
+from motiontune.errors import InputError
+
+COMMANDS = {
+    "demo": "Teach the built-in model a new motion, and show before and after.",
+    "check": "Say what training would do with each clip.",
+    "train": "Fine-tune a model on captioned clips.",
+    "generate": "Make a video from a prompt.",
+    "export": "Write a run as a LoRA for diffusers and ComfyUI.",
+    "score": "Measure videos made by any tool.",
+    "compare": "Judge runs, LoRAs or videos against a control.",
+    "study": "Train presets over several seeds, then compare them.",
+    "report": "Make the statistics and the page from a table of scores.",
+    "rate": "Prepare blinded A/B ratings, and tally the answers.",
+    "world": "Simulate clips with captions and exact tracks.",
+}
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main() -> NoReturn:
+    # A scheduler's SIGTERM should unwind as Ctrl-C does, so that no scratch file stays behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        print(_answer(arguments), flush=True)
+    except InputError as error:
+        print(f"motiontune: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("motiontune: stopped.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _answer(arguments: Sequence[str]) -> str:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        return _overview()
+    if arguments[0] == "--version":
+        from importlib.metadata import version
+
+        return f"motiontune {version('motiontune')}"
+
+    from motiontune.cli.calls import parse_call
+    from motiontune.cli.results import as_document, as_text
+    from motiontune.settings import choose
+
+    name = choose("command", arguments[0], COMMANDS)
+    call = parse_call(getattr(motiontune, name), arguments[1:])
+    with redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the document
+        result = call.function(*call.positional, **call.options)
+    if call.json:
+        return json.dumps(as_document(result, call.options), indent=2, allow_nan=False)
+    return as_text(result, call.options)
+
+
+def _overview() -> str:
+    summary = (motiontune.__doc__ or "").partition("\n")[0]
+    commands = "\n".join(f"  {name:<10}{sentence}" for name, sentence in COMMANDS.items())
+    return (
+        f"usage: motiontune COMMAND [OPTIONS]\n\n{summary}\n\ncommands:\n{commands}\n\n"
+        "`motiontune COMMAND --help` lists a command's options."
+    )

@@ -1,0 +1,61 @@
+"""`motiontune export`"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from motiontune.errors import InputError
+from motiontune.training.run import STATE, find_run, open_run
+
+MAX_FEEDBACK_SHARE = 0.10
+
+
+@dataclass(frozen=True)
+class Export:
+    path: Path
+    step: int
+    rank: int
+    feedback_share: float
+    """How much of the run's effect the file leaves out. 0 for a run without feedback."""
+
+    def __str__(self) -> str:
+        written = f"Wrote {self.path}: a LoRA of rank {self.rank} from step {self.step}."
+        if not self.feedback_share:
+            return written
+        return (
+            f"{written} It leaves out the feedback, which carries {self.feedback_share:.1%} of the "
+            "run's effect. `motiontune.attach` keeps all of it."
+        )
+
+
+def export(run: str | Path, *, out: str | Path) -> Export:
+    """Write a run as a plain LoRA, which diffusers and ComfyUI load at strength 1.
+
+    The file holds no caption and no path.
+
+    Args:
+        run: A run, or one of its checkpoints, such as RUN/best.safetensors.
+        out: The .safetensors file to write.
+    """
+    source, path = open_run(run), Path(out).expanduser()
+    if path.suffix != ".safetensors":
+        raise InputError(f"{out} does not end in .safetensors. Name the file to write with --out.")
+    if path.is_file() and (find_run(path) or path.name == STATE):
+        raise InputError(f"{out} is part of a run. Choose another name with --out.")
+
+    from motiontune.backbone.weights import write_weights
+    from motiontune.tracks.adapter import read_lora_of_run
+
+    lora, facts = read_lora_of_run(source.weights)
+    if facts.feedback_share > MAX_FEEDBACK_SHARE:
+        raise InputError(
+            f"The feedback carries {facts.feedback_share:.0%} of the effect of {run}, and a LoRA "
+            f"cannot hold it (the limit is {MAX_FEEDBACK_SHARE:.0%}). In diffusers, use "
+            f"motiontune.attach(pipeline, {str(run)!r}). For ComfyUI, train with --preset portable."
+        )
+    header = {"format": "pt", "software": "motiontune", "step": str(facts.step)}
+    if not Path(source.record.model).is_absolute():
+        header["base_model"] = source.record.model
+    # Not sealed: other tools rightly rescale or convert a LoRA, and keep its header.
+    write_weights(path, lora, header, sealed=False)
+    rank = min(next(iter(lora.values())).shape)
+    return Export(path, facts.step, rank, facts.feedback_share)

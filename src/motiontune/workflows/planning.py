@@ -1,0 +1,69 @@
+"""What a model and the settings ask of clips and videos. It is quick, and needs no torch."""
+
+from dataclasses import replace
+
+from motiontune.backbone.checkpoint import Checkpoint, SamplingDefaults
+from motiontune.data.clips import Clip
+from motiontune.data.windows import WindowRequest
+from motiontune.errors import InputError
+from motiontune.geometry import Size, parse_size
+
+MAX_SEED = 2**63 - 1
+MAX_SAMPLING_STEPS = 1000
+
+
+def window_request(
+    checkpoint: Checkpoint,
+    frames: int | None = None,
+    size: str | None = None,
+    *,
+    max_frames: int | None = None,
+    buckets: bool = True,
+) -> WindowRequest:
+    """The request that `check` and `train` share. It refuses what the model cannot take."""
+    defaults = checkpoint.defaults
+    return WindowRequest(
+        geometry=checkpoint.geometry,
+        fps=defaults.fps,
+        max_frames=max_frames or defaults.frames,
+        frames=frames,
+        size=defaults.size if size is None else parse_size(size),
+        explicit_size=size is not None,
+        buckets=buckets,
+    )
+
+
+def sampling_settings(
+    checkpoint: Checkpoint, size: str | Size | None = None, **changes: object
+) -> SamplingDefaults:
+    """The model's defaults with each change that is not None, checked against the model."""
+    if size is not None:
+        changes["height"], changes["width"] = parse_size(size) if isinstance(size, str) else size
+    given = {name: value for name, value in changes.items() if value is not None}
+    sampling = SamplingDefaults.parse({**checkpoint.defaults.model_dump(), **given})
+    checkpoint.geometry.check_frames(sampling.frames)
+    checkpoint.geometry.check_size(sampling.size)
+    if not 1 <= sampling.steps <= MAX_SAMPLING_STEPS:
+        raise InputError(f"steps cannot be {sampling.steps}: use 1 to {MAX_SAMPLING_STEPS}.")
+    if sampling.guidance < 0:
+        raise InputError(f"guidance cannot be {sampling.guidance}: use 1 for none, or more.")
+    return sampling
+
+
+def with_trigger(clip: Clip, trigger: str | None) -> Clip:
+    if trigger is None or f" {trigger} " in f" {clip.caption} ".replace(",", " "):
+        return clip
+    return replace(clip, caption=f"{trigger} {clip.caption}")
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed <= MAX_SEED:
+        raise InputError(f"seed cannot be {seed}: use a whole number from 0 to {MAX_SEED}.")
+
+
+def require_image_model(checkpoint: Checkpoint) -> None:
+    if not checkpoint.takes_image:
+        raise InputError(
+            f"{checkpoint.name} makes video from text alone. For image-to-video, use Wan 2.2 "
+            "TI2V-5B."
+        )

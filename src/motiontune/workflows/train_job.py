@@ -1,0 +1,123 @@
+"""Carrying out a plan: encode the clips, then run the loop."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from motiontune.backbone.lora import with_lora
+from motiontune.backbone.pipeline import Pipeline
+from motiontune.cache import Cache
+from motiontune.data.batches import TrainingSamples
+from motiontune.data.examples import Examples
+from motiontune.devices import within_memory, working_dtype
+from motiontune.errors import InputError
+from motiontune.progress import say
+from motiontune.storage import claim_folder
+from motiontune.tracks.labels import structure_fault, track_labeller
+from motiontune.tracks.objective import Supervision, TrackObjective
+from motiontune.tracks.presets import PRESETS
+from motiontune.training.loop import Schedule, fit
+from motiontune.training.run import write_record
+from motiontune.workflows.train_monitor import Monitor
+from motiontune.workflows.train_plan import Plan
+from motiontune.workflows.train_results import Trained
+from motiontune.workflows.train_resume import describe_run, steps_done
+
+_NAMED = 10
+
+
+def run_job(plan: Plan, folder: Path, *, resuming: bool) -> Trained:
+    plan.require_fit()
+    remedy = "Raise --checkpointed-blocks, or use a smaller --size or --max-frames."
+    with claim_folder(folder, "run", recognised=resuming), within_memory(remedy):
+        record = describe_run(plan)
+        done = steps_done(folder, record)
+        write_record(folder, record)
+        say(str(plan.estimate(done)))
+        schedule = _schedule(plan)
+        examples = _prepare(plan)
+        return _train(_gate(plan, examples), examples, schedule, folder)
+
+
+def _schedule(plan: Plan) -> Schedule:
+    settings = plan.settings
+    # The rate never depends on the number of steps, so a longer run continues a shorter one.
+    return Schedule(
+        steps=settings.steps,
+        batch_size=settings.batch_size,
+        rate=lambda step: min(1.0, step / max(settings.warmup_steps, 1)),
+        checkpoints=plan.checkpoints,
+        precision=str(working_dtype(plan.cost.device)).removeprefix("torch."),
+    )
+
+
+def _prepare(plan: Plan) -> Examples:
+    settings, checkpoint = plan.settings, plan.checkpoint
+    tracked = PRESETS[settings.preset].track_loss or settings.require_tracks
+    labeller = track_labeller(checkpoint.geometry, settings.tracker) if tracked else None
+    examples = Examples(Pipeline(checkpoint, plan.cost.device), Cache(), labeller)
+    clips = plan.training + plan.heldout
+    examples.prepare(
+        (window for clip in clips for window in clip.windows),
+        [checkpoint.defaults.negative_prompt, *(clip.caption for clip in clips)],
+    )
+    return examples
+
+
+def _gate(plan: Plan, examples: Examples) -> Plan:
+    """Name the clips without valid structure, and drop their windows if the settings say so."""
+    if examples.labeller is None:
+        return plan
+    dropping = plan.settings.require_tracks
+    fate = "is not used" if dropping else "trains the flow loss alone"
+    kept, notes = [], []
+    for clip in plan.training:
+        faults = [structure_fault(examples.labels(window)) for window in clip.windows]
+        valid = tuple(w for w, fault in zip(clip.windows, faults, strict=True) if fault is None)
+        if valid:
+            kept.append(replace(clip, windows=valid))
+        else:
+            notes.append(f"{clip.name} {fate}: {faults[0]}.")
+    if len(notes) > _NAMED:
+        notes[_NAMED:] = [f"... and {len(notes) - _NAMED} more, which `motiontune check` lists."]
+    for note in notes:
+        say(note)
+    if dropping and not kept:
+        raise InputError("No clip has valid tracks. Train with --no-require-tracks.")
+    return replace(plan, training=kept if dropping else plan.training, notes=plan.notes + notes)
+
+
+def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> Trained:
+    settings, model = plan.settings, examples.pipeline.transformer
+    adapter = plan.adapter.to(plan.cost.device)
+    samples = TrainingSamples(
+        plan.training,
+        examples,
+        settings.micro_batch_size,
+        seed=settings.seed,
+        image_share=settings.image_share,
+        equal_domains=settings.equal_domains,
+    )
+    supervision = Supervision(
+        track_weight=settings.track_weight,
+        visibility_weight=settings.visibility_weight,
+        surgery=PRESETS[settings.preset].surgery,
+        blockwise=settings.blockwise,
+        detach_head=settings.detach_head,
+    )
+    objective = TrackObjective(model, adapter, samples, supervision)
+    optimiser = torch.optim.AdamW(
+        adapter.parameters.values(), settings.lr, weight_decay=settings.weight_decay, fused=True
+    )
+    monitor = Monitor(plan, examples, schedule, folder)
+    with with_lora(model, adapter.lora), monitor.watching():
+        records = fit(
+            objective,
+            [optimiser],
+            schedule,
+            folder,
+            evaluate=monitor.evaluate,
+            publish=monitor.publish,
+        )
+    return monitor.result(records)

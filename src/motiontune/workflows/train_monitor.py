@@ -1,0 +1,132 @@
+"""What a run shows of itself while it trains: held-out loss, checkpoints, previews and its page."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+from motiontune.data.batches import FixedSamples
+from motiontune.data.examples import Examples
+from motiontune.evaluation.pages.run import RunPage, VideoRow, write_run_page
+from motiontune.tracks.probes import clip_losses, feedback_share, head_errors
+from motiontune.training.history import Record
+from motiontune.training.loop import Schedule
+from motiontune.training.run import BEST, LAST, PAGE, checkpoint_path
+from motiontune.workflows.previews import Previews
+from motiontune.workflows.train_plan import Plan
+from motiontune.workflows.train_results import Trained, learning_summary
+from motiontune.workflows.tuned import Tuned
+
+_PREVIEW_SHARE = 0.1
+"""Previews before the last are skipped while they have taken more of the time than this."""
+_FEEDBACK_CLIPS = 4
+
+
+class Monitor:
+    def __init__(self, plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> None:
+        self._plan, self._schedule, self._folder = plan, schedule, folder
+        self._model = examples.pipeline.transformer
+        settings, shown = plan.settings, plan.heldout or plan.training
+        from_image = settings.image_share == 1
+        self._heldout = FixedSamples(plan.heldout, examples, settings.micro_batch_size, from_image)
+        self._few = replace(self._heldout, clips=shown[:_FEEDBACK_CLIPS])
+        tuned = Tuned(examples.pipeline, plan.adapter, plan.dataset.fps)
+        self._previews = Previews(tuned, examples, shown[: settings.previews], from_image)
+        self._rows: Sequence[VideoRow] = ()
+        self._page: RunPage | None = None
+        self._started, self._previewing = time.monotonic(), 0.0
+
+    def evaluate(self) -> dict[str, float]:
+        adapter, samples = self._plan.adapter, self._heldout
+        if not samples.clips:
+            return {}
+        measured = {"heldout_loss": fmean(clip_losses(self._model, adapter, samples))}
+        token_width = self._plan.checkpoint.geometry.token_width
+        if adapter.head and (errors := head_errors(self._model, adapter, samples, token_width)):
+            measured["heldout_track_error"], measured["heldout_track_zero"] = errors
+        return measured
+
+    def publish(self, records: Sequence[Record]) -> None:
+        adapter, step = self._plan.adapter, int(records[-1]["step"])
+        share = feedback_share(self._model, adapter, self._few) if adapter.feedback else 0.0
+        paths = [self._folder / LAST]
+        if step and self._schedule.evaluates(step):
+            paths.append(checkpoint_path(self._folder, step))
+            self._preview(step)
+        if _best_step(records) == step:
+            paths.append(self._folder / BEST)
+        for path in paths:
+            adapter.write(path, step, share)
+        self._page = self._describe(records, share)
+        write_run_page(self._folder / PAGE, self._page)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Leave a page that no longer claims to be training, however training ends."""
+        try:
+            yield
+        finally:
+            if self._page is not None and self._page.training:
+                write_run_page(self._folder / PAGE, replace(self._page, training=False))
+
+    def result(self, records: Sequence[Record]) -> Trained:
+        before, after = _first_and_last_loss(records)
+        cost = self._plan.cost
+        return Trained(
+            run=self._folder,
+            steps=int(records[-1]["step"]),
+            trainable_parameters=cost.trainable,
+            total_parameters=cost.trainable + cost.frozen,
+            heldout_loss_before=before,
+            heldout_loss=after,
+            best_step=_best_step(records),
+        )
+
+    def _preview(self, step: int) -> None:
+        start = time.monotonic()
+        affordable = self._previewing <= _PREVIEW_SHARE * (start - self._started)
+        if affordable or step == self._schedule.steps:
+            self._rows = self._previews.rows(f"step {step}")
+            self._previewing += time.monotonic() - start
+
+    def _describe(self, records: Sequence[Record], share: float) -> RunPage:
+        plan, settings, step = self._plan, self._plan.settings, int(records[-1]["step"])
+        facts = {
+            "Model": Path(settings.model).name,
+            "Preset": settings.preset,
+            "Clips": f"{len(plan.training)} trained on, {len(plan.heldout)} held out",
+            "Frame rate": f"{plan.dataset.fps:.4g} fps",
+            "LoRA": f"rank {settings.rank}, {plan.cost.trainable:,} trained parameters",
+            "Optimiser": f"rate {settings.lr:.2g}, {settings.batch_size} clips a step",
+        }
+        if (best := _best_step(records)) is not None:
+            facts["Best checkpoint"] = f"step {best}"
+        if plan.adapter.feedback:
+            facts["Feedback"] = f"carries {share:.1%} of the effect"
+        return RunPage(
+            title=self._folder.resolve().name,
+            headline=learning_summary(*_first_and_last_loss(records)),
+            step=step,
+            steps=settings.steps,
+            training=step < settings.steps,
+            facts=facts,
+            notes=plan.notes,
+            metrics=list(records),
+            rows=self._rows,
+        )
+
+
+def _evaluated(records: Sequence[Record]) -> list[Record]:
+    return [record for record in records if "heldout_loss" in record]
+
+
+def _first_and_last_loss(records: Sequence[Record]) -> tuple[float | None, float | None]:
+    losses = [record["heldout_loss"] for record in _evaluated(records)]
+    return (losses[0], losses[-1]) if losses else (None, None)
+
+
+def _best_step(records: Sequence[Record]) -> int | None:
+    best = min(_evaluated(records), key=lambda record: record["heldout_loss"], default=None)
+    return None if best is None else int(best["step"])

@@ -1,0 +1,70 @@
+"""What `train` returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from motiontune.progress import clock
+from motiontune.training.run import BEST, PAGE
+
+GIB = 2**30
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a run would train, and what it would cost."""
+
+    trainable_parameters: int
+    total_parameters: int
+    clips: int
+    heldout_clips: int
+    shapes: dict[str, int]
+    """How many windows there are of each FRAMESxHEIGHTxWIDTH."""
+    fps: float
+    device: str
+    checkpointed_blocks: int
+    seconds: float
+    """For the training steps that are left, without encoding and previews."""
+    memory_bytes: int
+    free_bytes: int
+    settings: dict[str, Any]
+
+    def __str__(self) -> str:
+        shapes = ", ".join(f"{count} of {shape}" for shape, count in self.shapes.items())
+        return (
+            f"{self.clips} clips to train on and {self.heldout_clips} held out, at {self.fps:.4g} "
+            f"fps. Windows: {shapes}.\n"
+            f"Preset {self.settings['preset']}: {self.trainable_parameters:,} of "
+            f"{self.total_parameters:,} parameters, {self.settings['steps']} steps of "
+            f"{self.settings['batch_size']} clips.\n"
+            f"Expect a time of about {clock(self.seconds)} on {self.device}, and "
+            f"{self.memory_bytes / GIB:.1f} GiB of memory ({self.free_bytes / GIB:.1f} free), "
+            f"with {self.checkpointed_blocks} blocks checkpointed."
+        )
+
+
+@dataclass(frozen=True)
+class Trained:
+    run: Path
+    steps: int
+    trainable_parameters: int
+    total_parameters: int
+    heldout_loss_before: float | None
+    heldout_loss: float | None
+    best_step: int | None
+
+    def __str__(self) -> str:
+        lines = [f"Trained {self.run} for {self.steps} steps."]
+        lines.append(learning_summary(self.heldout_loss_before, self.heldout_loss))
+        if self.best_step not in (None, self.steps):
+            lines.append(f"It was lowest at step {self.best_step}, kept as {self.run / BEST}.")
+        return "\n".join([*lines, f"Before and after: {self.run / PAGE}"])
+
+
+def learning_summary(before: float | None, after: float | None) -> str:
+    if before is None or after is None:
+        return "Nothing is held out, so learning is not measured."
+    if before == after:
+        return f"Held-out loss is {before:.4f}."
+    change = f"{'fell' if after < before else 'rose'} by {abs(after / before - 1):.1%}"
+    return f"Held-out loss {change}, from {before:.4f} to {after:.4f}."

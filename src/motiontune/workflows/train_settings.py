@@ -1,0 +1,145 @@
+"""The settings of `train`. A default of None follows from the model, and is recorded resolved."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from motiontune.backbone.checkpoint import Checkpoint
+from motiontune.errors import InputError
+from motiontune.geometry import parse_size
+from motiontune.perception.trackers import TRACKERS
+from motiontune.settings import PathText, Settings, choose, read_toml
+from motiontune.tracks.presets import PAPER_SETTINGS, PRESETS
+from motiontune.workflows.planning import MAX_SEED
+
+_MINIATURE_WIDTH = 512
+
+_SizeText = BeforeValidator(
+    lambda value: "x".join(map(str, value)) if isinstance(value, tuple | list) else value
+)
+
+
+def _preset(name: str) -> str:
+    if name == "paper":
+        raise ValueError("that is a settings file, so use --config paper")
+    return choose("preset", name, PRESETS)
+
+
+def _size(text: str | None) -> str | None:
+    return None if text is None else "{}x{}".format(*parse_size(text))
+
+
+class TrainSettings(Settings):
+    model: PathText = None
+    """A Hugging Face name, a folder in diffusers' format, or builtin."""
+    preset: Annotated[str, AfterValidator(_preset)] = "portable"
+    """flow (plain LoRA), predict (adds the track loss), feedback (adds the feedback), full (adds
+    surgery), or portable (track loss and surgery: exports exactly)."""
+    steps: int | None = Field(None, ge=1, le=10**7)
+    """Optimiser steps: 1000, or 600 on a miniature. Raise it to train a finished run further."""
+    frames: int | None = None
+    """Frames in every window, 4n+1. By default, as many as each clip and max-frames allow."""
+    max_frames: int | None = Field(None, ge=1)
+    """The longest window. By default, as many as the model and the memory allow."""
+    size: Annotated[str | None, _SizeText, AfterValidator(_size)] = None
+    """HEIGHTxWIDTH. Clips of another shape get about this area. By default the model's own,
+    without enlarging smaller clips."""
+    buckets: bool = True
+    """Keep each clip's aspect ratio. Otherwise crop all to the size."""
+    rank: int | None = Field(None, ge=1, le=1024)
+    """The LoRA's rank: 8, or the warm start's."""
+    feed_forward: bool = False
+    """Put the LoRA on the feed-forward layers as well as on attention."""
+    lr: float | None = Field(None, gt=0, le=1)
+    """The learning rate. By default 0.5 / the model's width, which is 1.6e-4 on the 5B."""
+    warmup_steps: int = Field(20, ge=0)
+    """Steps over which the learning rate rises from zero."""
+    weight_decay: float = Field(0.01, ge=0, le=1)
+    """AdamW's weight decay."""
+    trigger: str | None = Field(None, min_length=1, max_length=200)
+    """A word to put before every caption, and later in prompts."""
+    batch_size: int | None = Field(None, ge=1, le=2**16)
+    """Clips in one step: 4, or 16 on a miniature."""
+    micro_batch_size: int | None = Field(None, ge=1, le=2**16)
+    """Clips in one forward pass, and so in one projection. By default about 4,096 tokens' worth."""
+    seed: int = Field(0, ge=0, le=MAX_SEED)
+    """Decides the order of clips, the noise and the initial weights."""
+    init: PathText = None
+    """A run, a checkpoint or a LoRA file to start from."""
+    heldout: int | None = Field(None, ge=0)
+    """Source files to hold out. By default about a tenth, and at most 16."""
+    image_share: float | None = Field(None, ge=0, le=1)
+    """The share of samples trained as image-to-video: 0.25 where the model takes an image."""
+    equal_domains: bool = False
+    """Draw domains, rather than clips, with equal probability."""
+    tracker: Annotated[str, AfterValidator(lambda name: choose("tracker", name, TRACKERS))] = "klt"
+    """What makes the track labels."""
+    require_tracks: bool = False
+    """Drop clips without valid tracks. Otherwise they still train the flow loss."""
+    tap: int | None = Field(None, ge=1)
+    """How many blocks come before the head. By default half."""
+    track_weight: float = Field(0.10, ge=0)
+    """The weight of the displacement loss."""
+    visibility_weight: float = Field(0.05, ge=0)
+    """The weight of the visibility loss."""
+    blockwise: bool = False
+    """Project gradients within each block, rather than over the whole LoRA."""
+    detach_head: bool = False
+    """Keep the track losses' gradient out of everything but the head."""
+    previews: int | None = Field(None, ge=0, le=16)
+    """Prompts to show before and after on the run's page: 2, or 4 on a miniature."""
+    checkpointed_blocks: int | None = Field(None, ge=0)
+    """Blocks that recompute their activations. By default the fewest that fit in memory."""
+    device: str | None = None
+    """cuda, cuda:1, mps or cpu. By default the accelerator, if there is one."""
+
+    @classmethod
+    def gather(cls, config: str | Path | None, overrides: Mapping[str, object]) -> Self:
+        """A settings file, or "paper", under the settings that were given directly."""
+        given = cls.parse({name: value for name, value in overrides.items() if value is not None})
+        if config is None:
+            return given
+        path = PAPER_SETTINGS if config == "paper" else Path(config).expanduser()
+        stored = cls.parse(read_toml(path), path).model_dump(exclude_unset=True)
+        for name in stored.keys() & {"model", "init"}:
+            if (beside := path.parent / stored[name].replace("\\", "/")).exists():
+                stored[name] = str(beside)
+        return cls.parse({**stored, **given.model_dump(exclude_unset=True)})
+
+    def resolve(self, checkpoint: Checkpoint, start_rank: int | None) -> "ResolvedSettings":
+        """With the defaults that follow from the model, and from the warm start's rank."""
+        blocks, width = checkpoint.dimensions.blocks, checkpoint.dimensions.width
+        if self.tap is not None and self.tap > blocks:
+            raise InputError(f"tap cannot be {self.tap}: this model has {blocks} blocks.")
+        if self.rank and start_rank and self.rank < start_rank:
+            raise InputError(f"{self.init} has rank {start_rank}. Use --rank {start_rank} or more.")
+        miniature = width <= _MINIATURE_WIDTH
+        defaults = {
+            "steps": 600 if miniature else 1000,
+            "batch_size": 16 if miniature else 4,
+            "previews": 4 if miniature else 2,
+            "rank": start_rank or 8,
+            # Adam moves every weight by about lr, so a layer's output moves by lr · width.
+            "lr": 0.5 / width,
+            "image_share": 0.25 if checkpoint.takes_image else 0.0,
+            "tap": max(blocks // 2, 1),
+            "micro_batch_size": 1,
+        }
+        given = {**self.model_dump(exclude_none=True), "model": checkpoint.name}
+        return ResolvedSettings.parse({**defaults, **given})
+
+
+class ResolvedSettings(TrainSettings):
+    """What `run.json` records."""
+
+    model: str
+    steps: int
+    batch_size: int
+    micro_batch_size: int
+    previews: int
+    rank: int
+    lr: float
+    image_share: float
+    tap: int
