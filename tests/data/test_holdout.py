@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ def clip(content, domain="", size=(64, 64)):
     return Clip(Path(), "", "", domain, digest=window.digest, frames=5, windows=(window,))
 
 
-@pytest.mark.parametrize(("files", "held"), [(1, 0), (2, 1), (28, 3), (100, 10), (999, 16)])
+@pytest.mark.parametrize(("files", "held"), [(1, 0), (2, 0), (3, 1), (28, 3), (100, 10), (999, 16)])
 def test_about_a_tenth_is_held_out(files, held):
     train, heldout = hold_out([clip(n) for n in range(files)])
     assert (len(train), len(heldout)) == (files - held, held)
@@ -47,3 +48,14 @@ def test_adding_a_clip_moves_at_most_one_other_into_training():
     clips = [clip(n, "abc"[n % 3]) for n in range(80)]
     for n in range(1, 80):
         assert len(set(hold_out(clips[:n])[1]) - set(hold_out(clips[: n + 1])[1])) <= 1
+
+
+def test_a_recording_that_is_most_of_the_set_is_trained_on():
+    for long in range(4):
+        heldout = hold_out([clip(n) for n in range(4)] + [clip(long)] * 50)[1]
+        assert len(heldout) == 1
+
+
+def test_the_only_video_among_pictures_is_trained_on():
+    pictures = [replace(clip(n), frames=1) for n in range(1, 12)]
+    assert [c.frames for c in hold_out([clip(0), *pictures])[1]] == [1]

@@ -16,23 +16,25 @@ def hold_out(usable: Sequence[Clip], count: int | None = None) -> tuple[list[Cli
     Domains take turns, and within each the order is that of the files' hashes. The split thus
     depends on no seed or name, and adding a file moves at most one other of its domain.
 
-    The last file of a domain or of a size is always trained on, even if fewer are then held out.
-    In a set of ten or more where that leaves nothing, such as one with a folder for each clip,
-    that rule is dropped.
+    The last video, and the last file of a domain or of a size, are trained on, even if fewer are
+    then held out. In a set of ten or more where that leaves nothing, such as one with a folder for
+    each clip, that rule is dropped.
 
     Args:
         usable: Clips with windows.
-        count: How many files. By default a tenth, at least 1 and at most 16.
+        count: How many files. By default a tenth, at least 1 and at most 16, but never a file with
+            over a third of the entries: one of two, or a long recording cut into most of the set.
     """
     files: dict[str, list[Clip]] = defaultdict(list)
     for clip in usable:
         files[clip.digest].append(clip)
+    order = _in_turns(files)
     if count is None:
         count = min(max(round(len(files) / 10), 1), _MOST)
+        order = [digest for digest in order if 3 * len(files[digest]) <= len(usable)]
     count = max(min(count, len(files) - 1), 0)
-    order = _in_turns(files)
     groups = {
-        digest: {group for clip in clips for group in (clip.domain, clip.windows[0].size)}
+        digest: {group for c in clips for group in (c.domain, c.windows[0].size, c.frames > 1)}
         for digest, clips in files.items()
     }
     left = Counter(group for each in groups.values() for group in each)
