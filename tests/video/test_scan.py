@@ -5,6 +5,7 @@ from threading import Event
 import numpy as np
 import pytest
 
+from motiontune.data.resampling import resample
 from motiontune.simulator.clips import draw_clip
 from motiontune.video import scan_video
 
@@ -63,3 +64,18 @@ def test_a_scan_can_be_abandoned(encode, pan):
     stop.set()
     with pytest.raises(CancelledError):
         scan_video(encode(pan()), stop)
+
+
+@pytest.mark.parametrize("fps", [15, 16, 24, 30])
+def test_a_gif_keeps_its_rate_though_its_times_are_hundredths(ffmpeg, tmp_path, fps):
+    ffmpeg("-f", "lavfi", "-i", f"testsrc=s=64x48:r={fps}", "-frames:v", 81, tmp_path / "a.gif")
+    scan = scan_video(tmp_path / "a.gif")
+    assert scan.fps == pytest.approx(fps, rel=0.005)
+    assert resample(scan.times.tolist(), range(81), scan.fps) == [list(range(81))]
+
+
+def test_animation_that_holds_each_drawing_is_cut_only_between_shots(encode, pan):
+    ripples = np.random.default_rng(0).integers(-25, 25, (12, 12, 16, 3)).repeat(4, 1).repeat(4, 2)
+    scenes = np.concatenate([pan(1, seed=seed).repeat(6, axis=0) for seed in (1, 2)])
+    drawings = (scenes + ripples).clip(0, 255).astype(np.uint8)
+    assert scan_video(encode(drawings.repeat(4, axis=0))).cuts.tolist() == [24]

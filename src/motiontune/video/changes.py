@@ -1,5 +1,7 @@
 """Where a video moves, and where it cuts, judged from thumbnails as they stream past."""
 
+from itertools import groupby
+
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,6 +16,9 @@ _VISIBLE = 12
 _CUT_MARGIN = 4.0
 _CUT_RATIO = 2.0
 _NEIGHBOURS = 6
+_UNCHANGED = 1.0
+_LONGEST_HOLD = 3
+"""Repeats of one drawing. With more, it is long enough to be a shot of its own."""
 
 
 class Changes:
@@ -26,11 +31,16 @@ class Changes:
         self._previous: Pixels | None = None
         self._resting: Pixels | None = None
         self._surprise: list[float] = []
+        self._repeated: list[bool] = []
         self._moved: list[bool] = []
 
     def add(self, thumbnail: Pixels) -> None:
         previous, self._previous = self._previous, thumbnail
-        self._surprise.append(0 if previous is None else self._unexplained(previous, thumbnail))
+        change = 0.0 if previous is None else _difference(previous, thumbnail)
+        self._repeated.append(previous is not None and change < _UNCHANGED)
+        if previous is not None and change >= _UNCHANGED:  # Less is not worth the flow.
+            change = min(change, self._unexplained(previous, thumbnail))
+        self._surprise.append(change)
         # Against the last frame that moved, not the one before, so that slow motion adds up.
         moved = self._resting is None or cv2.absdiff(self._resting, thumbnail).max() > _VISIBLE
         self._moved.append(bool(moved))
@@ -47,19 +57,25 @@ class Changes:
         At a cut, the change that motion cannot explain is well over twice that of the
         frames around it. A fast pan is explained by flow; water and flicker are matched by their
         neighbours. The second largest neighbour is the yardstick, so that two near cuts do not
-        hide each other.
+        hide each other. Frames that only hold a drawing, as in animation, are no yardstick.
         """
-        surprise = np.array(self._surprise)
+        fresh = np.flatnonzero(~self._held())
+        surprise = np.array(self._surprise)[fresh]
         around = sliding_window_view(np.pad(surprise, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
         usual = np.sort(np.delete(around, _NEIGHBOURS, axis=1), axis=1)[:, -2]
-        return np.flatnonzero(surprise > _CUT_MARGIN + _CUT_RATIO * usual)
+        return fresh[surprise > _CUT_MARGIN + _CUT_RATIO * usual]
+
+    def _held(self) -> NDArray[np.bool_]:
+        runs = (list(run) for _, run in groupby(self._repeated))
+        return np.array([same and len(run) <= _LONGEST_HOLD for run in runs for same in run])
 
     def _unexplained(self, before: Pixels, after: Pixels) -> float:
         """The mean absolute difference that is left once `before` is warped onto `after`."""
-        plain = cv2.norm(before, after, cv2.NORM_L1) / after.size
-        if plain < 1:  # Too little to be worth the flow.
-            return plain
         new, old = (cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (after, before))
         source = self._grid + self._flow.calc(new, old, None)  # type: ignore[call-overload]
         warped = cv2.remap(before, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        return min(plain, cv2.norm(warped, after, cv2.NORM_L1) / after.size)
+        return _difference(warped, after)
+
+
+def _difference(one: cv2.typing.MatLike, other: Pixels) -> float:
+    return cv2.norm(one, other, cv2.NORM_L1) / other.size

@@ -49,6 +49,8 @@ class Header:
     fps: float
     frames: int
     """0 where the file does not say."""
+    tick: float = 0.0
+    """The seconds to which its times are rounded."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,16 @@ def decode(path: Path) -> Iterator[Picture]:
 def nominal_fps(times: NDArray[np.float64], header: Header) -> float:
     """The rate of the usual step between frames.
 
-    Steps near the median are averaged, since some containers round times to a millisecond. The
-    header's rate is exact where it agrees, and meaningless where it does not.
+    Steps near the median are averaged, since Matroska rounds times to a millisecond and GIF to a
+    hundredth. The header's rate is exact where it agrees, and meaningless where it does not.
     """
     steps = np.diff(times)
     if not steps.size:
         return header.fps
     median = np.quantile(steps, 0.5, method="lower")
-    measured = float(1 / steps[np.abs(steps - median) <= max(0.1 * median, 0.00105)].mean())
+    # Where a tick is a whole step, as in AVI, one tick more is a dropped frame.
+    slack = np.clip(1.05 * header.tick, 0.1 * median, 0.4 * median)
+    measured = float(1 / steps[np.abs(steps - median) <= slack].mean())
     return header.fps if abs(header.fps / measured - 1) < 0.005 else float(f"{measured:.4g}")
 
 
@@ -94,7 +98,9 @@ def _decode_folder(folder: Path) -> Iterator[Picture]:
 def _decode_file(path: Path) -> Iterator[Picture]:
     with _open(path) as container:
         stream = _main_stream(container, path)
-        header = Header(float(stream.guessed_rate or FOLDER_FPS), stream.frames)
+        header = Header(
+            float(stream.guessed_rate or FOLDER_FPS), stream.frames, float(stream.time_base or 0)
+        )
         display, time, origin = None, -1 / header.fps, None
         for count, frame in enumerate(_frames(container, stream, path), start=1):
             if display is None:

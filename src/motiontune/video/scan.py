@@ -15,7 +15,7 @@ from motiontune.video.decode import DamagedVideo, nominal_fps
 from motiontune.video.hdr import is_hdr
 from motiontune.video.read import show
 
-SCAN_VERSION = 1
+SCAN_VERSION = 2
 
 _GAP_STEPS = 3.5
 _GAP_SECONDS = 0.12
