@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from motiontune.cache import Cache
+from motiontune.errors import InputError
 
 
 def test_an_entry_is_built_once_for_each_key(tmp_path):
@@ -26,3 +27,15 @@ def test_a_damaged_entry_is_rebuilt(tmp_path, damage):
     entry.write_bytes(damage(entry.read_bytes()))
     assert cache.fetch("kind", {}, lambda: {"x": np.ones(1)})["x"].tolist() == [1]
     assert cache.get("kind", {})["x"].tolist() == [1]
+
+
+def test_a_cache_that_cannot_be_written_says_how_to_move_it(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match=r"Cannot write .*MOTIONTUNE_CACHE"):
+        Cache(tmp_path / "file").put("kind", {}, {"x": np.ones(1)})
+
+
+def test_the_cache_may_be_named_from_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("MOTIONTUNE_CACHE", "~/big")
+    assert Cache().folder == tmp_path / "big"

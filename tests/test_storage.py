@@ -43,3 +43,9 @@ def test_a_folder_serves_one_writer_at_a_time_and_one_kind_of_output(tmp_path):
         pass
     with claim_folder(tmp_path, "run"):
         assert (tmp_path / "result").exists()
+
+
+def test_a_new_volume_counts_as_empty(tmp_path):
+    (tmp_path / "lost+found").mkdir()
+    with claim_folder(tmp_path, "run") as folder:
+        assert folder == tmp_path

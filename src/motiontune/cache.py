@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from motiontune.errors import InputError
 from motiontune.storage import digest, write_bytes
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
@@ -21,7 +22,7 @@ FORMAT_VERSION = 1
 
 def _default_folder() -> Path:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("MOTIONTUNE_CACHE") or home / "motiontune")
+    return Path(os.environ.get("MOTIONTUNE_CACHE") or home / "motiontune").expanduser()
 
 
 def _checksum(content: bytes) -> bytes:
@@ -47,7 +48,10 @@ class Cache:
 
     def put(self, kind: str, key: Key, arrays: Arrays) -> None:
         content = safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()})
-        write_bytes(self._path(kind, key), content + _checksum(content))
+        try:
+            write_bytes(self._path(kind, key), content + _checksum(content))
+        except InputError as error:
+            raise InputError(f"{error} This is the cache: MOTIONTUNE_CACHE moves it.") from error
 
     def fetch(self, kind: str, key: Key, build: Callable[[], Arrays]) -> Arrays:
         """The entry, built and stored first if need be."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from filelock import FileLock, Timeout
 from motiontune.errors import InputError
 
 MAX_TEXT_BYTES = 256 * 2**20
-_SYSTEM_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
+_SYSTEM_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep")
 _PARTIAL = ".partial-"
 
 
@@ -46,6 +47,19 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
 
 
+def output_file(name: str | Path, suffix: str) -> Path:
+    """Where a result will go, checked before the work that makes it."""
+    path = Path(name).expanduser()
+    if path.suffix.lower() != suffix:
+        raise InputError(f"{name} does not end in {suffix}. Name the file to write with --out.")
+    with writing(path):
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        tempfile.TemporaryFile(dir=folder).close()
+    if path.is_dir():
+        raise InputError(f"{name} is a folder. Name the file to write with --out.")
+    return path
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as scratch:
         scratch.write_bytes(content)
@@ -65,7 +79,9 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+        raise InputError(
+            f"Cannot read {path}: {error.strerror or error}. Check its path and permissions."
+        ) from error
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:

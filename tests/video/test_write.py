@@ -47,3 +47,9 @@ def test_what_cannot_be_written_is_refused(pan, tmp_path):
     with pytest.raises(InputError, match="uint8"):
         Video(pan() / 255, 8)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_temporary_folder_that_cannot_be_written_is_named(monkeypatch, pan, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    with pytest.raises(InputError, match=r"Cannot write .*gone"):
+        encode_mp4(Video(pan(), 8))

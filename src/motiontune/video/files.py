@@ -1,5 +1,6 @@
 """Which files are videos, pictures and frames."""
 
+import os
 import re
 import stat
 from collections.abc import Iterator
@@ -79,7 +80,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
     for path in _entries(folder):
         if not path.is_dir():
             yield path
-        elif path.resolve() not in ancestors and not (path / ".motiontune-run").exists():
+        elif path.resolve() not in ancestors and not os.access(path / ".motiontune-run", os.F_OK):
             yield from _walk(path, ancestors)
 
 

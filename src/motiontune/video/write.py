@@ -9,7 +9,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from motiontune.errors import InputError
-from motiontune.storage import write_bytes
+from motiontune.storage import write_bytes, writing
 from motiontune.video.display import Pixels
 from motiontune.video.read import Video
 
@@ -51,7 +51,7 @@ def _encode(frames: Pixels, fps: float, crf: int) -> bytes:
     _, height, width, _ = frames.shape
     layout = "yuv444p" if height % 2 or width % 2 else "yuv420p"
     # Moving the index to the front, so that playing starts at once, needs a file to read back.
-    with tempfile.TemporaryDirectory() as folder:
+    with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "video.mp4")
         with av.open(path, "w", options={"movflags": "faststart", "fflags": "bitexact"}) as file:
             stream = file.add_stream(

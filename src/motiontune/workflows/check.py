@@ -54,7 +54,8 @@ def check(
         say(dataset.why_empty())
 
     unclaimed = cache.folder / "checks" / digest(str(source.resolve()))[:12]
-    with nullcontext(unclaimed) if out is None else claim_folder(Path(out), "check") as folder:
+    claim = nullcontext(unclaimed) if out is None else claim_folder(Path(out).expanduser(), "check")
+    with claim as folder:
         faults, previews = survey_tracks(dataset.clips, checkpoint.geometry, tracker, cache)
         heldout = set(hold_out(dataset.usable)[1])
         reports = [
