@@ -5,7 +5,7 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -43,8 +43,11 @@ class Table:
     unit: str = "line"
     """What `Row.line` counts, for messages."""
 
-    def numbers(self, column: str, like: Sequence[str] = ()) -> list[float | None]:
-        """Each row's number, or None where the cell is empty or says that it has none.
+    def numbers(self, column: str) -> list[float | None]:
+        return list(map(self.number_reader(column), self.rows))
+
+    def number_reader(self, column: str, like: Sequence[str] = ()) -> Callable[[Row], float | None]:
+        """What gives a row's number, or None where the cell is empty or says that it has none.
 
         `1.234` and `1,234` each have two readings. The other cells of `column` and of the columns
         `like` it show which mark is the decimal one, and failing them the delimiter may. Otherwise
@@ -52,7 +55,7 @@ class Table:
         """
         others = map(readings, {row[name] for row in self.rows for name in (column, *like)})
         marks = {mark for found in others if len(found) == 1 for mark in found}
-        return [self._number(row, column, marks) for row in self.rows]
+        return lambda row: self._number(row, column, marks)
 
     def _number(self, row: Row, column: str, marks: set[str]) -> float | None:
         text = row[column]

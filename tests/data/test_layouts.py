@@ -1,6 +1,7 @@
 import json
 import os
 import socket
+import sys
 
 import numpy as np
 import pytest
@@ -187,3 +188,17 @@ def test_a_damaged_manifest_gives_entries_or_a_message(folder, layout):
             assert path.name in str(error)
         else:
             assert all(entry.caption or entry.missing or entry.uncaptioned for entry in entries)
+
+
+@pytest.mark.parametrize("fps", ["30000/1001", "0", "23.976"])
+def test_another_tools_note_of_a_videos_rate_is_ignored(folder, fps):
+    root = folder({"metadata.csv": f"video;prompt;fps\nvideos/a.mp4;A ball.;{fps}\n"})
+    assert found(root / "metadata.csv") == [("videos/a.mp4", "A ball.")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_text_gets_only_its_own_caption(tmp_path):
+    first, second = os.fsdecode(b"\xc3\xa8\xb9"), os.fsdecode(b"\xc3\xa8\xba")
+    for name in (f"{first}.mp4", f"{first}.txt", f"{second}.mp4"):
+        (tmp_path / name).write_text("A cat.")
+    assert found(tmp_path) == [(f"{first}.mp4", "A cat."), (f"{second}.mp4", "")]

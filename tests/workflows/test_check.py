@@ -13,7 +13,7 @@ from motiontune.cache import Cache
 from motiontune.data.dataset import Window, plan_dataset
 from motiontune.data.examples import Examples
 from motiontune.simulator.clips import draw_clip
-from motiontune.tracks.objective import track_labeller
+from motiontune.tracks.labels import track_labeller
 from motiontune.workflows.planning import window_request
 
 CAPTION = "<script>alert(1)</script> a block"
@@ -86,7 +86,7 @@ def test_a_name_that_is_not_text_is_still_a_clip(clips, tmp_path):
     for suffix in ("mp4", "txt"):
         name = os.fsdecode(b"caf\xe9." + suffix.encode())
         (tmp_path / name).write_bytes((clips / f"toys/0.{suffix}").read_bytes())
-    assert b"used      caf?.mp4" in str(check(tmp_path)).encode()
+    assert rb"used      caf\udce9.mp4" in str(check(tmp_path)).encode()
 
 
 def test_a_folder_that_is_not_ours_is_left_alone(clips):

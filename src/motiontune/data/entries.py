@@ -86,4 +86,5 @@ class Locator:
 
 
 def _fold(name: str) -> str:
-    return clean_text(name).casefold()
+    # Bytes that are not text stay distinct, or one clip could get another's caption.
+    return clean_text(name.encode(errors="backslashreplace").decode()).casefold()

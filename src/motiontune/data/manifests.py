@@ -39,14 +39,13 @@ def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> list[E
     if not table.rows:
         raise InputError(f"{path} lists no clips. Add a row for each, with its path and caption.")
     captions = _caption_columns(table) if any_text else _CAPTIONS
-    numbers = [table.numbers(column, like=_NUMBERS) for column in _NUMBERS]
+    start_of, end_of, fps_of = (table.number_reader(name, like=_NUMBERS) for name in _NUMBERS)
     entries = []
-    for row, start, end, fps in zip(table.rows, *numbers, strict=True):
+    for row in table.rows:
+        start, end = start_of(row), end_of(row)
         where = f"{path}, {table.unit} {row.line}"
         if (start or 0) < 0 or (end is not None and end <= (start or 0)):
             raise InputError(f"{where}: start and end must be seconds, with 0 ≤ start < end.")
-        if fps is not None and not 0.01 <= fps <= 10_000:
-            raise InputError(f"{where}: fps must be between 0.01 and 10000.")
         name = next((row[column] for column in _PATHS if row[column]), "")
         if re.search(r"[\b\f\n\r\t]", name):
             raise InputError(
@@ -62,6 +61,10 @@ def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> list[E
                 "Shorten it."
             )
         file, missing = _locate(name, path, locator)
+        # A video has its own rate, so whatever another tool wrote here does not matter.
+        fps = fps_of(row) if not missing and file.is_dir() else None
+        if fps is not None and not 0.01 <= fps <= 10_000:
+            raise InputError(f"{where}: fps must be between 0.01 and 10000.")
         entries.append(Entry(file, caption, clean_text(row["domain"]), start, end, fps, missing))
     return entries
 

@@ -163,4 +163,4 @@ class Checked:
 
 def _printable(text: str | Path) -> str:
     """A file's name may hold bytes that are not text."""
-    return str(text).encode(errors="replace").decode()
+    return str(text).encode(errors="backslashreplace").decode()
