@@ -1,5 +1,6 @@
 """Frozen, strict settings, whose errors name the nearest valid key or value."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -37,6 +38,8 @@ class Settings(BaseModel):
     def _describe(cls, fault: Mapping[str, Any]) -> str:
         name = ".".join(map(str, fault["loc"]))
         if fault["type"] == "extra_forbidden":
+            if isinstance(fault["input"], dict):
+                return f"There is no section [{name}]. Put its settings at the top of the file."
             return f"There is no setting {name!r}. {suggest(name, cls.model_fields)}"
         if fault["type"] == "missing":
             return f"The setting {name} is missing."
@@ -47,7 +50,8 @@ class Settings(BaseModel):
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `name`, or else all of them."""
     valid = list(valid)
-    nearest = get_close_matches(name.lower(), valid, n=1)
+    initials = "".join(word[:1] for word in name.lower().split("_"))  # learning_rate is lr.
+    nearest = [initials] if initials in valid else get_close_matches(name.lower(), valid, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(valid)}."
 
 
@@ -60,8 +64,10 @@ def choose(kind: str, name: str, valid: Iterable[str]) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    # Text copied from a web page has no-break spaces, which no editor shows.
+    text = re.sub(r"\r\n?", "\n", read_text(path, MAX_SETTINGS_BYTES)).replace("\xa0", " ")
     try:
-        return tomllib.loads(read_text(path, MAX_SETTINGS_BYTES))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Write numbers with a decimal point, text in "
