@@ -4,7 +4,7 @@ import shutil
 import pytest
 from scipy import stats
 
-from motiontune import InputError, compare, rate
+from motiontune import InputError, Video, compare, rate, read_video, write_video
 from motiontune.evaluation.ratings import deal
 
 
@@ -34,6 +34,15 @@ def test_sides_are_balanced_and_differ_from_deal_to_deal():
     first, second = ({t.prompt: t.contender for t in deal(pairs).values()} for _ in range(2))
     assert list(first.values()).count("left") == 20
     assert first != second and list(first) != list(second)
+
+
+def test_size_rate_and_length_do_not_give_a_side_away(world_clips, tmp_path):
+    frames = read_video(world_clips / "near/0.mp4").frames
+    write_video(Video(frames, 16), tmp_path / "a/clip.mp4")
+    write_video(Video(frames[:12].repeat(2, axis=1), 24), tmp_path / "b/clip.mp4")
+    compare(tmp_path / "a", tmp_path / "b", out=tmp_path / "out", metrics=["motion"])
+    shown = [read_video(path) for path in rate(tmp_path / "out").package.glob("videos/*")]
+    assert [(video.frames.shape, video.fps) for video in shown] == [((30, 128, 128, 3), 60)] * 2
 
 
 def test_the_tally_has_an_exact_interval_and_the_key_stays(compared):

@@ -56,8 +56,9 @@ def test_four_presets_by_three_seeds_resume_after_a_kill_to_the_same_result(
             time.sleep(0.01)
         process.kill()
     assert (killed / "runs/predict-seed-1").exists() and not (killed / "results.json").exists()
-    resumed = study(world_clips, out=killed, config=config())
-    assert resumed.model_dump(exclude={"page"}) == expected.model_dump(exclude={"page"})
+    study(world_clips, out=killed, config=config())
+    for name in ("scores.csv", "results.json"):
+        assert (killed / name).read_bytes() == (straight / name).read_bytes()
 
 
 def test_screens_are_marked_and_kept_apart(world_clips, wan21, config, tmp_path):

@@ -128,7 +128,9 @@ def _failures(contest: Contest) -> Iterator[str]:
         if failed := [check for check in checks if not check.passed]:
             worst = max(failed, key=lambda check: abs(check.effect))
             size, (low, high) = _share(worst.effect), worst.band
-            band = f"from {_share(low)} to {_share(high)}" if high < math.inf else _share(low)
+            band = (
+                f"{_share(low)} to {_share(high)}" if high < math.inf else f"down to {_share(low)}"
+            )
             seeds = f" in seed {worst.seed}" if len(checks) > 1 else ""
             others = f" ({len(failed)} of {len(checks)} seeds fail)" if len(failed) > 1 else ""
             yield (

@@ -13,7 +13,7 @@ from motiontune.evaluation.results import Results, conclude
 from motiontune.evaluation.table import read_scores, write_scores
 from motiontune.evaluation.verdicts import Contest, contests
 from motiontune.settings import choose
-from motiontune.storage import claim_folder, file_digest
+from motiontune.storage import claim_folder, file_digest, write_json
 from motiontune.tables import write_table
 
 
@@ -94,7 +94,8 @@ def _write(entries: Sequence[Contest], record: Record, table: Path, out: Path) -
     write_comparison_page(results, entries, record, videos)
     rows = [_flat(effect) for effect in results.effects]
     write_table(out / "effects.csv", list(rows[0]), [list(row.values()) for row in rows])
-    results.write(out / "results.json")
+    # Without the page's path, equal results are equal files wherever they are written.
+    write_json(out / "results.json", results.model_dump(mode="json", exclude={"page"}))
     return results
 
 

@@ -165,6 +165,8 @@ def _contest(
         _train(clips, folder / "runs" / name, {**shared, **arm.settings})
         run = open_run(folder / "runs" / name)
         sides.append(Side(arm.name, arm.seed, run.weights, run))
+        if "max_frames" not in arm.settings:  # the free memory must not decide it anew for each run
+            shared = {**shared, "max_frames": run.record.settings["max_frames"]}
     plan = Plan(sides, comparing, notes)
     plan.check()
     return run_comparison(plan, folder)

@@ -50,6 +50,17 @@ def test_the_videos_of_a_row_pause_and_seek_together(visit, plays, tmp_path):
     assert page.evaluate(state)[1][1] < 1.5
 
 
+def test_on_a_crowded_page_only_the_rows_in_sight_play(visit, tmp_path):
+    rows = [VideoRow("a prompt", {"base": noise(9, 16, 16)})] * 50
+    write_run_page(tmp_path / "report.html", RunPage("run", "Done.", 1, 1, rows=rows))
+    page = visit(tmp_path / "report.html", width=360)
+    played = "(index) => document.querySelectorAll('video')[index].played.length > 0"
+    page.wait_for_function(played, arg=0)
+    assert not page.evaluate(played, 49)
+    page.locator("video").last.scroll_into_view_if_needed()
+    page.wait_for_function(played, arg=49)
+
+
 @pytest.mark.parametrize(("training", "status"), [(True, "Training"), (False, "Stopped")])
 def test_it_reloads_only_while_training(training, status, tmp_path):
     write_run_page(

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
 import numpy as np
@@ -154,12 +155,12 @@ def _video_rows(
     clips = {video.prompt: video for video in videos if video.variant == REFERENCE}
     rows: dict[str, list[EmbeddedRow]] = defaultdict(list)
     shown: list[EmbeddedVideo] = []
-    with bar("Writing the page", len(groups)) as progress:
+    with bar("Writing the page", len(groups)) as progress, ThreadPoolExecutor(4) as pool:
         for (seed, prompt), group in groups.items():
             if len(shown) >= MOST_VIDEOS or sum(len(v.source) for v in shown) > MOST_VIDEO_BYTES:
                 break
             sides = group + ([clips[prompt]] if prompt in clips else [])
-            embedded = {side.variant: embed(read_video(side.path)) for side in sides}
+            embedded = dict(pool.map(lambda v: (v.variant, embed(read_video(v.path))), sides))
             caption = next((side.caption for side in group if side.caption), prompt)
             note = "" if prompt.startswith(caption) else prompt
             rows[seed].append(EmbeddedRow(caption, embedded, note))

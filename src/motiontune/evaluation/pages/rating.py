@@ -1,15 +1,18 @@
 """The package in which a rater chooses between two videos. It is never told which is which."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from motiontune.evaluation.pages.page import write_page
 from motiontune.evaluation.pages.videos import EmbeddedRow, EmbeddedVideo, for_display
 from motiontune.storage import digest, write_bytes
-from motiontune.video import encode_mp4, read_image, read_video
+from motiontune.video import Video, encode_mp4, read_image, read_video
 
 LONGEST_SIDE = 1280
+_SCREEN_FPS = 60
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,13 @@ def write_rating_package(page: Path, package: str, pairs: Iterable[BlindPair]) -
 
 
 def _disguise(pair: BlindPair, folder: Path) -> EmbeddedRow:
-    """Write both videos with one encoder, one size in pixels and one size in bytes."""
-    sources = {"left": pair.left, "right": pair.right}
-    height, width = min(read_image(path).shape[:2] for path in sources.values())
-    encoded = {
-        position: encode_mp4(for_display(read_video(path, (height, width)), LONGEST_SIDE))
-        for position, path in sources.items()
-    }
+    """Write both videos with one encoder, and at one size, rate, length and count of bytes."""
+    height, width = min(read_image(path).shape[:2] for path in (pair.left, pair.right))
+    shown = [
+        for_display(read_video(path, (height, width)), LONGEST_SIDE)
+        for path in (pair.left, pair.right)
+    ]
+    encoded = dict(zip(("left", "right"), map(encode_mp4, _in_step(shown)), strict=True))
     longest = max(map(len, encoded.values()))
     videos = {}
     for position, content in encoded.items():
@@ -42,6 +45,16 @@ def _disguise(pair: BlindPair, folder: Path) -> EmbeddedRow:
         write_bytes(folder / name, content + _free_box(longest - len(content)))
         videos[position] = EmbeddedVideo(name, width, height)
     return EmbeddedRow(pair.caption, videos)
+
+
+def _in_step(videos: Sequence[Video]) -> Iterator[Video]:
+    """As long as the shortest. Unequal rates become a screen's, so neither gains a judder."""
+    rates = {video.fps for video in videos}
+    fps = rates.pop() if len(rates) == 1 else _SCREEN_FPS
+    count = max(1, round(fps * min(len(video.frames) / video.fps for video in videos)))
+    for video in videos:
+        due = ((np.arange(count) + 0.5) * video.fps / fps).astype(int)
+        yield Video(video.frames.take(due, axis=0, mode="clip"), fps)
 
 
 def _free_box(padding: int) -> bytes:

@@ -23,10 +23,11 @@ class Player {
       video.onclick = this.pauseButton.onclick;
       video.onended = video.onloadedmetadata = () => this.update();
     }
-    new IntersectionObserver((entries) => {
+    const notice = (entries) => {
       this.visible = entries.at(-1).isIntersecting;
       this.update();
-    }).observe(row);
+    };
+    new IntersectionObserver(notice, { rootMargin: "50%" }).observe(row);
   }
 
   get longest() {
