@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import psutil
 import torch
+from torch.overrides import TorchFunctionMode
 
 from motiontune.errors import InputError
 
@@ -33,19 +35,43 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + idle
+    if device.type == "mps":
+        return total_memory(device) - torch.mps.current_allocated_memory()
     return psutil.virtual_memory().available
 
 
 def total_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[1]
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory()
     return psutil.virtual_memory().total
 
 
+class OutOfMemory(InputError):
+    """For callers that have a leaner way to do the same work."""
+
+
 @contextmanager
-def within_memory(remedy: str) -> Iterator[None]:
+def within_memory(remedy: str = "") -> Iterator[None]:
     """Turn an accelerator's running out of memory into a message with `remedy`."""
     try:
         yield
-    except torch.OutOfMemoryError as error:
-        raise InputError(f"The device ran out of memory. {remedy}") from error
+    except RuntimeError as error:
+        # Apple's backend has no exception type of its own for this.
+        if isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error):
+            raise OutOfMemory(f"The device ran out of memory. {remedy}") from error
+        raise
+
+
+class InFloat32(TorchFunctionMode):
+    """Within this context, bf16 tensors are widened as they are used, one operation at a time."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        def widen(value: Any) -> Any:
+            narrow = isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16
+            return value.float() if narrow else value
+
+        return func(*map(widen, args), **{k: widen(v) for k, v in (kwargs or {}).items()})

@@ -38,6 +38,14 @@ class Geometry:
         """Pixels on a token's side. Heights and widths are multiples of it."""
         return self.space_stride * self.patch
 
+    @property
+    def max_frames(self) -> int:
+        return (self.max_positions - 1) * self.time_stride + 1
+
+    @property
+    def max_side(self) -> int:
+        return min(MAX_SIDE, self.max_positions * self.token_width)
+
     def latent_shape(self, frames: int, size: Size) -> tuple[int, int, int]:
         """Latent frames, rows and columns."""
         height, width = size
@@ -58,7 +66,7 @@ class Geometry:
         return max(frames - 1, 0) // self.time_stride * self.time_stride + 1
 
     def check_frames(self, frames: int) -> None:
-        most = (self.max_positions - 1) * self.time_stride + 1
+        most = self.max_frames
         if nearest := _nearest(frames, 1, most, self.time_stride):
             raise InputError(
                 f"This model cannot take {frames} frames: the count must be "
@@ -66,8 +74,7 @@ class Geometry:
             )
 
     def check_size(self, size: Size) -> None:
-        step = self.token_width
-        most = min(MAX_SIDE, self.max_positions * step)
+        step, most = self.token_width, self.max_side
         faults = [
             f"a {name} of {side} (use {nearest})"
             for name, side in zip(("height", "width"), size, strict=True)

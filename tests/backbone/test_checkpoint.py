@@ -32,18 +32,27 @@ def test_a_model_that_states_no_defaults_gets_those_of_its_family(any_wan, tmp_p
     assert (defaults.frames, defaults.height, defaults.width, defaults.fps) == expected
 
 
-def test_a_hub_name_downloads_config_files_first_and_each_part_when_needed(wan21, monkeypatch):
+def test_a_hub_name_downloads_config_files_first_and_each_part_from_that_commit(wan21, monkeypatch):
     requests = []
 
     def download(name, allow_patterns, revision):
-        requests.append((name, allow_patterns))
+        requests.append((name, allow_patterns, revision))
         return wan21
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     checkpoint = open_checkpoint("Wan-AI/Wan2.1-T2V-1.3B-Diffusers")
     assert all(pattern.endswith(".json") for pattern in requests[0][1])
     assert checkpoint.part("vae") == wan21 / "vae"
-    assert requests[1:] == [("Wan-AI/Wan2.1-T2V-1.3B-Diffusers", ["vae/*"])]
+    assert requests[1:] == [("Wan-AI/Wan2.1-T2V-1.3B-Diffusers", ["vae/*"], wan21.name)]
+    assert open_checkpoint(checkpoint.name) == checkpoint
+    assert requests[2][2] == wan21.name
+
+
+def test_defaults_stay_within_the_models_positions(copy):
+    (copy / "motiontune.json").unlink()
+    change(copy / "transformer/config.json", rope_max_seq_len=16)
+    defaults = motiontune.sampling_defaults(copy)
+    assert (defaults.frames, defaults.height, defaults.width) == (61, 256, 256)
 
 
 def test_a_mistyped_folder_is_not_looked_up_on_the_hub(tmp_path, monkeypatch):

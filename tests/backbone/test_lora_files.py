@@ -14,7 +14,7 @@ from motiontune.backbone.forward import forward, read_text
 from motiontune.backbone.lora import Layer, Lora, target_layers, with_lora
 from motiontune.tracks.adapter import read_adapter
 
-TINY = Dimensions(blocks=4, width=24, ffn_width=40)
+TINY = Dimensions(blocks=4, width=24, ffn_width=40, heads=2)
 DOWN, UP = torch.arange(48.0).view(2, 24), torch.arange(48.0).view(24, 2)
 
 

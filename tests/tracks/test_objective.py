@@ -18,7 +18,7 @@ from motiontune.tracks.objective import Supervision, TrackObjective
 from motiontune.tracks.presets import PRESETS
 from motiontune.training.step import step_gradient
 
-TINY = Dimensions(blocks=4, width=24, ffn_width=40)
+TINY = Dimensions(blocks=4, width=24, ffn_width=40, heads=2)
 
 
 def random_batch(seed, from_image=False):

@@ -1,14 +1,17 @@
 """`generate`, `export` and `attach`, against stock diffusers pipelines."""
 
+import json
+import shutil
 from unittest.mock import patch
 
 import numpy as np
 import PIL.Image
 import pytest
 import torch
-from diffusers import WanImageToVideoPipeline, WanPipeline
+from diffusers import FlowMatchEulerDiscreteScheduler, WanImageToVideoPipeline, WanPipeline
 from safetensors import safe_open
 from safetensors.torch import load_file
+from transformers import T5Config, T5EncoderModel
 
 import motiontune
 from motiontune import InputError
@@ -138,3 +141,71 @@ def test_a_run_whose_feedback_is_slight_exports_and_says_what_is_left_out(quick_
 def test_a_run_of_another_model_is_refused(quick_train):
     with pytest.raises(InputError, match="made for another model"):
         motiontune.generate(PROMPT, run=quick_train(), model="builtin")
+
+
+def test_a_t5_encoder_and_an_euler_scheduler_work_as_in_diffusers(wan21, tmp_path, quick_train):
+    pipeline = WanPipeline.from_pretrained(wan21)
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 2, "num_heads": 2}
+    encoder = T5EncoderModel(T5Config(vocab_size=len(pipeline.tokenizer), **sizes)).eval()
+    pipeline.register_modules(
+        text_encoder=encoder, scheduler=FlowMatchEulerDiscreteScheduler(shift=7)
+    )
+    model = tmp_path / "model"
+    pipeline.save_pretrained(model)
+    shutil.copy(wan21 / "motiontune.json", model)
+    ours = motiontune.generate(PROMPT, model=model, seed=np.int64(3))
+    assert distance(ours, stock_frames(pipeline, model)) < SAME
+    assert json.loads((quick_train(model=model, steps=1) / "run.json").read_text())["shift"] == 7
+
+
+def test_frames_too_large_to_decode_whole_are_decoded_in_tiles(wan21):
+    def small_device(vae, latents):
+        if not vae.use_tiling:
+            raise torch.OutOfMemoryError
+        return decode(vae, latents)
+
+    with patch("motiontune.backbone.pipeline.decode", small_device):
+        tiled = motiontune.generate(PROMPT, model=wan21)
+    assert np.array_equal(tiled.frames, motiontune.generate(PROMPT, model=wan21).frames)
+
+
+def test_a_place_that_cannot_be_written_is_refused_before_sampling(tmp_path):
+    (tmp_path / "file").touch()
+    with (
+        patch("motiontune.backbone.pipeline.sample", None),
+        pytest.raises(InputError, match="write"),
+    ):
+        motiontune.generate(PROMPT, out=tmp_path / "file/a.mp4")
+
+
+def test_a_model_that_has_changed_under_a_run_is_pointed_out(
+    quick_train, wan21, wan5b, tmp_path, capsys
+):
+    model = shutil.copytree(wan21, tmp_path / "model")
+    run = quick_train(model=model, steps=1, trigger="red b")
+    motiontune.generate(PROMPT, run)
+    messages = capsys.readouterr().err
+    assert "other weights" not in messages and "trigger word 'red b'" in messages
+    shutil.copytree(wan5b / "transformer", model / "transformer", dirs_exist_ok=True)
+    motiontune.generate(PROMPT, run)
+    assert "other weights" in capsys.readouterr().err
+
+
+def test_attaching_keeps_the_pipelines_other_loras(quick_train, wan21, tmp_path):
+    run, pipeline = quick_train(), WanPipeline.from_pretrained(wan21)
+    pipeline.load_lora_weights(motiontune.export(run, out=tmp_path / "a.safetensors").path, "speed")
+    pipeline.set_adapters("speed", 0.5)
+    alone = stock_frames(pipeline, wan21)
+    with motiontune.attach(pipeline, run):
+        assert pipeline.get_active_adapters() == ["speed", "motiontune"]
+    assert np.array_equal(stock_frames(pipeline, wan21), alone)
+
+
+def test_the_feedbacks_share_is_not_rounding_in_bf16(quick_train, tmp_path):
+    def share(name):
+        run = quick_train(name, preset="full", lr=1e-3)
+        return motiontune.export(run, out=tmp_path / f"{name}.safetensors").feedback_share
+
+    exact = share("fp32")
+    with patch("motiontune.backbone.pipeline.working_dtype", return_value=torch.bfloat16):
+        assert share("bf16") == pytest.approx(exact, rel=0.3)

@@ -164,12 +164,38 @@ def test_resuming_with_other_data_says_what_changed(quick_train, own_clips, chan
         quick_train(clips=own_clips, steps=3)
 
 
-def test_a_run_that_has_lost_its_state_keeps_its_weights(quick_train):
+def test_a_run_that_was_shared_without_its_state_and_log_keeps_its_weights(quick_train):
     run = quick_train()
+    before = weights(run)
     (run / "state.safetensors").unlink()
+    (run / "metrics.jsonl").unlink()
     with pytest.raises(InputError, match=r"cannot resume.*--init"):
         quick_train()
-    assert weights(run)
+    torch.testing.assert_close(weights(run), before, atol=0, rtol=0)
+
+
+def test_training_goes_on_when_previews_do_not_fit(quick_train, capsys):
+    with patch("motiontune.backbone.pipeline.sample", side_effect=torch.OutOfMemoryError):
+        run = quick_train(previews=1)
+    assert log(run)[-1]["step"] == 2
+    assert capsys.readouterr().err.count("no memory for previews") == 1
+
+
+def test_windows_are_shortened_only_if_these_clips_would_not_fit(configs_of_the_5b, world_clips):
+    def shapes(**settings):
+        with (
+            patch("motiontune.workflows.train_plan.free_memory", return_value=26 * 2**30),
+            patch("motiontune.workflows.train_plan.total_memory", return_value=26 * 2**30),
+        ):
+            plan = motiontune.train(
+                world_clips, out="-", model=configs_of_the_5b, dry_run=True, **settings
+            )
+        assert plan.memory_bytes <= plan.free_bytes
+        return list(plan.shapes)
+
+    assert shapes() == ["17x64x64"]
+    [shape] = shapes(size="704x704")
+    assert int(shape.removesuffix("x704x704")) < 17
 
 
 @pytest.mark.parametrize("source", ["run", "file"])

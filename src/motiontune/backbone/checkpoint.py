@@ -54,17 +54,18 @@ class Dimensions:
     blocks: int
     width: int
     ffn_width: int
+    heads: int
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> Self:
         width = config["num_attention_heads"] * config["attention_head_dim"]
-        return cls(config["num_layers"], width, config["ffn_dim"])
+        return cls(config["num_layers"], width, config["ffn_dim"], config["num_attention_heads"])
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     name: str
-    """What opens it again: "builtin", a Hugging Face name, or an absolute path."""
+    """What opens it again: "builtin", an absolute path, or a Hugging Face name@commit."""
     folder: Path
     geometry: Geometry
     defaults: SamplingDefaults
@@ -74,16 +75,29 @@ class Checkpoint:
     latent_channels: int
 
     @property
+    def scheduler(self) -> dict[str, Any]:
+        """The config of its scheduler: Wan's own UniPC, or Euler."""
+        path = self.folder / "scheduler/scheduler_config.json"
+        match config := read_json(path):
+            case {"_class_name": "UniPCMultistepScheduler", "prediction_type": "flow_prediction"}:
+                return dict(config)
+            case {"_class_name": "FlowMatchEulerDiscreteScheduler"}:
+                return dict(config)
+        raise InputError(
+            f"{path} is not a flow scheduler. Wan's is UniPCMultistepScheduler with "
+            'prediction_type "flow_prediction", use_flow_sigmas and a flow_shift.'
+        )
+
+    @property
     def shift(self) -> float:
         """How far the scheduler moves noise levels towards 1."""
-        return float(
-            read_json(self.folder / "scheduler/scheduler_config.json").get("flow_shift", 1)
-        )
+        config = self.scheduler
+        return float(config.get("flow_shift" if "UniPC" in config["_class_name"] else "shift", 1))
 
     def part(self, name: str) -> Path:
         """The folder of one of `PARTS`, whose weights a hub model downloads on first use."""
         if self.name != BUILTIN and not Path(self.name).is_absolute():
-            _download(self.name, [f"{name}/*"], revision=self.folder.name)
+            _download(self.name, [f"{name}/*"])
         return self.folder / name
 
     def digest(self, *parts: str, cache: Cache) -> str:
@@ -136,19 +150,21 @@ def _locate(model: str) -> tuple[str, Path]:
     if path.exists():
         return str(path), path
     # A mistyped path whose parent is here must not be sent to the hub.
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model) or path.parent.exists():
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", model) or path.parent.exists():
         raise InputError(
             f"There is no model folder {model}. Give a folder in diffusers' format, "
             f"a Hugging Face name such as {RECOMMENDED}, or {BUILTIN}."
         )
-    return model, _download(model, ["model_index.json", "motiontune.json", "*/*config.json"])
+    snapshot = _download(model, ["model_index.json", "motiontune.json", "*/*config.json"])
+    return f"{model.partition('@')[0]}@{snapshot.name}", snapshot
 
 
-def _download(name: str, patterns: list[str], revision: str | None = None) -> Path:
+def _download(model: str, patterns: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
+    name, _, revision = model.partition("@")
     try:
-        return Path(snapshot_download(name, allow_patterns=patterns, revision=revision))
+        return Path(snapshot_download(name, allow_patterns=patterns, revision=revision or None))
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot get {name} from Hugging Face: {str(error).splitlines()[0]} "
@@ -168,16 +184,28 @@ def _describe(name: str, folder: Path) -> Checkpoint:
         max_positions=transformer.get("rope_max_seq_len", 1024),
     )
     stated = folder / "motiontune.json"
-    family = _WAN_22_5B if geometry.space_stride == 16 else _WAN_21
     return Checkpoint(
         name=name,
         folder=folder,
         geometry=geometry,
-        defaults=SamplingDefaults.parse(read_json(stated), stated) if stated.exists() else family,
+        defaults=SamplingDefaults.parse(read_json(stated), stated)
+        if stated.exists()
+        else _usual(geometry),
         takes_image=bool(index.get("expand_timesteps")),
         dimensions=Dimensions.of(transformer),
         latent_channels=transformer["in_channels"],
     )
+
+
+def _usual(geometry: Geometry) -> SamplingDefaults:
+    """The defaults of the Wan model with these strides, as far as this one's positions reach."""
+    family = _WAN_22_5B if geometry.space_stride == 16 else _WAN_21
+    limits = {
+        "frames": geometry.max_frames,
+        "height": geometry.max_side,
+        "width": geometry.max_side,
+    }
+    return family.model_copy(update={k: min(getattr(family, k), v) for k, v in limits.items()})
 
 
 def _require_supported(name: str, index: Any, transformer: Any, vae: Any) -> None:

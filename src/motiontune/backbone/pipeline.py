@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,12 +20,13 @@ from motiontune.backbone.checkpoint import Checkpoint, SamplingDefaults
 from motiontune.backbone.forward import Tap, Transformer
 from motiontune.backbone.sampler import sample, seeded_noise
 from motiontune.backbone.text import encode_text
-from motiontune.devices import working_dtype
+from motiontune.devices import OutOfMemory, free_memory, within_memory, working_dtype
 from motiontune.errors import InputError
-from motiontune.progress import bar
+from motiontune.progress import bar, say
 from motiontune.storage import read_json
 
 _PASS_TOKENS = 4096
+_ENCODER_HEADROOM = 1.15
 
 
 def clips_per_pass(tokens: int) -> int:
@@ -45,15 +46,14 @@ class Pipeline:
 
     @cached_property
     def transformer(self) -> Transformer:
-        return self._load("transformer", diffusers.WanTransformer3DModel, torch_dtype=self.dtype)
+        model = self._load("transformer", diffusers.WanTransformer3DModel, torch_dtype=self.dtype)
+        return model.to(self.device)
 
     @property
     def vae(self) -> Any:
         if self._vae is None:
             self._vae = self._load("vae", diffusers.AutoencoderKLWan, torch_dtype=torch.float32)
-        elif self._vae.device.type != self.device.type:
-            self._vae.to(self.device)
-        return self._vae
+        return self._vae if self._vae.device == self.device else self._vae.to(self.device)
 
     def rest_vae(self) -> None:
         """Give the VAE's place on the device to training, until it is next used."""
@@ -62,20 +62,18 @@ class Pipeline:
 
     @cached_property
     def scheduler(self) -> Any:
-        with self._loading("scheduler") as folder:
-            scheduler = diffusers.UniPCMultistepScheduler.from_pretrained(folder)
-        if scheduler.config.prediction_type != "flow_prediction":
-            raise InputError(
-                f"The scheduler in {folder} is not Wan's. It needs UniPC's settings with "
-                'prediction_type "flow_prediction", use_flow_sigmas and a flow_shift.'
-            )
-        return scheduler
+        config = self.checkpoint.scheduler
+        return getattr(diffusers, config["_class_name"]).from_config(config)
 
     def encode_texts(self, prompts: Iterable[str]) -> Iterator[Tensor]:
-        """Text states, on the CPU. The encoder, twice the size of a 1.3B, leaves afterwards."""
+        """Text states, on the CPU. The encoder, of 11 GiB, leaves the device afterwards."""
         with self._loading("tokenizer") as folder:
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        encoder = self._load("text_encoder", transformers.UMT5EncoderModel, dtype=self.dtype)
+        encoder = self._load(
+            "text_encoder", transformers.AutoModelForTextEncoding, dtype=self.dtype
+        )
+        if encoder.get_memory_footprint() * _ENCODER_HEADROOM < free_memory(self.device):
+            encoder.to(self.device)
         for prompt in prompts:
             yield encode_text(tokenizer, encoder, prompt).cpu()
         del encoder
@@ -112,15 +110,17 @@ class Pipeline:
                     tap=tap,
                     on_step=progress.advance,
                 )
-                videos.extend(decode(self.vae, latents))
+                videos.extend(self._decode(latents))
         return videos
 
-    @contextmanager
-    def tiled(self) -> Iterator[None]:
-        """Decode large frames in tiles, which takes far less memory but leaves faint seams."""
+    def _decode(self, latents: Tensor) -> NDArray[np.uint8]:
+        """At the 5B's own size, decoding whole frames takes about 18 GiB."""
+        with suppress(OutOfMemory), within_memory():
+            return decode(self.vae, latents)
+        say("The frames are too large to decode whole on this device, and are decoded in tiles.")
         self.vae.enable_tiling()
         try:
-            yield
+            return decode(self.vae, latents)
         finally:
             self.vae.disable_tiling()
 
@@ -133,7 +133,7 @@ class Pipeline:
             raise InputError(
                 f"The weights in {folder} lack {min(report['missing_keys'])}. Get a whole copy."
             )
-        return model.to(self.device).eval().requires_grad_(False)
+        return model.eval().requires_grad_(False)
 
     @contextmanager
     def _loading(self, part: str) -> Iterator[Any]:

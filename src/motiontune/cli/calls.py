@@ -27,7 +27,7 @@ class Call:
 
 
 def parse_call(function: Callable[..., object], arguments: Sequence[str]) -> Call:
-    """Parameters before `*` are positional, and the rest are flags.
+    """Required parameters before `*` are positional, and the rest are flags.
 
     `**settings: Annotated[object, SomeSettings]` stands for a flag per field. Only those that the
     user typed are passed on, so that they override a settings file and nothing else does.
@@ -35,7 +35,10 @@ def parse_call(function: Callable[..., object], arguments: Sequence[str]) -> Cal
     doc = docstring_parser.parse(inspect.getdoc(function) or "")
     sentences = {entry.arg_name: _one_line(entry.description) for entry in doc.params}
     signature = inspect.signature(function, eval_str=True)
-    parameters = list(signature.parameters.values())
+    parameters = [
+        p.replace(kind=p.KEYWORD_ONLY) if p.default is not p.empty else p
+        for p in signature.parameters.values()
+    ]
     if signature.return_annotation is Video:  # a terminal cannot show one, so it needs a file
         parameters = [p.replace(default=p.empty) if p.name == "out" else p for p in parameters]
 

@@ -34,7 +34,12 @@ LEAST_TRACKS = 8
 def labels_key(geometry: Geometry, tracker: str) -> dict[str, object]:
     """All that shapes the labels of given frames, for a cache key."""
     strides = [geometry.time_stride, geometry.token_width]
-    return {"labels": LABELS_VERSION, "strides": strides, **tracker_key(tracker)}
+    return {
+        "labels": LABELS_VERSION,
+        "strides": strides,
+        "gate": [CONFIDENT, LEAST_TRACKS],
+        **tracker_key(tracker),
+    }
 
 
 def track_labeller(geometry: Geometry, tracker: str) -> Labeller:

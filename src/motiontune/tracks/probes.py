@@ -7,6 +7,7 @@ import torch
 from motiontune.backbone.forward import Transformer
 from motiontune.backbone.lora import with_lora
 from motiontune.data.batches import FixedSamples
+from motiontune.devices import InFloat32
 from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.objective import predict
 
@@ -49,14 +50,17 @@ def head_errors(
 
 @torch.no_grad()
 def feedback_share(model: Transformer, adapter: Adapter, samples: FixedSamples) -> float:
-    """‖v_adapter − v_LoRA‖ / ‖v_adapter − v_base‖: what a plain LoRA export would leave out."""
+    """‖v_adapter − v_LoRA‖ / ‖v_adapter − v_base‖: what a plain LoRA export would leave out.
+
+    In bf16, rounding alone would put the share of the slightest feedback near 10%.
+    """
     lost = effect = 0.0
     for _, batch in samples.batches(samples.levels):
-        with with_lora(model, None):
-            base = predict(model, batch, None)[0].velocity.float()
-        with with_lora(model, adapter.lora):
-            plain = predict(model, batch, None)[0].velocity.float()
-            whole = predict(model, batch, adapter.tap)[0].velocity.float()
+        with with_lora(model, None), InFloat32():
+            base = predict(model, batch, None)[0].velocity
+        with with_lora(model, adapter.lora), InFloat32():
+            plain = predict(model, batch, None)[0].velocity
+            whole = predict(model, batch, adapter.tap)[0].velocity
         lost += (whole - plain).square().sum().item()
         effect += (whole - base).square().sum().item()
     return (lost / effect) ** 0.5 if effect else 0.0

@@ -29,8 +29,10 @@ class StepCost:
     def block_bytes(self) -> int:
         """What one block keeps for the backward pass."""
         width, size = self.dimensions.width, working_dtype(self.device).itemsize
-        # Three layer norms keep their input in fp32. The two attentions keep 12 vectors a token.
-        per_token = 3 * width * 4 + (12 * width + self.dimensions.ffn_width) * size
+        # Three layer norms and three RMS norms keep fp32. Attention keeps 9 more vectors a token.
+        per_token = 6 * width * 4 + (9 * width + self.dimensions.ffn_width) * size
+        if self.device.type == "mps":  # no fused backward there, so the attention weights are kept
+            per_token += self.dimensions.heads * self.tokens * 4
         return per_token * self.tokens * self.clips
 
     def peak_bytes(self, checkpoints: int) -> int:

@@ -52,6 +52,7 @@ def fit(
     *,
     evaluate: Callable[[], Mapping[str, float]] = dict,
     publish: Callable[[Sequence[Record]], None] = lambda records: None,
+    show: Callable[[Sequence[Record]], None] = lambda records: None,
 ) -> list[Record]:
     """Train to `schedule.steps`, from the state in `folder` if it has one.
 
@@ -61,6 +62,7 @@ def fit(
         evaluate: Measures the weights as they stand, for that step's line of `metrics.jsonl`.
         publish: Writes whatever follows from the weights and the records so far. It is called
             before each save, so nothing that it writes is ever older than the state.
+        show: Does what is slow and can be lost, at the start and after each save.
     """
     done = load_state(folder, objective.parameters, optimisers)
     rates = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
@@ -74,6 +76,7 @@ def fit(
     if done is None:
         history.append({"step": 0, **evaluate()})
         save(done := 0)
+    show(history.records)
     skipped, saved_at = 0, time.monotonic()
     with _stop_requests() as stop, bar("Training", schedule.steps, done) as progress:
         for step in range(done + 1, schedule.steps + 1):
@@ -89,12 +92,15 @@ def fit(
             progress.advance(note=" ".join(f"{k} {v:.3f}" for k, v in list(logs.items())[:1]))
 
             stopping = stop.is_set()
-            if stopping or schedule.saves(step) or time.monotonic() - saved_at > SAVE_SECONDS:
+            due = schedule.saves(step) or time.monotonic() - saved_at > SAVE_SECONDS
+            if stopping or due:
                 save(step)
                 saved_at = time.monotonic()
             if stopping:
                 say(f"Saved at step {step}. The same command resumes from there.")
                 raise KeyboardInterrupt
+            if due:
+                show(history.records)
     return history.records
 
 

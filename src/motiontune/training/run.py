@@ -49,6 +49,8 @@ class RunRecord(BaseModel):
     """The folder or manifest of the clips."""
     fps: float
     """The rate that was really learned, at which the run's videos are written."""
+    shift: float
+    """Of the noise levels that it trained on."""
     clips: list[ClipRecord]
 
     @property

@@ -16,7 +16,8 @@ def attach(pipeline: Any, run: str | Path) -> ExitStack:
     """Make a `WanPipeline` or a `WanImageToVideoPipeline` generate as `generate --run` does.
 
     The LoRA becomes the pipeline's adapter "motiontune", and any feedback a hook on the tapped
-    block. Both stay until the result is closed, or the `with` block that holds it ends.
+    block. Both stay until the result is closed, or the `with` block that holds it ends. Other
+    adapters stay active.
 
     Args:
         pipeline: A diffusers pipeline of the model that the run was trained on.
@@ -29,7 +30,9 @@ def attach(pipeline: Any, run: str | Path) -> ExitStack:
 
     attachment = ExitStack()
     weights = {name: factor.detach() for name, factor in adapter.lora.parameters.items()}
+    others = pipeline.get_active_adapters()
     pipeline.load_lora_weights(weights, adapter_name=ADAPTER_NAME)
+    transformer.set_adapter([*others, ADAPTER_NAME])  # loading would switch the others off
     attachment.callback(pipeline.delete_adapters, ADAPTER_NAME)
     if (feedback := adapter.feedback) is not None:
         feedback.requires_grad_(False)

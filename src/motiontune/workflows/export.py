@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from motiontune.errors import InputError
+from motiontune.storage import output_file
 from motiontune.training.run import STATE, find_run, open_run
 
 MAX_FEEDBACK_SHARE = 0.10
@@ -36,9 +37,7 @@ def export(run: str | Path, *, out: str | Path) -> Export:
         run: A run, or one of its checkpoints, such as RUN/best.safetensors.
         out: The .safetensors file to write.
     """
-    source, path = open_run(run), Path(out).expanduser()
-    if path.suffix != ".safetensors":
-        raise InputError(f"{out} does not end in .safetensors. Name the file to write with --out.")
+    source, path = open_run(run), output_file(out, ".safetensors")
     if path.is_file() and (find_run(path) or path.name == STATE):
         raise InputError(f"{out} is part of a run. Choose another name with --out.")
 

@@ -2,20 +2,27 @@
 
 from pathlib import Path
 
-from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.backbone.checkpoint import PARTS, open_checkpoint
+from motiontune.cache import Cache
 from motiontune.data.buckets import bucket
 from motiontune.errors import InputError
 from motiontune.progress import say
+from motiontune.storage import output_file
 from motiontune.training.run import find_weights
 from motiontune.video import Video, read_image, write_video
-from motiontune.workflows.planning import check_seed, require_image_model, sampling_settings
+from motiontune.workflows.planning import (
+    checked_seed,
+    has_trigger,
+    require_image_model,
+    sampling_settings,
+)
 
 
 def generate(
     prompt: str,
+    run: str | Path | None = None,
     *,
     out: str | Path | None = None,
-    run: str | Path | None = None,
     model: str | Path | None = None,
     image: str | Path | None = None,
     seed: int = 0,
@@ -30,10 +37,10 @@ def generate(
 
     Args:
         prompt: What the video shows.
-        out: The .mp4 file to write.
         run: A run, one of its checkpoints, or a LoRA file made by any tool.
+        out: The .mp4 file to write.
         model: A Hugging Face name, a folder, or builtin. By default the run's.
-        image: The first frame, for a model that takes one. The video takes its shape.
+        image: A file with the first frame, for a model that takes one. The video takes its shape.
         seed: Gives the video that diffusers gives with a CPU generator of this seed.
         frames: 4n+1. By default the model's own, as for the next four.
         size: HEIGHTxWIDTH.
@@ -42,13 +49,13 @@ def generate(
         negative_prompt: What guidance steers away from.
         device: cuda, cuda:1, mps or cpu. By default the accelerator, if there is one.
     """
-    check_seed(seed)
-    if out is not None and Path(out).suffix.lower() != ".mp4":
-        raise InputError(f"{out} does not end in .mp4. Name the video file to write with --out.")
+    if not isinstance(prompt, str) or not isinstance(image, str | Path | None):
+        raise InputError("Give one prompt as text, and an image as the path of its file.")
+    seed, path = checked_seed(seed), None if out is None else output_file(out, ".mp4")
     found = None if run is None else find_weights(run)[1]
     checkpoint = open_checkpoint(model or (found.record.model if found else None))
     trigger = found.record.settings.get("trigger") if found else None
-    if trigger and trigger not in prompt:
+    if not has_trigger(prompt, trigger):
         say(f"The run was trained with the trigger word {trigger!r}, which this prompt lacks.")
 
     shape = None
@@ -72,8 +79,10 @@ def generate(
     from motiontune.workflows.tuned import Tuned
 
     tuned = Tuned.open(Pipeline(checkpoint, pick_device(device)), run)
+    if found and found.record.hashes.get("model") != checkpoint.digest(*PARTS, cache=Cache()):
+        say(f"{run} was trained on other weights than {checkpoint.name} now has.")
     text, negative = tuned.pipeline.encode_texts([prompt, sampling.negative_prompt])
     [video] = tuned.generate([text], negative, [seed], sampling, images)
-    if out is not None:
-        write_video(video, Path(out).expanduser())
+    if path is not None:
+        write_video(video, path)
     return video

@@ -1,6 +1,8 @@
 """What a model and the settings ask of clips and videos. It is quick, and needs no torch."""
 
+import re
 from dataclasses import replace
+from numbers import Integral
 
 from motiontune.backbone.checkpoint import Checkpoint, SamplingDefaults
 from motiontune.data.clips import Clip
@@ -38,7 +40,7 @@ def sampling_settings(
 ) -> SamplingDefaults:
     """The model's defaults with each change that is not None, checked against the model."""
     if size is not None:
-        changes["height"], changes["width"] = parse_size(size) if isinstance(size, str) else size
+        changes["height"], changes["width"] = size if isinstance(size, tuple) else parse_size(size)
     given = {name: value for name, value in changes.items() if value is not None}
     sampling = SamplingDefaults.parse({**checkpoint.defaults.model_dump(), **given})
     checkpoint.geometry.check_frames(sampling.frames)
@@ -50,15 +52,20 @@ def sampling_settings(
     return sampling
 
 
+def has_trigger(prompt: str, trigger: str | None) -> bool:
+    return trigger is None or bool(re.search(rf"(?<!\w){re.escape(trigger)}(?!\w)", prompt))
+
+
 def with_trigger(clip: Clip, trigger: str | None) -> Clip:
-    if trigger is None or f" {trigger} " in f" {clip.caption} ".replace(",", " "):
+    if has_trigger(clip.caption, trigger):
         return clip
     return replace(clip, caption=f"{trigger} {clip.caption}")
 
 
-def check_seed(seed: int) -> None:
-    if not 0 <= seed <= MAX_SEED:
+def checked_seed(seed: object) -> int:
+    if not isinstance(seed, Integral) or not 0 <= int(seed) <= MAX_SEED:
         raise InputError(f"seed cannot be {seed}: use a whole number from 0 to {MAX_SEED}.")
+    return int(seed)
 
 
 def require_image_model(checkpoint: Checkpoint) -> None:

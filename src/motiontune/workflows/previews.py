@@ -35,7 +35,6 @@ class Previews:
             after = {"tuned": self._sample(self.tuned, seed)}
             videos = before | after | tracks | tracked(after)
             rows.append(VideoRow(clip.caption, videos, f"{clip.name}, {note}"))
-        self.tuned.pipeline.rest_vae()
         return rows
 
     @cached_property
@@ -56,5 +55,4 @@ class Previews:
         )
         text, negative = map(self.examples.text, (clip.caption, sampling.negative_prompt))
         images = window.read()[:1] if self.from_image else None
-        with pipeline.tiled():
-            return model.generate([text], negative, [seed], sampling, images)[0]
+        return model.generate([text], negative, [seed], sampling, images)[0]

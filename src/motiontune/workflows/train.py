@@ -30,7 +30,7 @@ def train(
     folder = Path(out).expanduser()
     chosen = TrainSettings.gather(config, settings)
     earlier = read_record(folder) if (folder / RECORD).is_file() else None
-    checkpoint = open_checkpoint(chosen.model or _remembered_model(earlier, chosen.init))
+    checkpoint = open_checkpoint(_model(chosen, earlier))
     window_request(checkpoint, chosen.frames, chosen.size)  # refuses before torch has loaded
     if chosen.image_share:
         require_image_model(checkpoint)
@@ -42,8 +42,10 @@ def train(
     return plan.estimate() if dry_run else run_job(plan, folder, resuming=earlier is not None)
 
 
-def _remembered_model(earlier: RunRecord | None, init: str | None) -> str | None:
-    if earlier is not None:
-        return earlier.model
-    start = find_weights(init)[1] if init else None
-    return start.record.model if start else None
+def _model(chosen: TrainSettings, earlier: RunRecord | None) -> str | None:
+    """A run remembers its model, down to the commit, and passes it on to a run that it starts."""
+    start = find_weights(chosen.init)[1] if chosen.init else None
+    record = earlier or (start.record if start else None)
+    if record and chosen.model in (None, record.model.partition("@")[0]):
+        return record.model
+    return chosen.model

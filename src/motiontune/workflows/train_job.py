@@ -119,5 +119,6 @@ def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> 
             folder,
             evaluate=monitor.evaluate,
             publish=monitor.publish,
+            show=monitor.show,
         )
     return monitor.result(records)

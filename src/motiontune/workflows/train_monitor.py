@@ -9,7 +9,10 @@ from statistics import fmean
 
 from motiontune.data.batches import FixedSamples
 from motiontune.data.examples import Examples
+from motiontune.devices import OutOfMemory
 from motiontune.evaluation.pages.run import RunPage, VideoRow, write_run_page
+from motiontune.progress import say
+from motiontune.tracks.adapter import read_lora_of_run
 from motiontune.tracks.probes import clip_losses, feedback_share, head_errors
 from motiontune.training.history import Record
 from motiontune.training.loop import Schedule
@@ -31,7 +34,9 @@ class Monitor:
         settings, shown = plan.settings, plan.heldout or plan.training
         from_image = settings.image_share == 1
         self._heldout = FixedSamples(plan.heldout, examples, settings.micro_batch_size, from_image)
-        self._few = replace(self._heldout, clips=shown[:_FEEDBACK_CLIPS])
+        self._few = replace(
+            self._heldout, clips=shown[: min(_FEEDBACK_CLIPS, settings.micro_batch_size)]
+        )
         tuned = Tuned(examples.pipeline, plan.adapter, plan.dataset.fps)
         self._previews = Previews(tuned, examples, shown[: settings.previews], from_image)
         self._rows: Sequence[VideoRow] = ()
@@ -54,12 +59,16 @@ class Monitor:
         paths = [self._folder / LAST]
         if step and self._schedule.evaluates(step):
             paths.append(checkpoint_path(self._folder, step))
-            self._preview(step)
         if _best_step(records) == step:
             paths.append(self._folder / BEST)
         for path in paths:
             adapter.write(path, step, share)
-        self._page = self._describe(records, share)
+
+    def show(self, records: Sequence[Record]) -> None:
+        step = int(records[-1]["step"])
+        if step and self._schedule.evaluates(step):
+            self._preview(step)
+        self._page = self._describe(records)
         write_run_page(self._folder / PAGE, self._page)
 
     @contextmanager
@@ -87,14 +96,20 @@ class Monitor:
     def _preview(self, step: int) -> None:
         start = time.monotonic()
         affordable = self._previewing <= _PREVIEW_SHARE * (start - self._started)
-        if affordable or step == self._schedule.steps:
+        if not (affordable or step == self._schedule.steps):
+            return
+        try:
             self._rows = self._previews.rows(f"step {step}")
-            self._previewing += time.monotonic() - start
+        except OutOfMemory:
+            say("There is no memory for previews, so training goes on without them.")
+            self._previews = replace(self._previews, clips=())
+        self._previews.tuned.pipeline.rest_vae()
+        self._previewing += time.monotonic() - start
 
-    def _describe(self, records: Sequence[Record], share: float) -> RunPage:
+    def _describe(self, records: Sequence[Record]) -> RunPage:
         plan, settings, step = self._plan, self._plan.settings, int(records[-1]["step"])
         facts = {
-            "Model": Path(settings.model).name,
+            "Model": Path(settings.model).name.partition("@")[0],
             "Preset": settings.preset,
             "Clips": f"{len(plan.training)} trained on, {len(plan.heldout)} held out",
             "Frame rate": f"{plan.dataset.fps:.4g} fps",
@@ -104,6 +119,7 @@ class Monitor:
         if (best := _best_step(records)) is not None:
             facts["Best checkpoint"] = f"step {best}"
         if plan.adapter.feedback:
+            share = read_lora_of_run(self._folder / LAST)[1].feedback_share
             facts["Feedback"] = f"carries {share:.1%} of the effect"
         return RunPage(
             title=self._folder.resolve().name,

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import torch
-
 from motiontune.backbone.checkpoint import Checkpoint
 from motiontune.backbone.lora import Lora, target_layers
 from motiontune.backbone.pipeline import clips_per_pass, count_parameters
@@ -106,13 +104,19 @@ def plan_training(
     trainable = sum(parameter.numel() for parameter in adapter.parameters.values())
     cost = StepCost(dimensions, device, count_parameters(checkpoint), trainable, tokens=1, clips=1)
 
+    def planned(max_frames: int) -> Dataset:
+        request = window_request(
+            checkpoint, chosen.frames, chosen.size, max_frames=max_frames, buckets=chosen.buckets
+        )
+        return plan_dataset(clips, request, Cache())
+
     # A run keeps the length that it began with, even if it moves to a machine with more memory.
-    longest = chosen.max_frames or (earlier and earlier.settings.get("max_frames"))
-    longest = longest or _affordable_frames(checkpoint, cost, chosen, device)
-    request = window_request(
-        checkpoint, chosen.frames, chosen.size, max_frames=longest, buckets=chosen.buckets
-    )
-    dataset = plan_dataset(clips, request, Cache())
+    fixed = chosen.max_frames or (earlier.settings.get("max_frames") if earlier else None)
+    longest = fixed or checkpoint.defaults.frames
+    dataset = planned(longest)
+    if not (fixed or chosen.frames) and (fewer := _affordable_frames(checkpoint, cost, dataset)):
+        notes.append(f"The memory allows windows of at most {fewer} frames.")
+        longest, dataset = fewer, planned(fewer)
     usable = [with_trigger(clip, chosen.trigger) for clip in dataset.require_usable()]
     training, heldout = hold_out(usable, chosen.heldout)
     notes += dataset.remarks()
@@ -148,13 +152,16 @@ def _first_adapter(
     return Adapter(lora, head, feedback, settings.tap), notes
 
 
-def _affordable_frames(
-    checkpoint: Checkpoint, cost: StepCost, chosen: TrainSettings, device: torch.device
-) -> int:
-    """The model's own length, or less if the device could not hold that even when empty."""
-    own, size = checkpoint.defaults.frames, window_request(checkpoint, size=chosen.size).size
-    budget = int(_USABLE_MEMORY**2 * total_memory(device))
-    return _most_frames(checkpoint, cost, own, size, budget) or own
+def _affordable_frames(checkpoint: Checkpoint, cost: StepCost, dataset: Dataset) -> int | None:
+    """The longest window that fits the device, if some of these would not."""
+    # A share of the whole device, where that is free, gives the same answer from day to day.
+    steady = _USABLE_MEMORY * total_memory(cost.device)
+    budget = int(_USABLE_MEMORY * min(steady, free_memory(cost.device)))
+    shapes = {(w.frames, w.size) for clip in dataset.require_usable() for w in clip.windows}
+    limits = [
+        (frames, _most_frames(checkpoint, cost, frames, size, budget)) for frames, size in shapes
+    ]
+    return min((most for frames, most in limits if most and most < frames), default=None)
 
 
 def _most_frames(

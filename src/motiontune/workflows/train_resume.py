@@ -9,7 +9,7 @@ from motiontune.cache import Cache
 from motiontune.errors import InputError
 from motiontune.progress import say
 from motiontune.storage import digest, file_digest
-from motiontune.training.history import read_history
+from motiontune.tracks.adapter import read_lora_of_run
 from motiontune.training.run import (
     BEST,
     CHECKPOINTS,
@@ -56,13 +56,14 @@ def describe_run(plan: Plan) -> RunRecord:
         versions=library_versions(),
         source=str(plan.dataset.source.resolve()),
         fps=plan.dataset.fps,
+        shift=plan.checkpoint.shift,
         clips=clips,
     )
 
 
 def steps_done(folder: Path, record: RunRecord) -> int:
     """The step that `record` continues after. Refuses if it is not the run that `folder` holds."""
-    if not (folder / STATE).exists() and any(line["step"] for line in read_history(folder)):
+    if not (folder / STATE).exists() and _holds_trained_weights(folder):
         raise InputError(
             f"{folder} has no {STATE}, so it cannot resume. To go on from its weights, start a "
             f"new run with --init {folder} and another --out."
@@ -89,6 +90,11 @@ def steps_done(folder: Path, record: RunRecord) -> int:
             say(f"{name} was {was}, and is now {now}.")
     say(f"Resuming after step {done}.")
     return done
+
+
+def _holds_trained_weights(folder: Path) -> bool:
+    files = [folder / LAST, folder / BEST, *(folder / CHECKPOINTS).glob("*.safetensors")]
+    return any(read_lora_of_run(path)[1].step for path in files if path.exists())
 
 
 def _changes(earlier: RunRecord, record: RunRecord) -> Iterator[str]:

@@ -1,0 +1,34 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+from diffusers import WanTransformer3DModel
+
+from motiontune.backbone.lora import Lora
+from motiontune.data.batches import Batch
+from motiontune.tracks.adapter import Adapter
+from motiontune.tracks.modules import Head
+from motiontune.tracks.probes import head_errors
+
+
+def test_the_heads_error_is_in_pixels_over_the_moving_tokens_of_valid_clips(wan21):
+    head = Head(24)
+    head.bias.data = torch.tensor([0.25, 0.0, 0.0])  # every token moves 4 px to the right
+    pixels = torch.tensor([[4.0, 3.0], [0.5, 0.0], [-8.0, 0.0], [0.0, 0.0]]).view(1, 1, 2, 2, 2)
+    labels = {
+        "displacement": torch.cat([pixels, 9 * pixels]) / 16,
+        "valid": torch.tensor([True, False]),
+    }
+    latents, texts = torch.randn(2, 4, 2, 4, 4), [torch.randn(3, 16)] * 2
+
+    def batches(levels):
+        assert levels == [0.3]
+        return [
+            ([0, 1], Batch(["a", "b"], latents, latents, torch.full((2, 2), 0.3), texts, labels))
+        ]
+
+    model = WanTransformer3DModel.from_pretrained(wan21 / "transformer")
+    found = head_errors(
+        model, Adapter(Lora({}), head, None, 2), SimpleNamespace(batches=batches), 16
+    )
+    assert found == pytest.approx([(3 + 12) / 2, (5 + 8) / 2])
