@@ -1,5 +1,6 @@
 """The table of scores, `variant,seed,prompt,metric,value`, from which every verdict follows."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,11 @@ SCREEN = "screen:"
 
 MOST_ROWS = 200_000
 _LARGEST_VALUE = 1e100
+_SUMMARY = re.compile(
+    r"(mean|average|avg|median|(grand |sub)?total|sum|overall|mittelwert|summe|gesamt|moyenne"
+    r"|somme|promedio|média|平均|合計|合计|итого)[.:]?",
+    re.IGNORECASE,
+)
 
 BySeed: TypeAlias = Mapping[str, Mapping[str, float | None]]
 """Values by training seed, then by prompt."""
@@ -84,13 +90,31 @@ def read_scores(path: Path) -> Scores:
             f"{path} has {len(table.rows):,} rows of scores. It needs from 1 to {MOST_ROWS:,}."
         )
     rows = []
+    spellings: dict[tuple[str, str], str] = {}
     for row, value in zip(table.rows, table.numbers("value"), strict=True):
         where = f"{path}, line {row.line}"
         if empty := [name for name in ("variant", "seed", "prompt", "metric") if not row[name]]:
-            raise InputError(f"{where}: the {empty[0]} is empty. Fill it in on every row.")
+            raise InputError(
+                f"{where}: the {empty[0]} is empty. Fill it in on every row, or delete the row if "
+                "it holds totals or units."
+            )
+        for name in ("variant", "seed", "prompt"):
+            if _SUMMARY.fullmatch(row[name]):
+                raise InputError(
+                    f"{where}: the {name} {row[name]!r} looks like a summary of other rows. "
+                    f"Delete the row, or give that {name} another name."
+                )
+        for name in ("variant", "metric"):
+            first = spellings.setdefault((name, row[name].casefold().rstrip(".")), row[name])
+            if first != row[name]:
+                raise InputError(
+                    f"{where}: the {name} {row[name]!r} is {first!r} on an earlier line. Spell "
+                    "them alike, or name them further apart."
+                )
         if abs(value or 0) > _LARGEST_VALUE:
             raise InputError(f"{where}: {value:g} is too large. Leave an undefined value empty.")
-        rows.append(Score(row["variant"], row["seed"], row["prompt"], row["metric"], value))
+        seed = re.sub(r"^0*(\d+?)([.,]0{1,2})?$", r"\1", row["seed"])  # 007 and 7.0 are both 7
+        rows.append(Score(row["variant"], seed, row["prompt"], row["metric"], value))
     try:
         return tabulate(rows)
     except InputError as error:

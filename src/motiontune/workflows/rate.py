@@ -58,7 +58,7 @@ def rate(
         answers: The files that raters saved. By default, every answers*.json in the comparison's
             folder or in the package.
     """
-    folder = Path(comparison)
+    folder = Path(comparison).expanduser()
     if not (folder / RECORD).is_file():
         raise InputError(
             f"{folder} is not a comparison. Give the --out folder of compare or study."
@@ -80,7 +80,9 @@ def rate(
         key = _key(key_path, pairs, record.control, contender)
         if not page.exists():
             _write_package(page, key, _pairs(record.intact_videos(folder), key.control, contender))
-    returned = list(_returned(key, [Path(path) for path in answers], [folder, package]))
+    returned = list(
+        _returned(key, [Path(path).expanduser() for path in answers], [folder, package])
+    )
     count = tally(key, returned) if returned else None
     return Rating(record.control, contender, len(key.trials), package, page, key_path, count)
 

@@ -36,7 +36,7 @@ def report(
             it is klt_cycle_error or, if the table has reference clips, the distance to them.
         better: Which direction is better, for a primary metric that motiontune does not know.
     """
-    path, out = Path(scores), Path(out)
+    path, out = Path(scores).expanduser(), Path(out).expanduser()
     entries, record = _prepare(path, control, metric, better)
     in_place = (out / RECORD).exists() and out.resolve() == path.resolve().parent
     with claim_folder(out, "comparison" if in_place else "report"):

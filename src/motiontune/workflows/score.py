@@ -73,8 +73,8 @@ def score(
     chosen = select(names)
     if not videos:
         raise InputError("Name a video, or a folder of videos, to score.")
-    paths = [path for given in videos for path in _videos_at(Path(given))]
-    clips = [] if reference is None else _videos_at(Path(reference))
+    paths = [path for given in videos for path in _videos_at(Path(given).expanduser())]
+    clips = [] if reference is None else _videos_at(Path(reference).expanduser())
     if clips and all(isinstance(metric, VideoMetric) for metric in chosen):
         say("None of these metrics uses the reference. For one that does: --metrics default vjepa2")
 
@@ -83,8 +83,8 @@ def score(
         names,
         reference=clips,
         resources=Resources(
-            weights=Path(weights) if weights else None,
-            vbench=Path(vbench) if vbench else None,
+            weights=Path(weights).expanduser() if weights else None,
+            vbench=Path(vbench).expanduser() if vbench else None,
             device=device,
         ),
         optional={*paths, *clips} - set(map(Path, videos)),

@@ -73,7 +73,10 @@ def world(
 
     from motiontune.simulator.clips import draw_clip, draw_pair
 
-    with claim_folder(Path(out), "world") as folder, bar("Rendering", clips + pairs) as progress:
+    with (
+        claim_folder(Path(out).expanduser(), "world") as folder,
+        bar("Rendering", clips + pairs) as progress,
+    ):
         settings = {"format": FORMAT, "seed": seed, "motions": names, "size": list(shape)}
         _record(folder, settings, clips, pairs)
         for index in range(clips):
