@@ -1,5 +1,6 @@
 """Telling the user what is going on, on stderr, so that stdout holds only the result."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 _LOG_SECONDS = 30
-_console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+SPEAKS = os.environ.get("RANK", "0") == "0"
+"""Of the workers that `torchrun` starts, only the first reports progress and results."""
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=not SPEAKS)
 
 
 def say(text: str) -> None:

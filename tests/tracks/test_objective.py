@@ -120,7 +120,7 @@ def test_the_gradient_equals_the_naive_one_with_and_without_checkpointing(wan5b,
         torch.testing.assert_close(gradient.flat, expected, atol=1e-6, rtol=1e-4)
     if preset.surgery:
         assert 0 < conflict < 1, "the batches must meet both sides of the condition"
-        assert ours[0].logs["conflict"].item() == pytest.approx(conflict)
+        assert ours[0].logs["conflict"] == pytest.approx(conflict)
 
 
 def test_the_presets_are_the_papers():

@@ -6,7 +6,8 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from typing import NoReturn
+from io import TextIOWrapper
+from typing import NoReturn, cast
 
 import motiontune
 from motiontune.errors import InputError
@@ -31,14 +32,18 @@ def main() -> NoReturn:
     # A scheduler's SIGTERM should unwind as Ctrl-C does, so that no scratch file stays behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for any file name
     sys.exit(run(sys.argv[1:]))
 
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        print(_answer(arguments), flush=True)
+        print(_answer(arguments), end="", flush=True)
     except InputError as error:
         print(f"motiontune: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except PermissionError as error:
+        print(f"motiontune: {error.filename}: {error.strerror}. Check its owner.", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("motiontune: stopped.", file=sys.stderr)
@@ -50,23 +55,26 @@ def run(arguments: Sequence[str]) -> int:
 
 def _answer(arguments: Sequence[str]) -> str:
     if not arguments or arguments[0] in ("-h", "--help"):
-        return _overview()
+        return f"{_overview()}\n"
     if arguments[0] == "--version":
         from importlib.metadata import version
 
-        return f"motiontune {version('motiontune')}"
+        return f"motiontune {version('motiontune')}\n"
 
     from motiontune.cli.calls import parse_call
     from motiontune.cli.results import as_document, as_text
+    from motiontune.progress import SPEAKS
     from motiontune.settings import choose
 
     name = choose("command", arguments[0], COMMANDS)
     call = parse_call(getattr(motiontune, name), arguments[1:])
     with redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the document
         result = call.function(*call.positional, **call.options)
+    if not SPEAKS:
+        return ""
     if call.json:
-        return json.dumps(as_document(result, call.options), indent=2, allow_nan=False)
-    return as_text(result, call.options)
+        return json.dumps(as_document(result, call.options), indent=2, allow_nan=False) + "\n"
+    return as_text(result, call.options) + "\n"
 
 
 def _overview() -> str:

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
 from torch.optim import Optimizer
 
 from motiontune.errors import InputError
 from motiontune.progress import bar, say
-from motiontune.training.history import History, Record
+from motiontune.training import workers
+from motiontune.training.history import History, Record, read_history
 from motiontune.training.objective import B, Objective
 from motiontune.training.state import load_state, save_state
 from motiontune.training.step import faulty_samples, step_gradient
@@ -32,6 +32,8 @@ class Schedule:
     max_norm: float = 1.0
     checkpoints: int = 0
     """How many blocks recompute their activations."""
+    share: int | None = None
+    """How many samples a worker takes at a time. By default the whole batch."""
     evaluations: int = 10
     """How often to evaluate after step 0. The last time is after the last step."""
     precision: str = "fp32"
@@ -56,7 +58,8 @@ def fit(
 ) -> list[Record]:
     """Train to `schedule.steps`, from the state in `folder` if it has one.
 
-    Ctrl-C and SIGTERM finish the step, save, and raise `KeyboardInterrupt`.
+    Ctrl-C and SIGTERM finish the step, save, and raise `KeyboardInterrupt`. Only the first worker
+    calls the three functions.
 
     Args:
         evaluate: Measures the weights as they stand, for that step's line of `metrics.jsonl`.
@@ -65,18 +68,24 @@ def fit(
         show: Does what is slow and can be lost, at the start and after each save.
     """
     done = load_state(folder, objective.parameters, optimisers)
+    if len(set(workers.gather(done, "resuming"))) > 1:
+        raise InputError(f"The workers see different files in {folder}. Use a folder they share.")
     rates = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
-    history = History(folder, keep_through=done)
+    history = History(folder, keep_through=done) if workers.is_first() else None
 
-    def save(step: int) -> None:
-        history.sync()
-        publish(history.records)
-        save_state(folder, step, objective.parameters, optimisers)
+    def record(step: int, logs: Mapping[str, float], save: bool) -> None:
+        if history is None:
+            return
+        history.append({"step": step, **logs, **(evaluate() if schedule.evaluates(step) else {})})
+        if save:
+            history.sync()
+            publish(history.records)
+            save_state(folder, step, objective.parameters, optimisers)
 
     if done is None:
-        history.append({"step": 0, **evaluate()})
-        save(done := 0)
-    show(history.records)
+        record(done := 0, {}, save=True)
+    if history:
+        show(history.records)
     skipped, saved_at = 0, time.monotonic()
     with _stop_requests() as stop, bar("Training", schedule.steps, done) as progress:
         for step in range(done + 1, schedule.steps + 1):
@@ -86,22 +95,20 @@ def fit(
             skipped = skipped + 1 if suspects else 0
             if suspects:
                 _report_skip(step, suspects, skipped, schedule.precision)
-            history.append(
-                {"step": step, **logs, **(evaluate() if schedule.evaluates(step) else {})}
-            )
             progress.advance(note=" ".join(f"{k} {v:.3f}" for k, v in list(logs.items())[:1]))
 
-            stopping = stop.is_set()
+            stopping = any(workers.gather(stop.is_set(), "training"))
             due = schedule.saves(step) or time.monotonic() - saved_at > SAVE_SECONDS
-            if stopping or due:
-                save(step)
-                saved_at = time.monotonic()
+            record(step, logs, save=stopping or due)
             if stopping:
                 say(f"Saved at step {step}. The same command resumes from there.")
+                workers.gather(None, "saving")
                 raise KeyboardInterrupt
-            if due:
+            if due and history:
+                saved_at = time.monotonic()
                 show(history.records)
-    return history.records
+    workers.gather(None, "saving")
+    return read_history(folder)
 
 
 def _update(
@@ -109,10 +116,9 @@ def _update(
 ) -> tuple[dict[str, float], list[str]]:
     """Take one step. Returns its logs, and the samples at fault if it had to be skipped."""
     samples = range((step - 1) * schedule.batch_size, step * schedule.batch_size)
-    gradient = step_gradient(objective, samples, schedule.checkpoints)
+    gradient = step_gradient(objective, samples, schedule.checkpoints, schedule.share)
     norm = gradient.flat.norm()
-    tensors = {**gradient.logs, "gradient_norm": norm}
-    logs = dict(zip(tensors, torch.stack(list(tensors.values())).tolist(), strict=True))
+    logs = {**gradient.logs, "gradient_norm": norm.item()}
     if not all(map(math.isfinite, logs.values())):
         return logs, faulty_samples(objective, samples, schedule.checkpoints) or ["the batch"]
 

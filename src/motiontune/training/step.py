@@ -1,13 +1,15 @@
-"""The gradient of one step: surgery on each micro-batch, then accumulation."""
+"""The gradient of one step: surgery on each micro-batch, then accumulation over all workers."""
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from motiontune.surgery import cosine
 from motiontune.tape import Tape
+from motiontune.training import workers
 from motiontune.training.objective import B, Objective
 
 
@@ -15,25 +17,35 @@ from motiontune.training.objective import B, Objective
 class StepGradient:
     flat: Tensor
     """Over `objective.parameters`, in their order."""
-    logs: dict[str, Tensor]
+    logs: dict[str, float]
+    """Each one's mean over the samples that have it."""
 
 
-def step_gradient(objective: Objective[B], samples: range, checkpoints: int = 0) -> StepGradient:
-    """The mean gradient over `samples`, with up to `checkpoints` blocks recomputed."""
-    flat: Tensor | None = None
-    logged: dict[str, list[tuple[Tensor, int]]] = defaultdict(list)
-    for batch in objective.batches(samples):
-        gradient, logs = micro_gradient(objective, batch, checkpoints)
-        gradient *= len(batch.names) / len(samples)
-        flat = gradient if flat is None else flat.add_(gradient)
-        for name, value in logs.items():
-            logged[name].append((value, len(batch.names)))
-    assert flat is not None, "a step has at least one micro-batch"
-    means = {
-        name: torch.stack([value * count for value, count in entries]).sum()
-        / sum(count for _, count in entries)
-        for name, entries in logged.items()
-    }
+def step_gradient(
+    objective: Objective[B], samples: range, checkpoints: int = 0, share: int | None = None
+) -> StepGradient:
+    """The mean gradient over `samples`, with up to `checkpoints` blocks recomputed.
+
+    Workers take `share` samples each in turn. No micro-batch spans two shares, so the number of
+    workers does not change what is projected together.
+    """
+    share = share or len(samples)
+    parameters = list(objective.parameters.values())
+    flat = parameters[0].new_zeros(sum(parameter.numel() for parameter in parameters))
+    logged: list[tuple[str, Tensor, int]] = []
+    for start in range(workers.rank() * share, len(samples), workers.count() * share):
+        for batch in objective.batches(samples[start : start + share]):
+            gradient, logs = micro_gradient(objective, batch, checkpoints)
+            flat.add_(gradient, alpha=len(batch.names) / len(samples))
+            logged += [(name, value, len(batch.names)) for name, value in logs.items()]
+
+    values, weights = defaultdict(list), defaultdict(list)
+    own = [(name, value.item(), weight) for name, value, weight in logged]
+    for name, value, weight in chain(*workers.gather(own, "training")):
+        values[name].append(value)
+        weights[name].append(weight)
+    workers.add_up(flat, "training")
+    means = {name: float(np.average(values[name], weights=weights[name])) for name in values}
     return StepGradient(flat, means)
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.storage import reading
 from motiontune.training.run import RECORD, RunRecord, find_weights, read_record
 from motiontune.workflows.planning import require_image_model, window_request
 from motiontune.workflows.train_results import Estimate, Trained
@@ -29,16 +30,19 @@ def train(
     """
     folder = Path(out).expanduser()
     chosen = TrainSettings.gather(config, settings)
-    earlier = read_record(folder) if (folder / RECORD).is_file() else None
+    with reading(folder):
+        earlier = read_record(folder) if (folder / RECORD).is_file() else None
     checkpoint = open_checkpoint(_model(chosen, earlier))
     window_request(checkpoint, chosen.frames, chosen.size)  # refuses before torch has loaded
     if chosen.image_share:
         require_image_model(checkpoint)
 
+    from motiontune.training.state import saved_step
     from motiontune.workflows.train_job import run_job
     from motiontune.workflows.train_plan import plan_training
 
-    plan = plan_training(Path(clips).expanduser(), chosen, checkpoint, earlier)
+    begun = earlier if saved_step(folder) else None  # one that has learned nothing binds nothing
+    plan = plan_training(Path(clips).expanduser(), chosen, checkpoint, begun)
     return plan.estimate() if dry_run else run_job(plan, folder, resuming=earlier is not None)
 
 

@@ -1,5 +1,6 @@
 """Carrying out a plan: encode the clips, then run the loop."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from motiontune.storage import claim_folder
 from motiontune.tracks.labels import structure_fault, track_labeller
 from motiontune.tracks.objective import Supervision, TrackObjective
 from motiontune.tracks.presets import PRESETS
+from motiontune.training import workers
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.run import write_record
 from motiontune.workflows.train_monitor import Monitor
@@ -30,11 +32,15 @@ _NAMED = 10
 def run_job(plan: Plan, folder: Path, *, resuming: bool) -> Trained:
     plan.require_fit()
     remedy = "Raise --checkpointed-blocks, or use a smaller --size or --max-frames."
-    with claim_folder(folder, "run", recognised=resuming), within_memory(remedy):
+    with ExitStack() as stack, within_memory(remedy):
         record = describe_run(plan)
-        done = steps_done(folder, record)
-        write_record(folder, record)
-        say(str(plan.estimate(done)))
+        if workers.is_first():
+            stack.enter_context(claim_folder(folder, "run", recognised=resuming))
+            done = steps_done(folder, record)
+            write_record(folder, record)
+            say(str(plan.estimate(done)))
+        if any(other != record.hashes for other in workers.gather(record.hashes, "planning")):
+            raise InputError("The workers see different clips or weights. Give them the same.")
         schedule = _schedule(plan)
         examples = _prepare(plan)
         return _train(_gate(plan, examples), examples, schedule, folder)
@@ -48,6 +54,7 @@ def _schedule(plan: Plan) -> Schedule:
         batch_size=settings.batch_size,
         rate=lambda step: min(1.0, step / max(settings.warmup_steps, 1)),
         checkpoints=plan.checkpoints,
+        share=settings.micro_batch_size,
         precision=str(working_dtype(plan.cost.device)).removeprefix("torch."),
     )
 
@@ -57,11 +64,12 @@ def _prepare(plan: Plan) -> Examples:
     tracked = PRESETS[settings.preset].track_loss or settings.require_tracks
     labeller = track_labeller(checkpoint.geometry, settings.tracker) if tracked else None
     examples = Examples(Pipeline(checkpoint, plan.cost.device), Cache(), labeller)
-    clips = plan.training + plan.heldout
+    clips = (plan.training + plan.heldout)[workers.rank() :: workers.count()]
     examples.prepare(
         (window for clip in clips for window in clip.windows),
         [checkpoint.defaults.negative_prompt, *(clip.caption for clip in clips)],
     )
+    workers.gather(None, "encoding the clips")
     return examples
 
 

@@ -85,7 +85,7 @@ class Monitor:
         cost = self._plan.cost
         return Trained(
             run=self._folder,
-            steps=int(records[-1]["step"]),
+            steps=self._schedule.steps,
             trainable_parameters=cost.trainable,
             total_parameters=cost.trainable + cost.frozen,
             heldout_loss_before=before,

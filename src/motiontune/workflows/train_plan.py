@@ -1,8 +1,10 @@
 """From settings and config files to all that a run needs to know. No model weights are read."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from motiontune.backbone.checkpoint import Checkpoint
@@ -16,6 +18,7 @@ from motiontune.progress import say
 from motiontune.tracks.adapter import Adapter, read_adapter
 from motiontune.tracks.modules import Feedback, Head
 from motiontune.tracks.presets import PRESETS
+from motiontune.training import workers
 from motiontune.training.cost import StepCost
 from motiontune.training.run import RunRecord, find_weights
 from motiontune.workflows.planning import window_request, with_trigger
@@ -63,7 +66,7 @@ class Plan:
             fps=self.dataset.fps,
             device=str(self.cost.device),
             checkpointed_blocks=self.checkpoints,
-            seconds=per_clip * settings.batch_size * (settings.steps - done),
+            seconds=per_clip * settings.batch_size * (settings.steps - done) / workers.count(),
             memory_bytes=self.cost.peak_bytes(self.checkpoints),
             free_bytes=self.free_bytes,
             settings=settings.model_dump(),
@@ -97,7 +100,7 @@ def plan_training(
     clips: Path, chosen: TrainSettings, checkpoint: Checkpoint, earlier: RunRecord | None
 ) -> Plan:
     """`earlier` is the record of the run that this would resume."""
-    device, dimensions = pick_device(chosen.device), checkpoint.dimensions
+    device, dimensions = workers.join(pick_device(chosen.device)), checkpoint.dimensions
     start = read_adapter(find_weights(chosen.init)[0], dimensions) if chosen.init else None
     settings = chosen.resolve(checkpoint, start.lora.rank if start else None)
     adapter, notes = _first_adapter(settings, checkpoint, start)
@@ -126,7 +129,13 @@ def plan_training(
         say(note)
 
     tokens = max(checkpoint.geometry.tokens(w.frames, w.size) for c in usable for w in c.windows)
-    together = min(chosen.micro_batch_size or clips_per_pass(tokens), settings.batch_size)
+    # Micro-batches decide what is projected together, so a run keeps those too.
+    kept = earlier.settings.get("micro_batch_size") if earlier else None
+    each = math.ceil(settings.batch_size / workers.count())
+    together = chosen.micro_batch_size or kept or min(clips_per_pass(tokens), each)
+    together = min(together, settings.batch_size)
+    if settings.batch_size <= together * (workers.count() - 1):
+        say(f"Some workers will idle. Use --batch-size {together * workers.count()} or more.")
     settings = settings.model_copy(update={"max_frames": longest, "micro_batch_size": together})
     cost = replace(cost, tokens=tokens, clips=together)
     return Plan(settings, checkpoint, dataset, training, heldout, adapter, cost, notes)
@@ -161,7 +170,8 @@ def _affordable_frames(checkpoint: Checkpoint, cost: StepCost, dataset: Dataset)
     limits = [
         (frames, _most_frames(checkpoint, cost, frames, size, budget)) for frames, size in shapes
     ]
-    return min((most for frames, most in limits if most and most < frames), default=None)
+    own = [most for frames, most in limits if most and most < frames]
+    return min(chain(*workers.gather(own, "planning")), default=None)
 
 
 def _most_frames(

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from motiontune.backbone.checkpoint import Checkpoint
+from motiontune.data.entries import clean_text
 from motiontune.errors import InputError
 from motiontune.geometry import parse_size
 from motiontune.perception.trackers import TRACKERS
@@ -19,6 +20,7 @@ _MINIATURE_WIDTH = 512
 _SizeText = BeforeValidator(
     lambda value: "x".join(map(str, value)) if isinstance(value, tuple | list) else value
 )
+_Cleaned = BeforeValidator(lambda value: clean_text(value) if isinstance(value, str) else value)
 
 
 def _preset(name: str) -> str:
@@ -58,7 +60,7 @@ class TrainSettings(Settings):
     """Steps over which the learning rate rises from zero."""
     weight_decay: float = Field(0.01, ge=0, le=1)
     """AdamW's weight decay."""
-    trigger: str | None = Field(None, min_length=1, max_length=200)
+    trigger: Annotated[str | None, _Cleaned] = Field(None, min_length=1, max_length=200)
     """A word to put before every caption, and later in prompts."""
     batch_size: int | None = Field(None, ge=1, le=2**16)
     """Clips in one step: 4, or 16 on a miniature."""

@@ -1,0 +1,91 @@
+"""The processes that `torchrun` starts for one run. Alone, each function here is trivial.
+
+Small values travel over gloo even between GPUs, since it notices a dead peer at once, where NCCL
+would wait out its timeout. Every step exchanges some before its gradient.
+"""
+
+import atexit
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar, cast
+
+import torch
+from torch import distributed
+
+from motiontune.errors import InputError
+
+T = TypeVar("T")
+
+START_SECONDS = 120
+_PATIENCE = timedelta(hours=6)
+"""With a worker that is alive, and may be encoding clips or sampling previews."""
+
+
+def count() -> int:
+    return distributed.get_world_size() if _joined() else 1
+
+
+def rank() -> int:
+    return distributed.get_rank() if _joined() else 0
+
+
+def is_first() -> bool:
+    """The first worker alone evaluates, and writes to the run's folder."""
+    return rank() == 0
+
+
+def join(device: torch.device) -> torch.device:
+    """Meet the other workers, if `torchrun` started any. Returns this worker's device."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return device
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+    if _joined():
+        return device
+    with _stage("starting"):
+        limit = timedelta(seconds=START_SECONDS)
+        store, own, size = next(distributed.rendezvous("env://", timeout=limit))
+        store = distributed.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
+        store.set(f"arrived {own}", "")
+        store.wait([f"arrived {other}" for other in range(size)], limit)
+        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+        distributed.init_process_group(
+            backend, store=store, rank=own, world_size=size, timeout=_PATIENCE
+        )
+    atexit.register(distributed.destroy_process_group)
+    return device
+
+
+def gather(value: T, stage: str) -> list[T]:
+    """Every worker's `value`, by rank. It waits for them all; `stage` says where, if one fails."""
+    if count() == 1:
+        return [value]
+    values: list[T | None] = [None] * count()
+    with _stage(stage):
+        distributed.all_gather_object(values, value)
+    return cast(list[T], values)
+
+
+def add_up(tensor: torch.Tensor, stage: str) -> None:
+    """Replace `tensor` by its sum over the workers."""
+    if count() > 1:
+        with _stage(stage):
+            distributed.all_reduce(tensor)
+
+
+def _joined() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
+
+
+@contextmanager
+def _stage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        raise InputError(
+            f"Another worker failed, or did not answer, while {name}. See its messages, then run "
+            f"the same command to resume. ({str(error).splitlines()[0]})"
+        ) from error

@@ -1,0 +1,84 @@
+"""Several workers, over gloo on this machine's loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback device")
+
+LOCAL = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+
+
+@pytest.fixture
+def arguments(world_clips, wan21, tmp_path):
+    settings = "--preset full --batch-size 6 --micro-batch-size 2 --previews 0 --warmup-steps 0"
+    places = ["--model", str(wan21), "--out", str(tmp_path / "shared")]
+    return ["train", str(world_clips), *places, *settings.split(), "--device", "cpu"]
+
+
+@pytest.fixture
+def port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+@pytest.fixture
+def start_worker(arguments, port):
+    """One of two, with no launcher that would end the other."""
+    started = []
+
+    def start(rank, patience=120):
+        program = (
+            f"from motiontune.training import workers; workers.START_SECONDS = {patience}\n"
+            "from motiontune.cli.main import main; main()"
+        )
+        place = {"MASTER_PORT": port, "WORLD_SIZE": "2", "RANK": str(rank)}
+        command = [sys.executable, "-c", program, *arguments, "--steps", "100000"]
+        env = {**os.environ, **LOCAL, **place}
+        started.append(subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True))
+        return started[-1]
+
+    yield start
+    for worker in started:
+        worker.kill()
+        worker.communicate()
+
+
+def test_two_workers_give_the_weights_of_one(arguments, port, quick_train, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    address = ["--master-addr", "127.0.0.1", "--master-port", port]
+    command = [*torchrun, *address, "-m", "motiontune", *arguments, "--steps", "3", "--json"]
+    done = subprocess.run(command, env={**os.environ, **LOCAL}, capture_output=True, timeout=600)
+    assert done.returncode == 0, done.stderr.decode()
+    assert json.loads(done.stdout)["steps"] == 3
+
+    alone = quick_train(preset="full", batch_size=6, micro_batch_size=2, steps=3, device="cpu")
+    weights = [load_file(run / "adapter.safetensors") for run in (tmp_path / "shared", alone)]
+    torch.testing.assert_close(*weights, atol=1e-5, rtol=0)
+
+
+def test_when_a_worker_never_starts_the_other_exits_and_names_the_stage(start_worker):
+    first = start_worker(0, patience=1)
+    messages = first.communicate(timeout=300)[1]
+    assert first.returncode == 2
+    assert "while starting" in messages and "Traceback" not in messages
+
+
+def test_when_a_worker_dies_the_other_exits_and_names_the_stage(start_worker, tmp_path):
+    first, second = start_worker(0), start_worker(1)
+    log = tmp_path / "shared/metrics.jsonl"
+    while first.poll() is None and not (log.exists() and log.read_text().count("\n") > 2):
+        time.sleep(0.1)
+    second.kill()
+    messages = first.communicate(timeout=60)[1]
+    assert first.returncode == 2
+    assert "while training" in messages and "Traceback" not in messages
+    assert (tmp_path / "shared/state.safetensors").exists()
