@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from motiontune import InputError, compare, export, generate, read_video, report, write_video
+from motiontune import InputError, Video, compare, export, generate, read_video, report, write_video
 from motiontune.evaluation.table import REFERENCE, read_scores
 from motiontune.training.history import read_history
 from motiontune.workflows.tuned import Tuned
@@ -83,6 +83,16 @@ def test_it_compares_a_runs_checkpoints(quick_train, tmp_path):
     run = quick_train()
     results = compare("base", run, out=tmp_path / "out", checkpoints=True, **QUICK)
     assert list(results.verdicts) == sorted(path.stem for path in (run / "checkpoints").iterdir())
+
+
+def test_a_clip_in_which_nothing_moves_has_no_order_contrast(quick_train, world_clips, tmp_path):
+    frames = read_video(world_clips / "near/0.mp4").frames
+    for name, clip in ("still", np.full_like(frames, 90)), ("moving", frames[::-1]):
+        write_video(Video(clip, 8), tmp_path / f"reference/{name}.mp4")
+        (tmp_path / f"reference/{name}.txt").write_text(name)
+    compare("base", quick_train(), out=tmp_path / "out", reference=tmp_path / "reference", **QUICK)
+    contrast = read_scores(tmp_path / "out/scores.csv").of("run", "order_contrast")["0"]
+    assert abs(contrast["still"]) < 1e-6 < abs(contrast["moving"])
 
 
 def test_clips_that_were_trained_on_are_no_reference(quick_train, world_clips, tmp_path):

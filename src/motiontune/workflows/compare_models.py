@@ -1,5 +1,6 @@
 """The part of a comparison that needs the model: matched videos, and losses on real clips."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from motiontune.training.run import library_versions
 from motiontune.video import write_video
 from motiontune.workflows.compare_plan import Case, Plan
 from motiontune.workflows.compare_sides import Side
+from motiontune.workflows.order_contrast import order_contrasts
 from motiontune.workflows.planning import MAX_SEED
 from motiontune.workflows.tuned import Tuned
 
@@ -30,15 +32,6 @@ _SEED_STRIDE = 1000
 def sampling_seed(side: Side, index: int) -> int:
     """Each prompt has its own noise, or one lucky draw would sway them all at once."""
     return (side.seed + _SEED_STRIDE * index) % (MAX_SEED + 1)
-
-
-def wrong_orders(frames: Sequence[int]) -> list[tuple[int, ...]]:
-    """The same frames backwards, and with their halves swapped.
-
-    Either alone would miss something: there and back again is its own reverse.
-    """
-    half = len(frames) // 2
-    return [tuple(frames[::-1]), (*frames[half:], *frames[:half])]
 
 
 @dataclass
@@ -89,28 +82,19 @@ class Models:
         return paths
 
     def losses(self, side: Side) -> Iterator[Score]:
-        """Each reference clip's flow loss, and that less its loss in the `wrong_orders`.
-
-        Learning a clip's look lowers the loss in any order of its frames. Learning its motion
-        lowers it most in the true order.
-        """
-        cases = [(case.prompt, case.clip, case.window) for case in self.plan.reference]
-        clips = [
-            replace(clip, windows=(replace(window, indices=order),))
-            for _, clip, window in cases
-            if clip and window
-            for order in (window.indices, *wrong_orders(window.indices))
-        ]
+        """The held-out loss and the order contrast of each reference clip."""
+        cases, tuned = self.plan.reference, Tuned.open(self._pipeline, side.weights)
         geometry = self._pipeline.checkpoint.geometry
-        tokens = max(geometry.tokens(c.windows[0].frames, c.windows[0].size) for c in clips)
+        tokens = max(geometry.tokens(c.window.frames, c.window.size) for c in cases if c.window)
+        clips = [case.clip for case in cases if case.clip]
         samples = FixedSamples(clips, self._examples, clips_per_pass(tokens), self.plan.from_image)
-        losses = Tuned.open(self._pipeline, side.weights).clip_losses(samples)
-        for (prompt, *_), (true, *wrong) in zip(
-            cases, np.reshape(losses, (len(cases), -1)), strict=True
+        for metric, values in (
+            (HELDOUT_LOSS, tuned.clip_losses(samples)),
+            (ORDER_CONTRAST, order_contrasts(tuned, samples)),
         ):
-            for metric, value in (HELDOUT_LOSS, true), (ORDER_CONTRAST, true - np.mean(wrong)):
-                defined = float(value) if np.isfinite(value) else None
-                yield Score(side.name, str(side.seed), prompt, metric, defined)
+            for case, value in zip(cases, values, strict=True):
+                defined = value if math.isfinite(value) else None
+                yield Score(side.name, str(side.seed), case.prompt, metric, defined)
 
     def _groups(self) -> Iterator[tuple[SamplingDefaults, list[int]]]:
         """Cases that share a pass. They are always the same, so a resumed comparison is exact."""
