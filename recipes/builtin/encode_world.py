@@ -57,7 +57,7 @@ def channel_scales(vae: AutoencoderKLWan, centred: Tensor) -> Tensor:
 
 @torch.no_grad()
 def main(work: Path, /, groups: int = 3300) -> None:
-    """Write WORK/world.safetensors: latents `(groups, 2, 2, C, F, H, W)`, paths `(groups, 2, T, 2)`."""
+    """Write WORK/world.safetensors: latents `(G, 2, 2, C, F, H, W)` and paths `(G, 2, T, 2)`."""
     vae = new_vae()
     vae.load_state_dict(read_weights(work / "vae/weights.safetensors"))
     encoded, paths, captions, colours = [], [], [], []

@@ -19,7 +19,7 @@ from motiontune.simulator.motions import FPS, FRAMES, HELD_OUT, MOTIONS, TRAINED
 from motiontune.simulator.shots import SIZE
 from motiontune.video import find_videos, read_video
 
-JUDGED = [name for name in TRAINED if MOTIONS[name].shapes]
+JUDGED = [name for name in TRAINED if MOTIONS[name].shape is not None]
 
 
 def psnr(pipeline: Pipeline, clips: Sequence[np.ndarray]) -> dict[str, float]:

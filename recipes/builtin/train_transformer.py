@@ -69,12 +69,16 @@ class Pretraining(Objective[Examples]):
         self.latents, self.paths = tensors["latents"], tensors["paths"]
         self.captions = np.reshape(json.loads(words["captions"]), self.latents.shape[:3])
         self.colours = np.reshape(json.loads(words["colours"]), self.latents.shape[:2])
+        # Bars, balls and curves are rare, and the last things to be learnt.
+        rare = sum(np.char.count(self.captions, word) for word in ("bar", "ball", "curves"))
+        weights = (1 + rare.mean(2).sum(1)) * (np.arange(len(rare)) >= HELD_OUT_GROUPS)
+        self.chances = weights / weights.sum()
         self.state = cache(partial(encode_text, new_tokenizer(), new_text_encoder()))
 
     def batches(self, samples: range) -> Iterator[Examples]:
         for index in samples:
             random = rng(SEED, "step", index)
-            groups = random.integers(HELD_OUT_GROUPS, len(self.latents), CLIPS)
+            groups = random.choice(len(self.latents), CLIPS, p=self.chances)
             yield self.clips(random, groups, stress_motion=index >= MOTION_FROM)
             yield self.pairs(random)
 

@@ -22,16 +22,17 @@ _OUTLINE_POINTS = 24
 class Motion:
     words: str
     """What the block does, with `{s}` where a verb takes its third-person ending."""
-    shapes: tuple[np.ndarray, ...] = ()
-    """The polylines that count as this motion, as complex numbers x + iy. None: it is random."""
+    shape: np.ndarray | None = None
+    """A polyline of complex numbers x + iy, or None for a new random one each time."""
     length: tuple[float, float] = (0.0, 0.0)
     """The least and the greatest distance travelled, in pixels."""
     least_frames: int = FRAMES - 1
     """How few steps the motion may take; the block rests before and after."""
 
 
-def _arc(chord: complex, turn: float) -> np.ndarray:
-    points = np.exp(1j * np.linspace(0, turn, 33)) - 1
+def _arc(chord: complex) -> np.ndarray:
+    """Nearly half a circle, clockwise in the picture."""
+    points = np.exp(1j * np.linspace(0, 2.9, 33)) - 1
     return points / points[-1] * chord
 
 
@@ -42,13 +43,13 @@ _DIRECTIONS = _AXES | {
 
 MOTIONS: dict[str, Motion] = {
     **{
-        name: Motion(f"slide{{s}} {name}", (np.array([0, step]),), (22, 32), 10)
+        name: Motion(f"slide{{s}} {name}", np.array([0, step]), (22, 32), 10)
         for name, step in _DIRECTIONS.items()
     },
     **{
         f"{first}-then-{second}": Motion(
             f"slide{{s}} {first} and turn{{s}} {second}wards",
-            (np.array([0, a, a + b]),),
+            np.array([0, a, a + b]),
             (40, 54),
             13,
         )
@@ -57,17 +58,13 @@ MOTIONS: dict[str, Motion] = {
         if (a * b).real == 0
     },
     **{
-        f"curve-{name}": Motion(
-            f"curve{{s}} {name}", (_arc(step, 2.9), _arc(step, -2.9)), (36, 50), 12
-        )
+        f"curve-{name}": Motion(f"curve{{s}} {name}", _arc(step), (36, 50), 12)
         for name, step in _AXES.items()
     },
-    "still": Motion("stay{s} still", (np.zeros(2, complex),)),
+    "still": Motion("stay{s} still", np.zeros(2, complex)),
     "wander": Motion("wander{s} about", length=(40, 72)),
-    "circle": Motion(
-        "move{s} in a circle", (np.exp(1j * np.linspace(0, 2 * np.pi, 65)),), (58, 70)
-    ),
-    "out-and-back": Motion("slide{s} right and come{s} back", (np.array([0, 1, 0j]),), (42, 54)),
+    "circle": Motion("move{s} in a circle", np.exp(1j * np.linspace(0, 2 * np.pi, 65)), (58, 70)),
+    "out-and-back": Motion("slide{s} right and come{s} back", np.array([0, 1, 0j]), (42, 54)),
 }
 STRAIGHT = tuple(_DIRECTIONS)
 HELD_OUT = ("circle", "out-and-back")
@@ -79,8 +76,7 @@ def draw_path(name: str, random: np.random.Generator) -> np.ndarray:
     """One performance of a motion, with its own size, tilt, place and timing."""
     motion = MOTIONS[name]
     while True:
-        shape = motion.shapes[random.integers(len(motion.shapes))] if motion.shapes else None
-        shape = _ramble(random) if shape is None else shape
+        shape = _ramble(random) if motion.shape is None else motion.shape
         scale = random.uniform(*motion.length) / max(_travelled(shape)[-1], 1e-9)
         steps = random.uniform(motion.least_frames, FRAMES - 1)
         onset = random.uniform(0, FRAMES - 1 - steps)
@@ -89,7 +85,7 @@ def draw_path(name: str, random: np.random.Generator) -> np.ndarray:
         path = np.stack([points.real, points.imag], -1)
         slack = REACH - np.ptp(path, axis=0) / 2
         # A ramble that happens to be a named motion would leak the held-out ones into training.
-        if slack.min() >= 0 and (motion.shapes or _nearest(path)[1] > 1.5 * _TOLERANCE):
+        if slack.min() >= 0 and (motion.shape is not None or _nearest(path)[1] > 1.5 * _TOLERANCE):
             middle = (path.min(0) + path.max(0)) / 2
             return path - middle + random.uniform(-1, 1, 2) * np.minimum(slack, 12)
 
@@ -117,7 +113,9 @@ def _nearest(path: np.ndarray) -> tuple[str, float, float]:
 
 @cache
 def _templates() -> tuple[list[str], np.ndarray, list[float]]:
-    named = [(name, s) for name, motion in MOTIONS.items() for s in motion.shapes if s.any()]
+    named = [
+        (name, m.shape) for name, m in MOTIONS.items() if m.shape is not None and m.shape.any()
+    ]
     return (
         [name for name, _ in named],
         np.stack([_outline(shape) for _, shape in named]),
