@@ -5,6 +5,7 @@ from scipy import stats
 from motiontune.evaluation.statistics import (
     binomial_interval,
     bootstrap_interval,
+    median_interval,
     sign_test,
     t_interval,
 )
@@ -55,3 +56,10 @@ def test_the_bootstrap_resamples_seeds_and_then_their_prompts():
     ]
     expected = np.quantile(draws, [0.025, 0.975])
     assert bootstrap_interval(seeds, np.mean) == pytest.approx(expected, abs=0.04)
+
+
+@pytest.mark.parametrize("count", [6, 9, 24, 101])
+def test_the_medians_interval_is_scipys(count):
+    values = np.random.default_rng(count).exponential(size=count)
+    assert median_interval(values) == tuple(stats.quantile_test(values).confidence_interval())
+    assert median_interval(values[:5]) is None

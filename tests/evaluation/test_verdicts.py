@@ -4,9 +4,10 @@ import math
 import numpy as np
 import pytest
 
+from motiontune.evaluation.contests import contests
 from motiontune.evaluation.criteria import criterion, default_primary
 from motiontune.evaluation.table import REFERENCE, Score, tabulate
-from motiontune.evaluation.verdicts import contests, judge
+from motiontune.evaluation.verdicts import judge
 
 SHAPE = (3, 8)
 NOISE = np.random.default_rng(0).normal(size=SHAPE)
@@ -23,9 +24,9 @@ def side(variant, shape=SHAPE, **metrics):
     return rows
 
 
-def verdicts(*sides):
+def verdicts(*sides, metric=None):
     scores = tabulate(itertools.chain(*sides))
-    primary = criterion(default_primary(scores))
+    primary = criterion(metric or default_primary(scores))
     return [judge(contest) for contest in contests(scores, "control", primary)]
 
 
@@ -111,7 +112,7 @@ def test_a_model_that_ruins_some_videos_does_not_win_on_the_rest():
     errors[:, :2] = math.nan
     verdict = against_control(klt_cycle_error=errors)
     assert verdict.outcome == "inconclusive"
-    assert "undefined for 6 of its videos" in verdict.sentence
+    assert "undefined for 6 of 24 videos" in verdict.sentence
 
 
 def test_a_model_that_freezes_too_few_videos_to_move_the_median_does_not_win():
@@ -129,7 +130,7 @@ def test_one_seed_gives_an_interval_over_prompts_and_no_claim_about_the_method()
     verdict = against_control(shape=(1, 8))
     assert verdict.outcome == "better"
     assert "over 8 prompts" in verdict.sentence
-    assert "about these two models, not about a method" in verdict.sentence
+    assert "about these models alone, not about a method" in verdict.sentence
 
 
 def test_one_video_decides_nothing_but_one_prompt_in_three_seeds_can():
@@ -182,3 +183,135 @@ def test_learning_the_motion_needs_a_gain_that_depends_on_the_order_of_frames():
     verdict = against_reference(order_contrast=0.001 * (NOISE[1] - NOISE[1].mean()))
     assert verdict.outcome == "inconclusive"
     assert "only their look" in verdict.sentence
+
+
+@pytest.mark.parametrize(
+    ("metrics", "doubt"),
+    [
+        ({"sharpness": [0.9] * 3 + [90] * 5}, "9 of its 24 videos are smeared"),
+        ({"motion": [1] * 3 + [4] * 5}, "9 of 24 pairs that differ widely"),
+        ({"motion": [8] * 3 + [4] * 5}, "9 of 24 pairs that differ widely"),
+        ({"sharpness": [40] * 3 + [90] * 5}, "9 of 24 pairs that differ widely"),
+    ],
+)
+def test_a_gain_that_comes_from_slowed_or_blurred_videos_is_doubted(metrics, doubt):
+    verdict = against_control(klt_cycle_error=[0.3] * 3 + [1] * 5 + 0.01 * NOISE, **metrics)
+    assert verdict.outcome == "inconclusive" and doubt in verdict.sentence
+
+
+def test_a_gain_on_every_video_survives_a_few_slow_ones():
+    assert against_control(motion=[1] * 3 + [4] * 5).outcome == "better"
+
+
+def test_reference_clips_do_not_excuse_frozen_videos():
+    assert "3 of its 8 videos hardly move" in against_reference(motion=[0] * 3 + [8] * 5).sentence
+    # Moving far more than a control that is nearly still is the aim, and makes up for nothing.
+    shape = (1, 8)
+    (verdict,) = verdicts(
+        side(REFERENCE, shape, motion=80),
+        side("control", shape, vjepa2_distance=1),
+        side("new", shape, vjepa2_distance=0.8 + 0.01 * NOISE[:1], motion=[0] * 3 + [80] * 5),
+    )
+    assert "3 of its 8 videos hardly move" in verdict.sentence
+
+
+@pytest.mark.parametrize(
+    ("travel", "outcome"),
+    [(6, "better"), (4, "inconclusive"), ([0.1] * 3 + [10] * 5, "inconclusive")],
+)
+def test_tracked_points_must_still_travel(travel, outcome):
+    new = side("new", klt_cycle_error=0.8 + 0.01 * NOISE, klt_travel=travel)
+    assert verdicts(side("control", klt_travel=10), new)[0].outcome == outcome
+
+
+def test_points_may_travel_less_where_those_of_the_reference_do():
+    (verdict,) = verdicts(
+        side(REFERENCE, klt_travel=2),
+        side("control", vjepa2_distance=1, klt_travel=10),
+        side("new", vjepa2_distance=0.8 + 0.01 * NOISE, klt_travel=2),
+    )
+    assert verdict.outcome == "better"
+
+
+def test_reference_clips_widen_no_guard_for_a_metric_that_is_not_a_distance_to_them():
+    slowed = side("new", klt_cycle_error=0.1 + 0.01 * NOISE, motion=1)
+    sides = side(REFERENCE, motion=1), side("control"), slowed
+    assert verdicts(*sides, metric="klt_cycle_error")[0].outcome == "guard failed"
+
+
+@pytest.mark.parametrize(
+    ("kept", "doubt"),
+    [
+        (lambda row: row.prompt < "prompt 2", "missing or undefined for 18 of 24"),
+        (lambda row: row.seed != "2", "missing or undefined for 8 of 24"),
+        (lambda row: row.prompt == "prompt 0" or "klt" in row.metric, "no scores for 21 of 24"),
+    ],
+)
+def test_a_contender_does_not_win_by_leaving_rows_out(kept, doubt):
+    rows = side("new", klt_cycle_error=0.8 + 0.01 * NOISE)
+    (verdict,) = verdicts(side("control"), filter(kept, rows))
+    assert verdict.outcome == "inconclusive" and doubt in verdict.sentence
+
+
+def test_one_row_for_each_seed_and_metric_is_enough_whatever_its_prompt():
+    rows = side("control", (3, 1)) + side("new", (3, 1), klt_cycle_error=[[0.8], [0.81], [0.79]])
+    assert verdicts(row._replace(prompt=row.metric) for row in rows)[0].outcome == "better"
+
+
+def test_the_seed_of_a_screen_is_not_missing_from_the_confirmation():
+    apart = side("control", (1, 8)) + side("screen: a", (1, 8), klt_cycle_error=0.5)
+    new = side("new", klt_cycle_error=0.8 + 0.01 * NOISE)
+    found = verdicts(side("control"), new, (row._replace(seed="100") for row in apart))
+    assert [verdict.outcome for verdict in found] == ["better", "better"]
+
+
+def test_with_one_seed_a_ratio_is_judged_by_the_median_that_is_reported():
+    new = side("new", (1, 30), sharpness=[90 * 0.97] * 18 + [270] * 12)
+    (verdict,) = verdicts(side("control", (1, 30)), new, metric="sharpness")
+    assert verdict.outcome == "inconclusive" and "changes by −3%" in verdict.sentence
+
+
+def test_a_narrow_failure_has_the_digits_to_show_it():
+    assert "+10.2% in seed 0, where the guard allows −10% to +10%" in (
+        against_control(motion=4 * 1.102).sentence
+    )
+
+
+def varied_studies(shape, spread, gain=0.0, slowed=0.0, studies=300):
+    """The shares of simulated studies that pass the guards with a gain, and that are then better.
+
+    A pair's ratio has a geometric SD of `spread` for motion and 1.3 for sharpness, around a median
+    of 1. Cycle error goes as √motion, with 15% of noise. A share of videos is then slowed fourfold.
+    """
+    random, gains, wins = np.random.default_rng(0), 0, 0
+    for _ in range(studies):
+        motion, sharpness, travel, noise = random.normal(size=(4, *shape))
+        motion, sharpness = (x - np.median(x, axis=1, keepdims=True) for x in (motion, sharpness))
+        motion = spread**motion
+        motion[:, : round(slowed * shape[1])] /= 4
+        new = side(
+            "new",
+            shape,
+            klt_cycle_error=(1 - gain) * motion**0.5 * 1.15**noise,
+            motion=4 * motion,
+            klt_travel=motion * 1.3**travel,
+            sharpness=90 * 1.3**sharpness,
+        )
+        scores = tabulate(side("control", shape, klt_travel=1) + new)
+        (contest,) = contests(scores, "control", criterion("klt_cycle_error"))
+        outcome = judge(contest).outcome
+        gains += outcome != "guard failed" and contest.direction(contest.deciding) > 0
+        wins += outcome == "better"
+    print(f"{shape}, {spread=}, {gain=}, {slowed=}: {gains / studies:.0%}, {wins / studies:.0%}")
+    return gains / studies, wins / studies
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (3, 24), (1, 24)])
+def test_the_doubts_spare_honest_gains_between_videos_that_vary_widely(shape):
+    gains, wins = varied_studies(shape, spread=2, gain=0.2)
+    assert wins > 0.85 * gains > 0
+
+
+@pytest.mark.parametrize("spread", [1.05, 1.2, 2])
+def test_slowing_some_videos_seldom_wins_however_much_they_vary(spread):
+    assert varied_studies((1, 24), spread, slowed=0.4)[1] <= 0.05

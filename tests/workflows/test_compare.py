@@ -79,7 +79,7 @@ def test_videos_match_by_relative_path_and_the_rest_are_named(copy, tmp_path):
     results = compare(first, second, out=tmp_path / "out", **QUICK)
     assert results.control == "one/videos" and results.verdicts == {"two/videos": "inconclusive"}
     assert (results.effects[0].pairs, results.effects[0].mean) == (5, 0)
-    assert "not in every folder are left out: 2" in results.notes[0]
+    assert "not in every folder: 2" in results.notes[0]
 
 
 def test_a_folder_called_base_is_used_where_no_side_is_a_model(copy, tmp_path, monkeypatch):
@@ -96,6 +96,60 @@ def test_reference_clips_let_the_motion_change_towards_theirs(copy, world_clips,
     assert "--metric vjepa2_distance" in results.notes[0]
 
 
+def test_contenders_that_have_no_distance_to_the_reference_are_not_judged(copy, tmp_path):
+    sides = copy("a"), copy("b"), copy("c")
+    results = compare(*sides, out=tmp_path / "out", reference=sides[0], **QUICK)
+    assert "none can be judged" in results.headline
+
+
+def test_a_frozen_frame_that_flickers_goes_nowhere(copy, world_clips, tmp_path):
+    def flicker(frames):
+        step = np.abs(np.diff(frames / 1, axis=0)).mean()
+        dither = np.random.default_rng(0).random((*frames.shape[1:3], 1))
+        return [np.minimum(frames[0] + t % 2 * step + dither, 255) for t in range(len(frames))]
+
+    results = compare(world_clips, copy("flicker", flicker), out=tmp_path / "out", metrics="motion")
+    assert next(e.mean for e in results.effects if e.metric == "klt_travel") < np.log(0.25)
+
+
+def test_a_shorter_copy_does_not_survive_longer(copy, tmp_path):
+    whole, short = copy("whole"), copy("short", lambda frames: frames[:5])
+    write_video(Video(read_video(short / "near/0.mp4").frames, 16), short / "near/0.mp4")
+    results = compare(whole, short, out=tmp_path / "out", metric="klt_survival", **QUICK)
+    assert results.verdicts["short"] != "better" and abs(results.effects[2].mean) < 0.02
+    assert "shortest: 6" in results.notes[0] and "frame rate" in results.notes[1]
+
+
+def test_missing_and_unreadable_videos_count_against_a_contender(copy, tmp_path):
+    control = copy("blurred", lambda frames: [cv2.blur(frame, (2, 2)) for frame in frames])
+    holed = copy("holed")
+    (holed / "near/0.mp4").unlink()
+    (holed / "near/1.mp4").write_bytes(b"junk")
+    results = compare(control, holed, out=tmp_path / "out", **QUICK)
+    assert (results.effects[0].unmatched, results.effects[0].undefined_contender) == (1, 1)
+    assert f"{holed / 'near/1.mp4'} is unreadable" in results.notes[1]
+
+
+def test_sides_and_videos_may_have_the_names_of_summaries(copy, tmp_path):
+    sides = copy("average"), copy("a"), copy("a.")
+    for side in sides:
+        (side / "near/0.mp4").rename(side / "total.mp4")
+    assert list(compare(*sides, out=tmp_path / "out", **QUICK).verdicts) == ["a", "a."]
+    with (tmp_path / "out/scores.csv").open("a") as table:
+        table.write("a,0,mean,motion,1\n")
+    with pytest.raises(InputError, match="summary"):
+        report(tmp_path / "out/scores.csv", control="average", out=tmp_path / "again")
+
+
+def test_a_change_of_plan_in_the_same_folder_stays_on_record(copy, tmp_path):
+    sides, out = [copy("a"), copy("b"), copy("c")], tmp_path / "out"
+    first = compare(*sides, out=out, **QUICK)
+    for _ in range(2):
+        later = compare(*sides[:2], out=out, metric="klt_survival", **QUICK)
+        assert len(later.notes) == 2 and later.hashes["settings"] != first.hashes["settings"]
+        assert "judged by klt_cycle_error" in later.notes[0] and "dropped: c." in later.notes[1]
+
+
 @pytest.mark.parametrize(
     ("contender", "options", "message"),
     [
@@ -105,7 +159,9 @@ def test_reference_clips_let_the_motion_change_towards_theirs(copy, world_clips,
         ("clips", {"metric": "motion"}, "no better direction"),
         ("clips", {"metric": "heldout_loss"}, "a model on every side"),
         ("clips", {"metrics": ["fvd"]}, "--reference"),
-        ("clips", {"prompts": "paper"}, "5 prompts and 6 matched videos"),
+        ("clips", {"metrics": ["vbench"]}, "--vbench"),
+        ("clips", {"metrics": ["dinov2"], "weights": "nowhere"}, "not in nowhere"),
+        ("clips", {"prompts": "paper"}, "5 prompts and 6 videos"),
         ("clips", {"checkpoints": True}, "no checkpoints"),
     ],
 )

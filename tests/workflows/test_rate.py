@@ -42,7 +42,7 @@ def test_size_rate_and_length_do_not_give_a_side_away(world_clips, tmp_path):
     write_video(Video(frames[:12].repeat(2, axis=1), 24), tmp_path / "b/clip.mp4")
     compare(tmp_path / "a", tmp_path / "b", out=tmp_path / "out", metrics=["motion"])
     shown = [read_video(path) for path in rate(tmp_path / "out").package.glob("videos/*")]
-    assert [(video.frames.shape, video.fps) for video in shown] == [((30, 128, 128, 3), 60)] * 2
+    assert [(video.frames.shape, video.fps) for video in shown] == [((30, 128, 272, 3), 60)]
 
 
 def test_the_tally_has_an_exact_interval_and_the_key_stays(compared):

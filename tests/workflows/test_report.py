@@ -153,3 +153,10 @@ def test_a_folder_of_other_files_is_left_alone(run, tmp_path):
     with pytest.raises(InputError, match="new or empty"):
         run(study_rows())
     assert (tmp_path / "out/report.html").read_text() == "mine"
+
+
+def test_the_headline_for_several_contenders_keeps_the_caveat_about_one_seed(run):
+    for seeds, warned in (1, True), (3, False):
+        rows = study_rows()[: 30 * seeds]
+        rows += [["other", *row[1:]] for row in rows if row[0] == "full"]
+        assert ("not about a method" in run(rows)["headline"]) == warned

@@ -46,6 +46,12 @@ def test_a_broken_file_is_skipped_in_a_folder_but_an_error_when_named(folder, ca
         score(folder / "blank.mp4", folder / "broken.mp4")
 
 
+def test_a_broken_file_named_from_the_home_folder_is_an_error_too(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder))
+    with pytest.raises(InputError, match=r"broken\.mp4"):
+        score("~/blank.mp4", "~/broken.mp4")
+
+
 def test_having_nothing_to_score_is_an_error(tmp_path):
     with pytest.raises(InputError, match="Name a video"):
         score()

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -89,6 +90,27 @@ def test_longer_runs_keep_the_warm_start_that_they_began_from(world_clips, wan21
         study(world_clips, warm_steps=5, **options)
 
 
+def test_a_dropped_seed_stays_on_record(world_clips, wan21, config, tmp_path):
+    options = {"config": config(), "presets": ["base", "flow"], "warm_steps": 0, "model": wan21}
+    study(world_clips, out=tmp_path / "out", seeds=[0, 1], **options)
+    results = study(world_clips, out=tmp_path / "out", seeds=[1], **options)
+    assert any("seeds since dropped: 0." in note for note in results.notes)
+
+
+def test_a_model_that_changes_stops_the_study_before_its_next_run(
+    world_clips, wan21, config, tmp_path, monkeypatch
+):
+    model = shutil.copytree(wan21, tmp_path / "model")
+
+    def train(*_, **__):
+        with (model / "transformer/config.json").open("a") as file:
+            file.write("\n")
+
+    monkeypatch.setattr(sys.modules["motiontune.workflows.study"], "train", train)
+    with pytest.raises(InputError, match="has changed since the study began"):
+        study(world_clips, out=tmp_path / "out", config=config(), model=model)
+
+
 def test_the_papers_study_has_its_seeds_and_its_sampling():
     paper = StudySettings.gather("paper", train={"steps": 7}, compare={})
     assert (paper.seeds[0], paper.warm_steps, len(paper.confirmed)) == (20260926, 10_000, 4)
@@ -105,7 +127,8 @@ def test_the_papers_study_has_its_seeds_and_its_sampling():
         ("", {"seeds": [-1]}, "seed cannot be -1"),
         ("", {"preset": "full"}, "Use --presets"),
         ("", {"prompts": "nowhere.txt"}, "no prompt file"),
-        ("", {"metric": "heldout_loss"}, "Give `reference`"),
+        ("", {"metric": "heldout_loss"}, "`reference` under"),
+        ("", {"metric": "vbench_imaging_quality"}, "--vbench"),
         ("sedes = [1]", {}, "Did you mean 'seeds'"),
         ("[screen.sweep]\ntapp = [1]", {}, "Did you mean 'tap'"),
         ("[screen.sweep]\ntap = [1, 99]", {}, "tap cannot be 99"),

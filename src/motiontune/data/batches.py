@@ -141,15 +141,11 @@ class FixedSamples(_Samples):
                 clip, window, sigma, self.from_image, rng(int(digest(window.key), 16), "fixed", k)
             )
             for clip in self.clips
-            for window in [middle_window(clip)]
+            for window in [clip.middle_window]
             for k, sigma in enumerate(levels)
         ]
         for places, batch in self._gather(samples):
             yield [place // len(levels) for place in places], batch
-
-
-def middle_window(clip: Clip) -> Window:
-    return clip.windows[len(clip.windows) // 2]
 
 
 @lru_cache(maxsize=256)

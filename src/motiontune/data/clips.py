@@ -41,6 +41,11 @@ class Clip:
     def usable(self) -> bool:
         return bool(self.windows)
 
+    @property
+    def middle_window(self) -> Window:
+        """The one that stands for the clip, wherever it must be the same every time."""
+        return self.windows[len(self.windows) // 2]
+
     def noting(self, note: str) -> "Clip":
         return replace(self, notes=(*self.notes, note))
 

@@ -10,6 +10,10 @@ CYCLE_ERROR = "klt_cycle_error"
 HELDOUT_LOSS = "heldout_loss"
 ORDER_CONTRAST = "order_contrast"
 FEATURE_DISTANCE = "vjepa2_distance"
+TRAVEL = "klt_travel"
+
+TO_REFERENCE = (HELDOUT_LOSS, FEATURE_DISTANCE)
+"""With one of these as the primary metric, the question is "did it learn the clips"."""
 
 _OF_MODELS = {
     HELDOUT_LOSS: "Flow loss on the reference clips, at fixed noise.",

@@ -8,7 +8,7 @@ import numpy as np
 
 from motiontune.evaluation.guards import MARGINS, GuardCheck
 from motiontune.evaluation.pairs import Pairs
-from motiontune.evaluation.statistics import Interval, bootstrap_interval, sign_test, t_interval
+from motiontune.evaluation.statistics import Interval, bootstrap_interval, sign_test
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Effect:
     over: Literal["seeds", "prompts"]
     """What the intervals and the sign test treat as replicates."""
     t_interval: Interval | None
+    median_interval: Interval | None
+    """Takes the place of the t interval for a log ratio over the prompts of one seed."""
     bootstrap_interval: Interval | None
     sign_p: float | None
     """Exact and one-sided, for a gain. A metric with no better direction has none."""
@@ -51,7 +53,8 @@ def summarise(variant: str, pairs: Pairs, checks: Sequence[GuardCheck]) -> Effec
         mean=_mean(per_seed.tolist()),
         sd=float(per_seed.std(ddof=1)) if len(per_seed) > 1 else None,
         over="prompts" if pairs.one_seed else "seeds",
-        t_interval=t_interval(pairs.replicates),
+        t_interval=None if pairs.of_median else pairs.interval(),
+        median_interval=pairs.interval() if pairs.of_median else None,
         bootstrap_interval=bootstrap_interval(list(pairs.effects.values()), pairs.centre),
         sign_p=sign_test(criterion.sign * pairs.replicates)
         if criterion.sign and pairs.defined

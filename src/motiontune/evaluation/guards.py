@@ -30,24 +30,23 @@ class GuardCheck:
     seed: str
     effect: float
     band: Interval
+    target: float
+    """The effect that would match the reference clips, or 0 without them."""
 
     @property
     def passed(self) -> bool:
         return self.band[0] - _ROUNDING <= self.effect <= self.band[1] + _ROUNDING
 
 
-def check_guard(pairs: Pairs, reference: BySeed) -> list[GuardCheck]:
-    """The check of each seed that has a value, or none if the metric is not a guard."""
-    metric = pairs.criterion.name
-    if metric not in MARGINS:
-        return []
-    low, high = MARGINS[metric]
+def check_guard(pairs: Pairs, reference: BySeed, margins: Interval) -> list[GuardCheck]:
+    """The check of each seed that has a value."""
+    metric, (low, high) = pairs.criterion.name, margins
     checks = []
     for seed, effect in zip(pairs.effects, pairs.per_seed, strict=True):
         # |offset + effect| ≤ |offset|, give or take the margins.
         offset = _offset(pairs.control[seed], reference)
         band = low - abs(offset) - offset, high + abs(offset) - offset
-        checks.append(GuardCheck(metric, seed, float(effect), band))
+        checks.append(GuardCheck(metric, seed, float(effect), band, -offset))
     return checks
 
 

@@ -6,17 +6,20 @@ then about those two models alone.
 """
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from motiontune.errors import InputError
 from motiontune.evaluation.criteria import Criterion
-from motiontune.evaluation.statistics import Values
+from motiontune.evaluation.statistics import LEVEL, Interval, Values, median_interval, t_interval
 from motiontune.evaluation.table import BySeed
+
+Place: TypeAlias = tuple[str, str]
+"""A seed and a prompt."""
 
 LARGEST_LOG_RATIO = math.log(1000)
 """A video that does not move at all counts as a thousandth of one that does."""
@@ -44,12 +47,17 @@ class Pairs:
         return [(s, p, a, b) for s, p, a, b in self.matched if a is not None and b is not None]
 
     @cached_property
-    def effects(self) -> Mapping[str, Values]:
-        """By seed, each prompt's contender − control, or log(contender / control)."""
+    def by_place(self) -> Mapping[Place, float]:
+        """Each pair's contender − control, or log(contender / control)."""
         effect = self._log_ratio if self.criterion.log_ratio else _difference
+        return {(seed, prompt): effect(b, a) for seed, prompt, a, b in self.defined}
+
+    @cached_property
+    def effects(self) -> Mapping[str, Values]:
+        """The same, by seed."""
         effects: dict[str, list[float]] = {}
-        for seed, _, control, contender in self.defined:
-            effects.setdefault(seed, []).append(effect(contender, control))
+        for (seed, _), effect in self.by_place.items():
+            effects.setdefault(seed, []).append(effect)
         return {seed: np.array(values) for seed, values in effects.items()}
 
     @property
@@ -68,6 +76,25 @@ class Pairs:
     @property
     def replicates(self) -> Values:
         return next(iter(self.effects.values())) if self.one_seed else self.per_seed
+
+    @property
+    def estimate(self) -> float:
+        return float(self.per_seed.mean())
+
+    @property
+    def of_median(self) -> bool:
+        """Whether the estimate is the replicates' median, which no t interval is about."""
+        return self.one_seed and self.criterion.log_ratio
+
+    def interval(self, level: float = LEVEL) -> Interval | None:
+        return (median_interval if self.of_median else t_interval)(self.replicates, level)
+
+    def without(self, places: Container[Place]) -> Self:
+        kept = {
+            seed: {p: value for p, value in prompts.items() if (seed, p) not in places}
+            for seed, prompts in self.control.items()
+        }
+        return replace(self, control=kept)
 
     @property
     def unmatched(self) -> int:

@@ -59,7 +59,7 @@ class TrainingLog(BaseModel, frozen=True):
 class Record(Stored, frozen=True):
     control: str = ""
     metric: str | None = None
-    """The primary metric, if one was named before any video was scored."""
+    """The primary metric, as it was settled before any video was scored."""
     settings: dict[str, Any] = {}
     hashes: dict[str, str] = {}
     """The SHA-256 of the prompts, the settings, each side's weights and the videos."""
@@ -68,6 +68,29 @@ class Record(Stored, frozen=True):
     distances: dict[str, dict[str, float | None]] = {}
     """By metric and variant, the distance of a whole set of videos from the reference clips."""
     notes: list[str] = []
+    revisions: list[str] = []
+    """How the plan changed after a result had been seen in the same folder."""
+
+    @property
+    def names(self) -> set[str]:
+        """Of its sides and prompts."""
+        return {name for video in self.videos for name in (video.variant, video.prompt)}
+
+    def after(self, earlier: "Record") -> Self:
+        """This record in the place of an `earlier` one. Trying until something wins must show."""
+        revisions = list(earlier.revisions)
+        if earlier.metric not in (None, self.metric):
+            revisions.append(
+                f"An earlier result in this folder was judged by {earlier.metric}; {self.metric} "
+                "was chosen afterwards."
+            )
+        for kind, field in ("sides", "variant"), ("seeds", "seed"):
+            before, now = ({getattr(v, field) for v in each.videos} for each in (earlier, self))
+            if dropped := ", ".join(sorted(before - now)):
+                revisions.append(
+                    f"An earlier result in this folder had {kind} since dropped: {dropped}."
+                )
+        return self.model_copy(update={"revisions": list(dict.fromkeys(revisions))})
 
     def intact_videos(self, folder: Path) -> list[ComparedVideo]:
         """The videos whose files are still as they were scored, with paths that can be opened."""

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from motiontune.evaluation.contests import Contest
 from motiontune.evaluation.effects import Effect, summarise
 from motiontune.evaluation.record import Record, Stored
 from motiontune.evaluation.statistics import LEVEL
 from motiontune.evaluation.table import SCREEN
-from motiontune.evaluation.verdicts import Contest, Outcome, judge
+from motiontune.evaluation.verdicts import ONE_SEED, Outcome, judge
 
 
 class Results(Stored, frozen=True):
@@ -38,7 +39,7 @@ def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results
     verdicts = {contest.variant: judge(contest) for contest in contests}
     screen = all(variant.startswith(SCREEN) for variant in verdicts)
     gains = {
-        contest.variant: contest.primary.sign * contest.deciding.per_seed.mean()
+        contest.variant: contest.primary.sign * contest.deciding.estimate
         for contest in contests
         if verdicts[contest.variant].outcome == "better"
         and contest.variant.startswith(SCREEN) == screen
@@ -63,17 +64,21 @@ def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results
         screen=screen,
         effects=effects,
         distances=record.distances,
-        notes=[*record.notes, *_notes(contests, effects)],
+        notes=[*record.notes, *record.revisions, *_notes(contests, effects)],
         hashes=record.hashes,
         page=page,
     )
 
 
 def _headline(contests: Sequence[Contest], winners: Sequence[str], screen: bool) -> str:
-    count = sum(contest.variant.startswith(SCREEN) == screen for contest in contests)
+    rivals = [contest for contest in contests if contest.variant.startswith(SCREEN) == screen]
+    count = len(rivals)
     among = f"Of {count} {'screen' if screen else 'contender'}{'s' * (count > 1)},"
     against = f"{contests[0].control} on {contests[0].primary.label}"
-    caveat = "; screens confirm nothing" if screen else ""
+    if not any(contest.deciding.defined for contest in rivals):
+        return f"{among} none can be judged against {against}, for want of its scores."
+    one_seed = any(c.deciding.one_seed for c in rivals if c.variant in winners or not winners)
+    caveat = "; screens confirm nothing" if screen else ONE_SEED * one_seed
     if not winners:
         return f"{among} none is shown to be better than {against}{caveat}."
     if len(winners) == 1:

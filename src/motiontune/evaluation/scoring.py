@@ -43,14 +43,12 @@ _NO_RESOURCES = Resources()
 
 
 @dataclass(frozen=True)
-class Scores:
+class Measured:
     videos: dict[Path, Values]
     sets: Values
     """The metrics of all the videos together."""
-    digests: dict[Path, str]
-    """The SHA-256 of each video and reference clip."""
-    settings: dict[str, Key | None]
-    """What shaped each metric, such as the digest of its weights."""
+    weights: dict[str, str]
+    """By family, the SHA-256 of each learned metric's weights."""
     skipped: dict[Path, str]
     """Why each optional file could not be read."""
 
@@ -62,17 +60,14 @@ def score_files(
     reference: Sequence[Path] = (),
     resources: Resources = _NO_RESOURCES,
     optional: Collection[Path] = (),
-) -> Scores:
+) -> Measured:
     """Score `paths` on `metrics`, which are names or families.
 
     A file that is not a readable video is an error, unless it is among the `optional`.
     """
     chosen = select(metrics)
     relative = [metric for metric in chosen if not isinstance(metric, VideoMetric)]
-    if relative and not reference:
-        raise InputError(
-            f"{relative[0].name} is a distance to real clips. Give their folder with --reference."
-        )
+    require_clips([metric.name for metric in relative], bool(reference))
     reference = reference if relative else ()
 
     digests = {path: content_digest(path) for path in (*paths, *reference)}
@@ -101,8 +96,18 @@ def score_files(
         for path, values in videos.items():
             blank = readings.found[_blankness][digests[path]]["blank"].item()
             values[metric.name] = _video_value(metric, by_digest[digests[path]], real, blank)
-    settings = {metric.name: readings.readers[metric.reader].key for metric in chosen}
-    return Scores(videos, sets, digests, settings, skipped)
+    keys = {m.family or m.name: readings.readers[m.reader].key or {} for m in chosen}
+    weights = {family: str(key["weights"]) for family, key in keys.items() if "weights" in key}
+    return Measured(videos, sets, weights, skipped)
+
+
+def require_clips(distances: Sequence[str], has_clips: bool) -> None:
+    """Refuse the metrics named in `distances` if there are no real clips."""
+    if distances and not has_clips:
+        raise InputError(
+            f"{distances[0]} needs real clips. Give them with --reference or, in a study file, as "
+            "`reference` under [compare]."
+        )
 
 
 def _video_value(metric: Metric, reading: Arrays, real: list[Arrays], blank: bool) -> float | None:

@@ -27,6 +27,17 @@ def t_interval(replicates: Values, level: float = LEVEL) -> Interval | None:
     return float(replicates.mean() - reach), float(replicates.mean() + reach)
 
 
+def median_interval(values: Values, level: float = LEVEL) -> Interval | None:
+    """The exact interval for the median, or None for too few values: five or fewer, at 95%.
+
+    It runs from the k-th smallest value to the k-th largest, for the greatest k with
+    P(Binomial(n, ½) < k) ≤ (1 − level) / 2.
+    """
+    count, ordered = len(values), np.sort(values)
+    k = int((special.bdtr(np.arange(count), count, 0.5) <= (1 - level) / 2).sum())
+    return (float(ordered[k - 1]), float(ordered[-k])) if k else None
+
+
 def bootstrap_interval(seeds: Sequence[Values], centre: Callable[..., Any]) -> Interval | None:
     """The percentile interval of the mean over seeds of `centre(prompts)`.
 

@@ -1,7 +1,7 @@
 """The table of scores, `variant,seed,prompt,metric,value`, from which every verdict follows."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -10,7 +10,7 @@ from motiontune.errors import InputError
 from motiontune.tables import read_table, write_table
 
 REFERENCE = "(reference)"
-"""The variant that holds the scores of real clips. With it, the question is "did it learn them"."""
+"""The variant that holds the scores of real clips."""
 
 SCREEN = "screen:"
 """A variant whose name starts so was run to choose a setting, and confirms nothing."""
@@ -83,7 +83,8 @@ def tabulate(rows: Iterable[Score]) -> Scores:
     return Scores(values, repeats)
 
 
-def read_scores(path: Path) -> Scores:
+def read_scores(path: Path, known: Container[str] = ()) -> Scores:
+    """The `known` names are those of real sides and videos, however much they look like slips."""
     table = read_table(path, Score._fields)
     if not 0 < len(table.rows) <= MOST_ROWS:
         raise InputError(
@@ -99,14 +100,14 @@ def read_scores(path: Path) -> Scores:
                 "it holds totals or units."
             )
         for name in ("variant", "seed", "prompt"):
-            if _SUMMARY.fullmatch(row[name]):
+            if row[name] not in known and _SUMMARY.fullmatch(row[name]):
                 raise InputError(
                     f"{where}: the {name} {row[name]!r} looks like a summary of other rows. "
                     f"Delete the row, or give that {name} another name."
                 )
         for name in ("variant", "metric"):
             first = spellings.setdefault((name, row[name].casefold().rstrip(".")), row[name])
-            if first != row[name]:
+            if first != row[name] and not (first in known and row[name] in known):
                 raise InputError(
                     f"{where}: the {name} {row[name]!r} is {first!r} on an earlier line. Spell "
                     "them alike, or name them further apart."

@@ -1,47 +1,41 @@
 """Carrying out a comparison: gather each side's videos, score them, and report on the table."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from motiontune.evaluation.guards import MARGINS
-from motiontune.evaluation.metrics.interface import SetMetric
+from motiontune.evaluation.criteria import default_primary
 from motiontune.evaluation.pages.figures import thin
 from motiontune.evaluation.pages.run import logged_curve
 from motiontune.evaluation.prompts import distinct
 from motiontune.evaluation.record import RECORD, SCORES, ComparedVideo, Record, TrainingLog
 from motiontune.evaluation.results import Results
-from motiontune.evaluation.scoring import score_files
-from motiontune.evaluation.table import REFERENCE, Score, write_scores
+from motiontune.evaluation.scoring import Measured, score_files
+from motiontune.evaluation.table import REFERENCE, Score, tabulate, write_scores
 from motiontune.progress import say
 from motiontune.storage import digest, file_digest
 from motiontune.training.history import read_history
-from motiontune.video import Video, read_image, read_video, write_video
+from motiontune.video import Video, write_video
 from motiontune.workflows.compare_plan import Plan
+from motiontune.workflows.compare_settings import WATCHED
 from motiontune.workflows.compare_sides import Side
+from motiontune.workflows.compare_videos import Entry, comparable
 from motiontune.workflows.report import report_in_place
-
-
-@dataclass(frozen=True)
-class _Entry:
-    """A video file, and its place in the table."""
-
-    variant: str
-    seed: int
-    prompt: str
-    caption: str
-    path: Path
-    sampling_seed: int | None = None
 
 
 def run_comparison(plan: Plan, folder: Path) -> Results:
     """`plan` has been checked, and the caller holds `folder`."""
-    entries, rows, hashes = _gather(plan, folder)
-    entries = list(_at_one_size(plan, [*entries, *_reference(plan, folder)], folder))
-    scored, distances = _score(plan, entries)
+    earlier = Record.read(folder / RECORD) if (folder / RECORD).exists() else Record()
+    given, rows, hashes = _gather(plan, folder)
+    given += _reference(plan, folder)
+    entries = comparable(given, folder / "resized", plan.notes)
+    measured = _score(plan, entries)
+    rows += _rows(given, entries, measured)
     videos = [_describe(entry, folder) for entry in entries]
-    settings = _settings(plan)
+    metric = plan.settings.metric or default_primary(tabulate(rows))
+    settings = {"Primary metric": metric, **_settings(plan)}
+    control = measured[plan.sides[0].name]
+    hashes |= {f"weights of the metric {name}": each for name, each in control.weights.items()}
     hashes |= {
         f"weights of {_title(side, plan)}": file_digest(side.weights)
         for side in plan.sides
@@ -49,7 +43,7 @@ def run_comparison(plan: Plan, folder: Path) -> Results:
     }
     record = Record(
         control=plan.sides[0].name,
-        metric=plan.settings.metric,
+        metric=metric,
         settings=settings,
         hashes={
             "prompts": digest([[case.prompt, case.caption] for case in plan.cases]),
@@ -59,21 +53,25 @@ def run_comparison(plan: Plan, folder: Path) -> Results:
         },
         videos=videos,
         logs=list(_logs(plan.sides)),
-        distances=distances,
+        distances={
+            name: {v: own.sets[name] for v, own in measured.items() if v != REFERENCE}
+            for name in control.sets
+        },
         notes=plan.notes,
     )
-    write_scores(folder / SCORES, [*rows, *scored])
-    record.write(folder / RECORD)
+    write_scores(folder / SCORES, rows)
+    record.after(earlier).write(folder / RECORD)
     # The verdict is read back from the files, so that `report` is sure to find the same.
     return report_in_place(folder, record.control)
 
 
-def _gather(plan: Plan, folder: Path) -> tuple[list[_Entry], list[Score], dict[str, str]]:
+def _gather(plan: Plan, folder: Path) -> tuple[list[Entry], list[Score], dict[str, str]]:
     """Every side's videos, the scores that only a model can give, and the model's hash."""
     entries = {
         side.name: [
-            _Entry(side.name, side.seed, case.prompt, case.caption, side.videos[case.prompt])
+            Entry(side.name, side.seed, case.prompt, case.caption, side.videos[case.prompt])
             for case in plan.cases
+            if case.prompt in side.videos
         ]
         for side in plan.sides
         if side.videos
@@ -93,9 +91,7 @@ def _gather(plan: Plan, folder: Path) -> tuple[list[_Entry], list[Score], dict[s
         say(f"Generating {len(plan.cases)} videos with {title}.")
         paths = models.generate(side, folder / "videos" / name)
         gathered += [
-            _Entry(
-                side.name, side.seed, case.prompt, case.caption, path, sampling_seed(side, index)
-            )
+            Entry(side.name, side.seed, case.prompt, case.caption, path, sampling_seed(side, index))
             for index, (case, path) in enumerate(zip(plan.cases, paths, strict=True))
         ]
         if plan.measures_loss:
@@ -105,66 +101,47 @@ def _gather(plan: Plan, folder: Path) -> tuple[list[_Entry], list[Score], dict[s
     return gathered, rows, {"model": models.digest}
 
 
-def _reference(plan: Plan, folder: Path) -> Iterator[_Entry]:
+def _reference(plan: Plan, folder: Path) -> Iterator[Entry]:
     seed = plan.sides[0].seed
     for name, path in plan.reference_files.items():
-        yield _Entry(REFERENCE, seed, name, "", path)
+        yield Entry(REFERENCE, seed, name, "", path)
     for number, case in enumerate(plan.reference, start=1):
         assert case.window
         path = folder / "reference" / f"{number:04d}.mp4"
         write_video(Video(case.window.read(), case.window.fps), path)
-        yield _Entry(REFERENCE, seed, case.prompt, case.caption, path)
+        yield Entry(REFERENCE, seed, case.prompt, case.caption, path)
 
 
-def _at_one_size(plan: Plan, entries: Sequence[_Entry], folder: Path) -> Iterator[_Entry]:
-    """Metrics count pixels, so a smaller video would win unfairly. Copy such sets at one size."""
-    sizes = {entry.path: read_image(entry.path).shape[:2] for entry in entries}
-    matched: dict[str, set[tuple[int, int]]] = {case.prompt: set() for case in plan.cases}
-    for entry in entries:
-        if entry.variant != REFERENCE:
-            matched[entry.prompt].add(sizes[entry.path])
-    if uneven := sum(len(own) > 1 for own in matched.values()):
-        plan.notes.append(f"Matched videos of unequal size are scored at the smallest: {uneven}.")
-    for number, entry in enumerate(entries, start=1):
-        own = matched.get(entry.prompt) or matched[plan.cases[0].prompt]
-        smallest = min(own, key=lambda size: (size[0] * size[1], size))
-        if len(own) == 1 and sizes[entry.path] == smallest:
-            yield entry
-            continue
-        copy = folder / "resized" / f"{number:04d}.mp4"
-        write_video(read_video(entry.path, smallest), copy)
-        yield replace(entry, path=copy)
-
-
-def _score(
-    plan: Plan, entries: Sequence[_Entry]
-) -> tuple[list[Score], dict[str, dict[str, float | None]]]:
-    """The rows of the table, and the metrics of whole sets by metric and variant."""
-    chosen = plan.settings.scored()
+def _score(plan: Plan, entries: Sequence[Entry]) -> dict[str, Measured]:
+    """By variant."""
     clips = [entry.path for entry in entries if entry.variant == REFERENCE]
-    rows: list[Score] = []
-    distances: dict[str, dict[str, float | None]] = {
-        metric.name: {} for metric in chosen if isinstance(metric, SetMetric)
-    }
-    for variant in dict.fromkeys(entry.variant for entry in entries):
-        if variant == REFERENCE and not plan.asks_learned:
-            continue  # Its rows would widen the guards.
-        own = [entry for entry in entries if entry.variant == variant]
-        scores = score_files(
-            [entry.path for entry in own],
-            list(MARGINS) if variant == REFERENCE else [metric.name for metric in chosen],
+    return {
+        variant: score_files(
+            [entry.path for entry in entries if entry.variant == variant],
+            WATCHED if variant == REFERENCE else [m.name for m in plan.settings.scored()],
             reference=clips,
             resources=plan.settings.resources,
         )
-        for entry in own:
-            values = scores.videos[entry.path].items()
-            rows += [Score(variant, str(entry.seed), entry.prompt, *value) for value in values]
-        for name, value in scores.sets.items():
-            distances[name][variant] = value
-    return rows, distances
+        for variant in dict.fromkeys(entry.variant for entry in entries)
+    }
 
 
-def _describe(entry: _Entry, folder: Path) -> ComparedVideo:
+def _rows(
+    given: Sequence[Entry], readable: Sequence[Entry], measured: Mapping[str, Measured]
+) -> Iterator[Score]:
+    """An unreadable video has undefined values, unless no side can show its prompt at all."""
+    paths = {(entry.variant, entry.seed, entry.prompt): entry.path for entry in readable}
+    prompts = {entry.prompt for entry in readable}
+    for entry in given:
+        if entry.prompt in prompts:
+            videos = measured[entry.variant].videos
+            path = paths.get((entry.variant, entry.seed, entry.prompt))
+            values = videos[path] if path else dict.fromkeys(next(iter(videos.values())))
+            for metric, value in values.items():
+                yield Score(entry.variant, str(entry.seed), entry.prompt, metric, value)
+
+
+def _describe(entry: Entry, folder: Path) -> ComparedVideo:
     inside = entry.path.is_relative_to(folder)
     return ComparedVideo(
         variant=entry.variant,
@@ -190,7 +167,8 @@ def _settings(plan: Plan) -> dict[str, str]:
     return settings | {
         "Model": Path(plan.checkpoint.name).name,
         "Frames × height × width": ", ".join(dict.fromkeys(shapes)),
-        "Sampling": f"{first.steps} steps, guidance {first.guidance:g}, from "
+        "Sampling": f"{first.steps} step{'s' * (first.steps > 1)}, "
+        f"guidance {first.guidance:g}, from "
         + ("each clip's first frame" if plan.from_image else "text"),
         "Negative prompt": first.negative_prompt or "none",
     }

@@ -10,8 +10,7 @@ from motiontune.backbone.checkpoint import BUILTIN, Checkpoint, SamplingDefaults
 from motiontune.cache import Cache
 from motiontune.data.dataset import Clip, Window, plan_dataset
 from motiontune.errors import InputError
-from motiontune.evaluation.criteria import FEATURE_DISTANCE, HELDOUT_LOSS
-from motiontune.evaluation.metrics.interface import VideoMetric
+from motiontune.evaluation.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
 from motiontune.evaluation.prompts import distinct, read_prompts
 from motiontune.storage import read_text
 from motiontune.training.run import RunRecord
@@ -28,7 +27,7 @@ from motiontune.workflows.planning import (
 
 @dataclass(frozen=True)
 class Case:
-    """What every side has one video of."""
+    """What each side should have one video of."""
 
     prompt: str
     """Its name in the table: the caption, or the relative path of a folder's video."""
@@ -38,7 +37,7 @@ class Case:
 
     @property
     def window(self) -> Window | None:
-        return self.clip.windows[len(self.clip.windows) // 2] if self.clip else None
+        return self.clip.middle_window if self.clip else None
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Plan:
 
     def check(self) -> None:
         """Refuse now whatever would be refused after hours of sampling."""
-        scored = self.settings.scored()
+        scored = [metric.name for metric in self.settings.scored()]
         if self.from_image and self.checkpoint:
             require_image_model(self.checkpoint)
         for case in self.cases:
@@ -58,22 +57,24 @@ class Plan:
                 self.sampling(case)
             if self.checkpoint and self.from_image and not case.clip:
                 raise InputError("--from-image needs clips. Give --reference, and drop --prompts.")
-        relative = [metric.name for metric in scored if not isinstance(metric, VideoMetric)]
-        if relative and not (self.reference or self.reference_files):
-            raise InputError(f"{relative[0]} needs real clips. Give them with --reference.")
         if self.settings.metric == HELDOUT_LOSS and not self.measures_loss:
             raise InputError(f"{HELDOUT_LOSS} needs --reference clips, and a model on every side.")
-        if self.asks_learned and not self.measures_loss and FEATURE_DISTANCE not in relative:
+        has_clips = bool(self.reference or self.reference_files)
+        self.settings.check_metrics(has_clips)
+        if has_clips and self.settings.metric in (None, *TO_REFERENCE):
+            self._note_limits_of_reference(scored)
+
+    def _note_limits_of_reference(self, scored: Sequence[str]) -> None:
+        if not self.measures_loss and FEATURE_DISTANCE not in scored:
             self.notes.append(
                 "A folder of videos has no held-out loss. To judge it against the reference "
                 f"clips, add --metric {FEATURE_DISTANCE}, which downloads V-JEPA2."
             )
-
-    @property
-    def asks_learned(self) -> bool:
-        """Whether the question is "did it learn the clips", rather than "is it better"."""
-        has_clips = bool(self.reference or self.reference_files)
-        return has_clips and self.settings.metric in (None, HELDOUT_LOSS, FEATURE_DISTANCE)
+        if files := [side.name for side in self.sides if side.weights and not side.run]:
+            self.notes.append(
+                f"A LoRA file does not say which clips it trained on. If {' or '.join(files)} saw "
+                "the reference clips, its gain may be memory rather than learning."
+            )
 
     @property
     def measures_loss(self) -> bool:
@@ -162,32 +163,37 @@ class Plan:
 
     def _cases_of_folders(self) -> list[Case]:
         folders = self._folders
-        names = [name for name in folders[0] if all(name in folder for folder in folders)]
-        if not names:
+        # A video that a contender lacks stays in, and counts against it.
+        expected = folders[:1] if self.sides[0].videos else folders
+        names = list(dict.fromkeys(name for folder in expected for name in folder))
+        if any(folder.keys().isdisjoint(folders[0]) for folder in folders):
             examples = " and ".join(next(iter(folder)) for folder in folders)
             raise InputError(
                 f"The folders have no video in common: they begin with {examples}. Give matched "
                 "videos the same path in each."
             )
-        if lone := sorted({name for folder in folders for name in folder} - set(names)):
+        if lone := sorted(set().union(*folders) - set(folders[0]).intersection(*folders)):
             self.notes.append(
-                f"Videos that are not in every folder are left out: {len(lone)}, such as {lone[0]}."
+                f"Videos that are not in every folder: {len(lone)}, such as {lone[0]}."
             )
         if self.settings.prompts:
             captions = read_prompts(self.settings.prompts)
             if len(captions) != len(names):
                 raise InputError(
-                    f"There are {len(captions)} prompts and {len(names)} matched videos. Give a "
+                    f"There are {len(captions)} prompts and {len(names)} videos to match. Give a "
                     "prompt for each video, in the order of their paths."
                 )
         else:
-            captions = [_caption(folder[name] for folder in folders) for name in names]
+            captions = [_caption(self._files(name)) for name in names]
         if self.checkpoint and not all(captions):
             raise InputError(
-                f"{folders[0][names[captions.index('')]]} has no prompt for a model to match. Put "
-                "it in a .txt file of the same name, or give --prompts."
+                f"{self._files(names[captions.index('')])[0]} has no prompt for a model to "
+                "match. Put it in a .txt file of the same name, or give --prompts."
             )
         return [Case(name, caption) for name, caption in zip(names, captions, strict=True)]
+
+    def _files(self, name: str) -> list[Path]:
+        return [side.videos[name] for side in self.sides if side.videos and name in side.videos]
 
     def _cases_of_clips(self, source: str | None) -> list[Case]:
         """The clips in `source` that no side trained on. None is the first run's held-out clips."""

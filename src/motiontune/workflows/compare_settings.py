@@ -1,28 +1,30 @@
 """The settings of `compare`, which are also the `[compare]` table of a study file."""
 
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
 from motiontune.errors import InputError
-from motiontune.evaluation.criteria import HELDOUT_LOSS, criterion
+from motiontune.evaluation.criteria import HELDOUT_LOSS, TRAVEL, criterion
 from motiontune.evaluation.guards import MARGINS
-from motiontune.evaluation.metrics.interface import Metric, Resources, SetMetric
+from motiontune.evaluation.metrics.interface import Metric, Resources, SetMetric, VideoMetric
 from motiontune.evaluation.metrics.registry import metrics, select
 from motiontune.evaluation.prompts import MOST_PROMPTS
-from motiontune.settings import Settings, choose
+from motiontune.evaluation.scoring import require_clips
+from motiontune.settings import PathText, Settings, choose
 from motiontune.workflows.planning import MAX_SEED
 
-_Path = Annotated[str | None, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+WATCHED = (*MARGINS, TRAVEL)
+"""Scored on every video, since the guards and the doubts read them."""
+
 _Names = BeforeValidator(lambda v: [v] if type(v) is str else list(v) if type(v) is tuple else v)
 
 
 class CompareSettings(Settings):
-    prompts: _Path = None
+    prompts: PathText = None
     """A text file with a prompt on each line, or a suite: paper (5), motion (24) or builtin. By
     default the captions of the reference clips, or of a run's held-out clips."""
-    reference: _Path = None
+    reference: PathText = None
     """Real clips. With them, the question is whether a contender learned their motion. Against
     base and without --prompts, a run's held-out clips are the default."""
     metric: str | None = None
@@ -31,7 +33,7 @@ class CompareSettings(Settings):
     """What else to score, as for `motiontune score`."""
     checkpoints: bool = False
     """Compare each checkpoint of the contending runs, and name the best."""
-    model: _Path = None
+    model: PathText = None
     """A Hugging Face name, a folder, or builtin. By default the runs' own."""
     seed: int | None = Field(None, ge=0, le=MAX_SEED)
     """The sampling seed of the first prompt. By default the first run's training seed."""
@@ -49,16 +51,16 @@ class CompareSettings(Settings):
     """The strength of classifier-free guidance."""
     negative_prompt: str | None = None
     """What guidance steers away from."""
-    weights: _Path = None
+    weights: PathText = None
     """A folder with a sub-folder for each learned metric's model, instead of downloading."""
-    vbench: _Path = None
+    vbench: PathText = None
     """The virtual or conda environment in which VBench is installed."""
     device: str | None = None
     """cuda, cuda:1, mps or cpu. By default the accelerator, if there is one."""
 
     def scored(self) -> list[Metric]:
-        """What to score on each video: the metrics asked for, the primary and the guards."""
-        names = [*self.metrics, *MARGINS]
+        """What to score on each video: the metrics asked for, the primary and `WATCHED`."""
+        names = [*self.metrics, *WATCHED]
         if self.metric not in (None, HELDOUT_LOSS):
             each = [name for name, m in metrics().items() if not isinstance(m, SetMetric)]
             names.append(choose("primary metric", self.metric or "", [HELDOUT_LOSS, *each]))
@@ -66,10 +68,14 @@ class CompareSettings(Settings):
                 raise InputError(f"{self.metric} has no better direction. Name another --metric.")
         return select(names)
 
+    def check_metrics(self, has_clips: bool) -> None:
+        """Refuse now a metric that lacks its clips, its weights or its program."""
+        scored = self.scored()
+        distances = [metric.name for metric in scored if not isinstance(metric, VideoMetric)]
+        require_clips([HELDOUT_LOSS] if self.metric == HELDOUT_LOSS else distances, has_clips)
+        for start in dict.fromkeys(metric.reader for metric in scored):
+            start(self.resources)
+
     @property
     def resources(self) -> Resources:
-        return Resources(
-            weights=Path(self.weights).expanduser() if self.weights else None,
-            vbench=Path(self.vbench).expanduser() if self.vbench else None,
-            device=self.device,
-        )
+        return Resources.given(self.weights, self.device, self.vbench)

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from motiontune.data.batches import Batch, FixedSamples, Sample, middle_window
+from motiontune.data.batches import Batch, FixedSamples, Sample
 from motiontune.randomness import rng
 from motiontune.workflows.tuned import Tuned
 
@@ -30,7 +30,7 @@ def order_contrasts(tuned: Tuned, samples: FixedSamples) -> list[float]:
     clips = [
         replace(clip, windows=(replace(window, indices=order),))
         for clip in samples.clips
-        for window in [middle_window(clip)]
+        for window in [clip.middle_window]
         for order in orders(window.indices)
     ]
     reordered = _SameNoise(clips, samples.examples, samples.micro_batch_size, samples.from_image)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from motiontune.data.batches import middle_window
 from motiontune.data.clips import Clip
 from motiontune.data.examples import Examples
 from motiontune.evaluation.pages.run import VideoRow
@@ -41,7 +40,7 @@ class Previews:
     def _before(self) -> list[tuple[dict[str, Video], dict[str, Video]]]:
         """What never changes: each clip and the base model's video, and the latter's tracks."""
         before = []
-        for seed, window in enumerate(map(middle_window, self.clips)):
+        for seed, window in enumerate(clip.middle_window for clip in self.clips):
             base = {"base": self._sample(replace(self.tuned, adapter=None), seed)}
             before.append(({"clip": Video(window.read(), window.fps), **base}, tracked(base)))
         return before
@@ -49,7 +48,7 @@ class Previews:
     def _sample(self, model: Tuned, seed: int) -> Video:
         """From the caption of clip number `seed`, in that clip's shape."""
         clip, pipeline = self.clips[seed], model.pipeline
-        window, steps = middle_window(clip), min(pipeline.checkpoint.defaults.steps, _MOST_STEPS)
+        window, steps = clip.middle_window, min(pipeline.checkpoint.defaults.steps, _MOST_STEPS)
         sampling = sampling_settings(
             pipeline.checkpoint, window.size, frames=window.frames, steps=steps
         )

@@ -5,13 +5,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from motiontune.errors import InputError
+from motiontune.evaluation.contests import Contest, contests
 from motiontune.evaluation.criteria import criterion, default_primary
 from motiontune.evaluation.effects import Effect
 from motiontune.evaluation.metrics.interface import Better
 from motiontune.evaluation.record import RECORD, SCORES, Record
 from motiontune.evaluation.results import Results, conclude
 from motiontune.evaluation.table import read_scores, write_scores
-from motiontune.evaluation.verdicts import Contest, contests
 from motiontune.settings import choose
 from motiontune.storage import claim_folder, file_digest, write_json
 from motiontune.tables import write_table
@@ -53,10 +53,10 @@ def report_in_place(folder: Path, control: str) -> Results:
 def _prepare(
     path: Path, control: str, metric: str | None = None, better: Better | None = None
 ) -> tuple[list[Contest], Record]:
-    scores = read_scores(path)
-    choose("variant", control, scores.variants)
     beside = path.with_name(RECORD)
     record = Record.read(beside) if path.name == SCORES and beside.exists() else Record()
+    scores = read_scores(path, record.names)
+    choose("variant", control, scores.variants)
     planned = record.metric or default_primary(scores)
     primary = criterion(choose("metric", metric, scores.metrics) if metric else planned)
     if better and primary.better not in (None, better):
@@ -106,6 +106,6 @@ def _flat(effect: Effect) -> dict[str, object]:
         f"seed {seed}: {value:.6g}"
         for seed, value in zip(cells.pop("seeds"), effect.per_seed, strict=True)
     )
-    for name in ("t", "bootstrap"):
+    for name in ("t", "median", "bootstrap"):
         cells[f"{name}_low"], cells[f"{name}_high"] = cells.pop(f"{name}_interval") or (None, None)
     return cells

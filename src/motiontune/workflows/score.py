@@ -73,7 +73,8 @@ def score(
     chosen = select(names)
     if not videos:
         raise InputError("Name a video, or a folder of videos, to score.")
-    paths = [path for given in videos for path in _videos_at(Path(given).expanduser())]
+    named = [Path(given).expanduser() for given in videos]
+    paths = [path for given in named for path in _videos_at(given)]
     clips = [] if reference is None else _videos_at(Path(reference).expanduser())
     if clips and all(isinstance(metric, VideoMetric) for metric in chosen):
         say("None of these metrics uses the reference. For one that does: --metrics default vjepa2")
@@ -82,12 +83,8 @@ def score(
         paths,
         names,
         reference=clips,
-        resources=Resources(
-            weights=Path(weights).expanduser() if weights else None,
-            vbench=Path(vbench).expanduser() if vbench else None,
-            device=device,
-        ),
-        optional={*paths, *clips} - set(map(Path, videos)),
+        resources=Resources.given(weights, device, vbench),
+        optional={*paths, *clips} - set(named),
     )
     for fault in scores.skipped.values():
         say(f"Skipped: {fault}")

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.backbone.checkpoint import PARTS, open_checkpoint
+from motiontune.cache import Cache
 from motiontune.errors import InputError
-from motiontune.evaluation.criteria import HELDOUT_LOSS
-from motiontune.evaluation.metrics.interface import VideoMetric
 from motiontune.evaluation.prompts import distinct, read_prompts
 from motiontune.evaluation.results import Results
 from motiontune.progress import say
@@ -35,6 +34,25 @@ class _Arm:
     name: str
     seed: int
     settings: Mapping[str, object]
+
+
+class _Trainer:
+    """Trains each run on the same clips and, however long the study takes, on the same model."""
+
+    def __init__(self, clips: str | Path, model: str) -> None:
+        self._clips, self._model = clips, model
+        self._first = self._digest()
+
+    def __call__(self, folder: Path, settings: Mapping[str, object]) -> None:
+        if self._digest() != self._first:
+            raise InputError(
+                f"The model {self._model} has changed since the study began. Restore it and run "
+                "the same command again, or start anew with another --out."
+            )
+        train(self._clips, out=folder, config=None, dry_run=False, **settings)
+
+    def _digest(self) -> str:
+        return open_checkpoint(self._model).digest(*PARTS, cache=Cache())
 
 
 def study(
@@ -82,13 +100,14 @@ def study(
     shared = _checked(chosen.training, [*screens, *arms], comparing, folder)
 
     with claim_folder(folder, "comparison"):
-        shared = _warm_start(clips, shared, chosen.warm_steps, folder)
+        trainer = _Trainer(clips, str(shared["model"]))
+        shared = _warm_start(trainer, shared, chosen.warm_steps, folder)
         notes = []
         if screens:
             with claim_folder(folder / "screens", "comparison") as apart:
-                results = _contest(clips, screens, shared, comparing, apart, [])
+                results = _contest(trainer, screens, shared, comparing, apart, [])
             notes.append("The screens in screens/report.html are no part of this result.")
-        return _contest(clips, arms, shared, comparing, folder, notes) if arms else results
+        return _contest(trainer, arms, shared, comparing, folder, notes) if arms else results
 
 
 def _checked(
@@ -102,13 +121,6 @@ def _checked(
     checkpoint = open_checkpoint(base.model or remembered)
     for arm in arms:
         TrainSettings.parse({**shared, **arm.settings}).resolve(checkpoint, None)
-    needs_clips = comparing.metric == HELDOUT_LOSS or not all(
-        isinstance(metric, VideoMetric) for metric in comparing.scored()
-    )
-    if needs_clips and not comparing.reference:
-        raise InputError(
-            "A distance to real clips needs them. Give `reference` under [compare] in a study file."
-        )
     if comparing.reference and not Path(comparing.reference).expanduser().exists():
         raise InputError(f"There are no reference clips at {comparing.reference}. Check the path.")
     sampling_settings(
@@ -120,11 +132,12 @@ def _checked(
     )
     if comparing.prompts:
         read_prompts(comparing.prompts)
+    comparing.check_metrics(bool(comparing.reference))
     return {**shared, "model": checkpoint.name}
 
 
 def _warm_start(
-    clips: str | Path, shared: dict[str, object], steps: int | None, study_folder: Path
+    trainer: _Trainer, shared: dict[str, object], steps: int | None, study_folder: Path
 ) -> dict[str, object]:
     """Train the warm start if there is to be one, and return the settings that begin from it."""
     if shared.get("init") or steps == 0:
@@ -135,18 +148,18 @@ def _warm_start(
         earlier = read_record(folder).settings["steps"]
         if steps not in (None, earlier):
             raise InputError(
-                f"The runs in {study_folder} began from a warm start of {earlier} steps. Use "
+                f"The runs in {study_folder} began from a warm start of another length. Use "
                 f"--warm-steps {earlier}, or another --out."
             )
         steps = earlier
     say("Training the warm start.")
     own = {"preset": "flow", "seed": _WARM_SEED, "steps": steps or shared.get("steps")}
-    _train(clips, folder, {**shared, **own})
+    trainer(folder, {**shared, **own})
     return {**shared, "init": str(folder)}
 
 
 def _contest(
-    clips: str | Path,
+    trainer: _Trainer,
     arms: Sequence[_Arm],
     shared: Mapping[str, object],
     comparing: CompareSettings,
@@ -162,7 +175,7 @@ def _contest(
             sides.append(Side(BASE, arm.seed))
             continue
         say(f"Run {number} of {len(arms)}: {arm.name}, seed {arm.seed}.")
-        _train(clips, folder / "runs" / name, {**shared, **arm.settings})
+        trainer(folder / "runs" / name, {**shared, **arm.settings})
         run = open_run(folder / "runs" / name)
         sides.append(Side(arm.name, arm.seed, run.weights, run))
         if "max_frames" not in arm.settings:  # the free memory must not decide it anew for each run
@@ -170,7 +183,3 @@ def _contest(
     plan = Plan(sides, comparing, notes)
     plan.check()
     return run_comparison(plan, folder)
-
-
-def _train(clips: str | Path, folder: Path, settings: Mapping[str, object]) -> None:
-    train(clips, out=folder, config=None, dry_run=False, **settings)

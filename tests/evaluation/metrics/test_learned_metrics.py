@@ -78,7 +78,7 @@ def test_changed_weights_are_not_answered_from_the_cache(weights, clip_files, tm
     Dinov2Model(Dinov2Config(**SMALL, patch_size=56)).save_pretrained(folder)
     after = score_files(clip_files[:1], ["dinov2"], resources=Resources(folder))
     assert after.videos != before.videos
-    assert after.settings != before.settings
+    assert after.weights["dinov2"] != before.weights["dinov2"]
 
 
 @pytest.mark.parametrize("fault", ["a tensor missing", "cut short", "another model"])

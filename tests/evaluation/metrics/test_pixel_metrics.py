@@ -37,6 +37,12 @@ def test_the_trip_that_loses_a_point_counts_but_leaving_the_picture_does_not():
     assert values["survival"] == pytest.approx(1 / 3)
 
 
+def test_travel_is_the_mean_distance_from_the_start_while_a_point_is_followed():
+    positions = np.float32([[[0, 0], [1, 1]], [[3, 4], [1, 2]], [[0, 0], [7, 7]]])
+    values = summarise(Tracks(positions, np.float32([[0, 0], [0, 9]]), (8, 8), tolerance=2.0))
+    assert values["travel"] == pytest.approx((5 + 0 + 1) / 3)
+
+
 def test_klt_metrics_equal_a_plain_loop_over_points():
     frames = draw_clip(3, 0, extras=("pusher", "bar"), size=(192, 192)).frames[:9]
     corners = find_corners(frames[0])[:25]

@@ -6,7 +6,9 @@ from motiontune import rate, read_video
 
 
 def shown(page, package):
-    return [package / video.get_attribute("src") for video in page.locator("video").all()]
+    """The left and the right half of the one video, at the clips' own size."""
+    frames = read_video(package / page.locator("video").get_attribute("src")).frames[:, ::2, ::2]
+    return frames[:, :, :64], frames[:, :, -64:]
 
 
 def test_a_rater_answers_by_keyboard_and_the_tally_unblinds_them(
@@ -16,14 +18,11 @@ def test_a_rater_answers_by_keyboard_and_the_tally_unblinds_them(
     page = visit(rating.page)
 
     def prefer_the_contender():
-        assert plays(page) == 2
+        assert plays(page) == 1
         caption, number = page.inner_text(".prompt").rsplit(" ", 1)
         assert caption == markup
         tuned = read_video(tmp_path / f"<i>tuned/take {number}.mp4").frames.astype(int)
-        errors = [
-            np.abs(read_video(path, (64, 64)).frames - tuned).mean()
-            for path in shown(page, rating.package)
-        ]
+        errors = [np.abs(half - tuned).mean() for half in shown(page, rating.package)]
         page.keyboard.press(["ArrowLeft", "ArrowRight"][np.argmin(errors)])
 
     page.keyboard.press("ArrowDown")
@@ -53,7 +52,6 @@ def test_nothing_in_the_package_reveals_a_side(compared, tmp_path):
         assert not [secret for secret in secrets if secret.encode() in content]
 
     videos = [path for path in files if path.suffix == ".mp4"]
-    sizes = sorted(path.stat().st_size for path in videos)
-    assert len(videos) == 8 and sizes[::2] == sizes[1::2]
+    assert len(videos) == 4, "a file for each side would tell the blurrier one by its size"
     originals = {path.read_bytes() for side in tmp_path.glob("*n*") for path in side.glob("*.mp4")}
     assert len(originals) == 8 and not originals & {path.read_bytes() for path in videos}

@@ -7,7 +7,7 @@ turns readings into a number. Metrics that name the same reader share its work.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,14 @@ class Resources:
     device: str | None = None
     vbench: Path | None = None
     """The virtual or conda environment in which VBench is installed."""
+
+    @classmethod
+    def given(
+        cls, weights: str | Path | None, device: str | None, vbench: str | Path | None
+    ) -> Self:
+        """From paths as a user types them."""
+        folders = [Path(path).expanduser() if path else None for path in (weights, vbench)]
+        return cls(folders[0], device, folders[1])
 
 
 @dataclass(frozen=True)

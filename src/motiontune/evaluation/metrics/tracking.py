@@ -6,31 +6,34 @@ from pathlib import Path
 import numpy as np
 
 from motiontune.cache import Arrays
-from motiontune.evaluation.metrics.interface import Better, Reader, Resources, VideoMetric
+from motiontune.evaluation.metrics.interface import Better, Pairing, Reader, Resources, VideoMetric
 from motiontune.perception.corners import find_corners
 from motiontune.perception.trackers import TRACKERS, load_tracker, tracker_key
 from motiontune.perception.tracks import Tracks
 from motiontune.video import Video
 
-VERSION = 1
+VERSION = 2
 RETURN_RADIUS = 0.25
 """A round trip counts as a return when it ends within this share of the tracker's tolerance."""
 
 
 def summarise(tracks: Tracks) -> Arrays:
-    """Cycle error, cycle delta and survival; NaN with no point or no second frame.
+    """Cycle error, cycle delta, survival and travel; NaN with no point or no second frame.
 
     The first two are over the round trips of points that were still valid when the trip began.
     The trip that loses a point counts too, as an error of the tolerance: were it left out, a
     video could improve its score by being too broken to follow. A point that leaves the picture
-    makes no round trip.
+    makes no round trip. Travel is the mean of ‖p_t − p_0‖ over the valid points of later frames.
     """
     trips = tracks.valid[:-1] & tracks.in_picture[1:]
     errors = np.minimum(tracks.cycle_error[trips], tracks.tolerance, dtype=np.float64)
+    frame, point = np.nonzero(tracks.valid[1:])
+    moves = tracks.positions[frame + 1, point] - tracks.positions[0, point]
     samples = {
         "cycle_error": errors,
         "cycle_delta": errors < RETURN_RADIUS * tracks.tolerance,
         "survival": tracks.valid[-1] if trips.size else np.empty(0),
+        "travel": np.linalg.norm(moves.astype(np.float64), axis=-1),
     }
     return {name: np.array(x.mean() if x.size else np.nan) for name, x in samples.items()}
 
@@ -47,7 +50,9 @@ def _reader(tracker: str, resources: Resources) -> Reader:
 def _metrics(tracker: str) -> list[VideoMetric]:
     reader = partial(_reader, tracker)
 
-    def metric(quantity: str, better: Better, about: str) -> VideoMetric:
+    def metric(
+        quantity: str, better: Better | None, about: str, pairing: Pairing = "difference"
+    ) -> VideoMetric:
         return VideoMetric(
             name=f"{tracker}_{quantity}",
             about=f"{about}, by {TRACKERS[tracker]}.",
@@ -55,12 +60,14 @@ def _metrics(tracker: str) -> list[VideoMetric]:
             reader=reader,
             value=lambda reading: reading[quantity].item(),
             better=better,
+            pairing=pairing,
         )
 
     return [
         metric("cycle_error", "lower", "Pixels by which a point followed forth and back misses"),
         metric("cycle_delta", "higher", "Share of points followed forth and back that return"),
         metric("survival", "higher", "Share of points still followed at the last frame"),
+        metric("travel", None, "Pixels by which followed points are from their start", "log_ratio"),
     ]
 
 

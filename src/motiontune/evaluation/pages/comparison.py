@@ -4,21 +4,19 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from motiontune.evaluation.criteria import criterion
+from motiontune.evaluation.contests import Contest
+from motiontune.evaluation.criteria import TRAVEL, criterion
 from motiontune.evaluation.pages.figures import COLOUR, Chart, Curve, curve_chart, draw
 from motiontune.evaluation.pages.page import write_page
 from motiontune.evaluation.pages.videos import EmbeddedRow, EmbeddedVideo, embed
 from motiontune.evaluation.record import ComparedVideo, Record
 from motiontune.evaluation.results import Results
-from motiontune.evaluation.statistics import t_interval
 from motiontune.evaluation.table import REFERENCE
-from motiontune.evaluation.verdicts import Contest
 from motiontune.progress import bar
 from motiontune.video import read_video
 
@@ -35,6 +33,7 @@ def write_comparison_page(
     """Write `results.page`. The `videos` are those of the `record` that can still be read."""
     first = contests[0]
     drawn, deciding = contests[:MOST_DRAWN], [first.primary.name, *first.checks]
+    deciding += [TRAVEL] if TRAVEL in first.pairs else []
     if first.order_contrast:
         deciding.insert(1, first.order_contrast.criterion.name)
     charts = {
@@ -96,8 +95,8 @@ def _paint_effects(axes: Axes, row: int, contest: Contest, metric: str) -> None:
     size, alpha = (12, 0.55) if pairs.one_seed else (26, 0.9)
     colours = colours * len(dots) if pairs.one_seed else colours[: len(dots)]
     axes.scatter(dots, row + _lanes(len(dots)), size, colours, alpha=alpha, linewidth=0, zorder=3)
-    axes.plot([pairs.per_seed.mean()] * 2, [row - 0.3, row + 0.3], color=ink, linewidth=1.6)
-    if not checks and (interval := t_interval(pairs.replicates)):
+    axes.plot([pairs.estimate] * 2, [row - 0.3, row + 0.3], color=ink, linewidth=1.6)
+    if not checks and (interval := pairs.interval()):
         axes.plot(interval, [row, row], color=ink, linewidth=1)
     ends = [end for check in checks for end in check.band if math.isfinite(end)]
     axes.plot(ends, [row] * len(ends), linestyle="none")
@@ -120,10 +119,7 @@ def _by_prompt(contests: Sequence[Contest]) -> dict[str, dict[str, float]]:
     """Each prompt's effect on the primary metric, by contender, averaged over seeds."""
     effects: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for contest in contests:
-        pairs = contest.deciding
-        for (_, prompt, *_), effect in zip(
-            pairs.defined, chain(*pairs.effects.values()), strict=True
-        ):
+        for (_, prompt), effect in contest.deciding.by_place.items():
             effects[prompt][contest.variant].append(effect)
     return {p: {v: float(np.mean(x)) for v, x in own.items()} for p, own in effects.items()}
 

@@ -8,10 +8,13 @@ import numpy as np
 
 from motiontune.evaluation.pages.page import write_page
 from motiontune.evaluation.pages.videos import EmbeddedRow, EmbeddedVideo, for_display
-from motiontune.storage import digest, write_bytes
+from motiontune.storage import write_bytes
 from motiontune.video import Video, encode_mp4, read_image, read_video
 
-LONGEST_SIDE = 1280
+LONGEST_SIDE = 960
+_BLOCK = 16
+"""H.264 codes squares of this side. Both videos start on one, so both are coded alike."""
+_GAP_GREY = 128
 _SCREEN_FPS = 60
 
 
@@ -31,20 +34,23 @@ def write_rating_package(page: Path, package: str, pairs: Iterable[BlindPair]) -
 
 
 def _disguise(pair: BlindPair, folder: Path) -> EmbeddedRow:
-    """Write both videos with one encoder, and at one size, rate, length and count of bytes."""
+    """Write both videos side by side in one file, so that no file's size or form tells on one."""
     height, width = min(read_image(path).shape[:2] for path in (pair.left, pair.right))
     shown = [
         for_display(read_video(path, (height, width)), LONGEST_SIDE)
         for path in (pair.left, pair.right)
     ]
-    encoded = dict(zip(("left", "right"), map(encode_mp4, _in_step(shown)), strict=True))
-    longest = max(map(len, encoded.values()))
-    videos = {}
-    for position, content in encoded.items():
-        name = f"videos/{digest([pair.name, position])[:16]}.mp4"
-        write_bytes(folder / name, content + _free_box(longest - len(content)))
-        videos[position] = EmbeddedVideo(name, width, height)
-    return EmbeddedRow(pair.caption, videos)
+    left, right = _in_step(shown)
+    count, height, width, _ = left.frames.shape
+    gap = np.full((count, height, _BLOCK + -width % _BLOCK, 3), _GAP_GREY, np.uint8)
+    frames, name = (
+        np.concatenate([left.frames, gap, right.frames], axis=2),
+        f"videos/{pair.name}.mp4",
+    )
+    write_bytes(folder / name, encode_mp4(Video(frames, left.fps)))
+    return EmbeddedRow(
+        pair.caption, {"left and right": EmbeddedVideo(name, frames.shape[2], height)}
+    )
 
 
 def _in_step(videos: Sequence[Video]) -> Iterator[Video]:
@@ -55,8 +61,3 @@ def _in_step(videos: Sequence[Video]) -> Iterator[Video]:
     for video in videos:
         due = ((np.arange(count) + 0.5) * video.fps / fps).astype(int)
         yield Video(video.frames.take(due, axis=0, mode="clip"), fps)
-
-
-def _free_box(padding: int) -> bytes:
-    """A part of an MP4 file that players skip."""
-    return (padding + 8).to_bytes(4, "big") + b"free" + bytes(padding)

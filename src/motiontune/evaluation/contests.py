@@ -1,0 +1,83 @@
+"""One contender against the control: its pairs of scores, and its guards."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from motiontune.evaluation.criteria import (
+    HELDOUT_LOSS,
+    ORDER_CONTRAST,
+    TO_REFERENCE,
+    Criterion,
+    criterion,
+)
+from motiontune.evaluation.guards import MARGINS, GuardCheck, check_guard
+from motiontune.evaluation.pairs import Pairs
+from motiontune.evaluation.statistics import LEVEL, shared_level
+from motiontune.evaluation.table import REFERENCE, SCREEN, BySeed, Scores
+
+
+@dataclass(frozen=True)
+class Contest:
+    scores: Scores
+    control: str
+    variant: str
+    primary: Criterion
+    level: float = LEVEL
+
+    @cached_property
+    def pairs(self) -> dict[str, Pairs]:
+        """By metric. The primary and the guards are always there, if need be with no pair."""
+        criteria = {name: criterion(name) for name in (*self.scores.metrics, *MARGINS)}
+        return {
+            name: Pairs(each, self._of_control(name), self.scores.of(self.variant, name))
+            for name, each in (criteria | {self.primary.name: self.primary}).items()
+        }
+
+    @property
+    def deciding(self) -> Pairs:
+        return self.pairs[self.primary.name]
+
+    @property
+    def asks_learned(self) -> bool:
+        """Whether the question is "did it learn the clips", rather than "is it better"."""
+        return self.primary.name in TO_REFERENCE
+
+    @property
+    def order_contrast(self) -> Pairs | None:
+        """Any fine-tune can lower held-out loss. One that learned the motion lowers this too."""
+        return self.pairs.get(ORDER_CONTRAST) if self.primary.name == HELDOUT_LOSS else None
+
+    @cached_property
+    def checks(self) -> dict[str, list[GuardCheck]]:
+        return {n: check_guard(self.pairs[n], self.reference(n), MARGINS[n]) for n in MARGINS}
+
+    def reference(self, metric: str) -> BySeed:
+        """The real clips' scores. They widen the guards, so they serve only that question."""
+        return self.scores.of(REFERENCE, metric) if self.asks_learned else {}
+
+    def direction(self, pairs: Pairs) -> int:
+        """1 if the interval shows a gain, −1 if it shows a loss, and 0 if it shows neither."""
+        low, high = pairs.interval(self.level) or (0, 0)
+        return pairs.criterion.sign * ((low > 0) - (high < 0))
+
+    def _of_control(self, metric: str) -> BySeed:
+        """A screen is not expected to have the confirmation's seeds, nor the reverse."""
+        screen, scores = self.variant.startswith(SCREEN), self.scores
+        apart = {
+            seed
+            for variant in scores.variants
+            if variant != self.control and variant.startswith(SCREEN) != screen
+            for seed in scores.of(variant, metric)
+        } - scores.of(self.variant, metric).keys()
+        return {s: own for s, own in scores.of(self.control, metric).items() if s not in apart}
+
+
+def contests(scores: Scores, control: str, primary: Criterion) -> list[Contest]:
+    """Screens share one level and the rest another, so that neither sways the other."""
+    variants = [variant for variant in scores.variants if variant != control]
+    screens = sum(variant.startswith(SCREEN) for variant in variants)
+    rivals = {True: screens, False: len(variants) - screens}
+    return [
+        Contest(scores, control, variant, primary, shared_level(rivals[variant.startswith(SCREEN)]))
+        for variant in variants
+    ]
