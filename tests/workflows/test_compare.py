@@ -1,12 +1,15 @@
 """Comparisons of folders of videos, which need no model."""
 
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 
 from motiontune import InputError, Video, compare, read_video, report, write_video
+from motiontune.evaluation.metrics.interface import Reader
+from motiontune.evaluation.metrics.registry import metrics
 
 QUICK = {"metrics": ["klt"]}
 
@@ -139,6 +142,14 @@ def test_sides_and_videos_may_have_the_names_of_summaries(copy, tmp_path):
         table.write("a,0,mean,motion,1\n")
     with pytest.raises(InputError, match="summary"):
         report(tmp_path / "out/scores.csv", control="average", out=tmp_path / "again")
+
+
+def test_the_page_has_the_hash_of_a_learned_metrics_weights(copy, tmp_path, monkeypatch):
+    reader = Reader({"weights": "c0ffee"}, lambda *_: {"value": np.array(1.0)})
+    learned = replace(metrics()["motion"], name="learned", reader=lambda _: reader)
+    monkeypatch.setitem(metrics(), "learned", learned)
+    results = compare(copy("a"), copy("b"), out=tmp_path / "out", metrics="learned")
+    assert "<code>c0ffee</code>" in results.page.read_text()
 
 
 def test_a_change_of_plan_in_the_same_folder_stays_on_record(copy, tmp_path):
