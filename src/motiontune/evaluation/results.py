@@ -75,10 +75,10 @@ def _headline(contests: Sequence[Contest], winners: Sequence[str], screen: bool)
     count = len(rivals)
     among = f"Of {count} {'screen' if screen else 'contender'}{'s' * (count > 1)},"
     against = f"{contests[0].control} on {contests[0].primary.label}"
-    if not any(contest.deciding.defined for contest in rivals):
-        return f"{among} none can be judged against {against}, for want of its scores."
     one_seed = any(c.deciding.one_seed for c in rivals if c.variant in winners or not winners)
     caveat = "; screens confirm nothing" if screen else ONE_SEED * one_seed
+    if not any(contest.deciding.defined for contest in rivals):
+        return f"{among} none can be judged against {against}, for want of its scores{caveat}."
     if not winners:
         return f"{among} none is shown to be better than {against}{caveat}."
     if len(winners) == 1:
