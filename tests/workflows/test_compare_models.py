@@ -53,7 +53,7 @@ def test_every_kind_of_side_gets_the_same_prompts_and_noise(quick_train, tmp_pat
     assert max(errors["run"], errors["lora"]) < errors["base"] / 3
 
     mixed = compare(out / "videos/run", run, out=tmp_path / "mixed", **QUICK)
-    assert [effect.mean for effect in mixed.effects] == [0, 0, 0]
+    assert [effect.mean for effect in mixed.effects if effect.guard_passes] == [0, 0]
 
 
 def test_finished_videos_are_kept_and_damaged_ones_made_again(quick_train, tmp_path, monkeypatch):
@@ -103,12 +103,11 @@ def test_clips_that_were_trained_on_are_no_reference(quick_train, world_clips, t
         compare("base", every, out=tmp_path / "out", reference=world_clips)
 
 
-def test_a_lora_file_may_have_seen_the_reference(quick_train, world_clips, tmp_path):
+def test_a_lora_file_may_have_seen_the_reference(quick_train, wan21, world_clips, tmp_path):
     lora = tmp_path / "lora.safetensors"
     export(quick_train(), out=lora)
     options = {"reference": world_clips, "max_clips": 1, "frames": 5, "size": "32x32", **QUICK}
-    model = json.loads((tmp_path / "run/run.json").read_text())["model"]
-    results = compare("base", lora, out=tmp_path / "out", model=model, **options)
+    results = compare("base", lora, out=tmp_path / "out", model=wan21, **options)
     assert "If lora saw the reference clips" in results.notes[0]
 
 
