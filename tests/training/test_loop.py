@@ -1,8 +1,10 @@
 import json
+import math
 import os
 import signal
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
@@ -78,3 +80,21 @@ def test_a_loss_that_is_not_finite_is_skipped_and_its_clip_named(tmp_path, capsy
 def test_a_loss_that_stays_not_finite_stops_the_run(tmp_path):
     with pytest.raises(InputError, match="step 8, on clip14, clip15, in fp32"):
         train(tmp_path, Line(lambda n: torch.inf if n >= 6 else 1))
+
+
+def test_what_is_published_is_the_average_and_training_goes_on_from_the_latest(tmp_path):
+    def run(folder, averaged):
+        objective, seen = Line(), {}
+        weight = objective.shared["w"]
+
+        def publish(records):
+            seen[records[-1]["step"]] = weight[0].item()
+
+        schedule = Schedule(9, batch_size=2, averaged=averaged)
+        fit(objective, [torch.optim.AdamW([weight], 0.1)], schedule, folder, publish=publish)
+        return [seen[step] for step in range(1, 10)], weight
+
+    (latest, plain), (averages, same) = run(tmp_path / "a", False), run(tmp_path / "b", True)
+    shares = [math.prod(range(step, step + 8)) for step in range(1, 10)]
+    assert averages[-1] == pytest.approx(np.average(latest, weights=shares), rel=1e-5)
+    assert torch.equal(plain, same)

@@ -41,8 +41,8 @@ class StepCost:
         output = self.tokens * self.clips * self.dimensions.width * size
         # One block's worth for the gradients in flight, and one for a block being recomputed.
         live = self.dimensions.blocks - checkpoints + 1 + (checkpoints > 0)
-        # Weights, Adam's two moments, the accumulated gradient, and two gradients twice over.
-        training = self.trainable * 4 * 8
+        # Weights, their average, Adam's moments, the accumulated gradient, two gradients twice.
+        training = self.trainable * 4 * 9
         activations = live * self.block_bytes + checkpoints * output
         return _RUNTIME_BYTES + self.frozen * size + training + activations
 

@@ -14,9 +14,10 @@ from torch.optim import Optimizer
 from motiontune.errors import InputError
 from motiontune.progress import bar, say
 from motiontune.training import workers
+from motiontune.training.average import Average
 from motiontune.training.history import History, Record, read_history
 from motiontune.training.objective import B, Objective
-from motiontune.training.state import load_state, save_state
+from motiontune.training.state import State
 from motiontune.training.step import faulty_samples, step_gradient
 
 MAX_SKIPPED_IN_A_ROW = 5
@@ -30,6 +31,8 @@ class Schedule:
     rate: Callable[[int], float] = lambda step: 1.0
     """What multiplies each optimiser's learning rate at a step. Steps count from 1."""
     max_norm: float = 1.0
+    averaged: bool = False
+    """Whether to evaluate, publish and show a running average instead of the latest weights."""
     checkpoints: int = 0
     """How many blocks recompute their activations."""
     share: int | None = None
@@ -67,7 +70,9 @@ def fit(
             before each save, so nothing that it writes is ever older than the state.
         show: Does what is slow and can be lost, at the start and after each save.
     """
-    done = load_state(folder, objective.parameters, optimisers)
+    average = Average(objective.parameters if schedule.averaged else {})
+    state = State(folder, objective.parameters, optimisers, average.weights)
+    done = state.load()
     if len(set(workers.gather(done, "resuming"))) > 1:
         raise InputError(f"The workers see different files in {folder}. Use a folder they share.")
     rates = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
@@ -76,22 +81,31 @@ def fit(
     def record(step: int, logs: Mapping[str, float], save: bool) -> None:
         if history is None:
             return
-        history.append({"step": step, **logs, **(evaluate() if schedule.evaluates(step) else {})})
-        if save:
+        if not save:
+            history.append({"step": step, **logs})
+            return
+        with average.in_place():
+            measured = evaluate() if schedule.evaluates(step) else {}
+            history.append({"step": step, **logs, **measured})
             history.sync()
             publish(history.records)
-            save_state(folder, step, objective.parameters, optimisers)
+        state.save(step)
+
+    def display() -> None:
+        if history is not None:
+            with average.in_place():
+                show(history.records)
 
     if done is None:
         record(done := 0, {}, save=True)
-    if history:
-        show(history.records)
+    display()
     skipped, saved_at = 0, time.monotonic()
     with _stop_requests() as stop, bar("Training", schedule.steps, done) as progress:
         for step in range(done + 1, schedule.steps + 1):
             for group, rate in rates:
                 group["lr"] = rate * schedule.rate(step)
             logs, suspects = _update(objective, optimisers, schedule, step)
+            average.update(step)
             skipped = skipped + 1 if suspects else 0
             if suspects:
                 _report_skip(step, suspects, skipped, schedule.precision)
@@ -104,9 +118,9 @@ def fit(
                 say(f"Saved at step {step}. The same command resumes from there.")
                 workers.gather(None, "saving")
                 raise KeyboardInterrupt
-            if due and history:
+            if due:
                 saved_at = time.monotonic()
-                show(history.records)
+                display()
     workers.gather(None, "saving")
     return read_history(folder)
 

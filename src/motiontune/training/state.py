@@ -1,9 +1,12 @@
 """`state.safetensors`: all that resuming needs, in one file so that it changes at one instant."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from torch import Tensor
 from torch.nn import Parameter
 from torch.optim import Optimizer
 
@@ -12,48 +15,50 @@ from motiontune.errors import InputError
 from motiontune.training.run import STATE
 
 
-def save_state(
-    folder: Path, step: int, parameters: Mapping[str, Parameter], optimisers: Sequence[Optimizer]
-) -> None:
-    tensors = {"step": torch.tensor(step)}
-    for name, parameter in parameters.items():
-        tensors[f"weights/{name}"] = parameter
-        for optimiser in optimisers:
-            for slot, value in optimiser.state.get(parameter, {}).items():
-                tensors[f"optimiser/{name}/{slot}"] = value
-    write_weights(folder / STATE, tensors)
-
-
 def saved_step(folder: Path) -> int:
     """The step that training would continue after."""
     path = folder / STATE
     return int(read_weights(path).get("step", 0)) if path.exists() else 0
 
 
-def load_state(
-    folder: Path, parameters: Mapping[str, Parameter], optimisers: Sequence[Optimizer]
-) -> int | None:
-    """Restore the weights and optimisers, and return the step. None if nothing is saved yet."""
-    path = folder / STATE
-    if not path.exists():
-        return None
-    weights, slots = {}, {name: dict[str, torch.Tensor]() for name in parameters}
-    tensors = read_weights(path)
-    if "step" not in tensors:
-        raise InputError(f"{path} is not a training state. Restore it, or start a new run.")
-    for key, tensor in tensors.items():
-        match key.split("/"):
-            case ["weights", name]:
-                weights[name] = tensor
-            case ["optimiser", name, slot] if name in slots:
-                slots[name][slot] = tensor
-    assign(parameters, weights, path)
+@dataclass(frozen=True)
+class State:
+    folder: Path
+    parameters: Mapping[str, Parameter]
+    optimisers: Sequence[Optimizer]
+    averages: Mapping[str, Tensor]
 
-    names = {parameter: name for name, parameter in parameters.items()}
-    for optimiser in optimisers:
-        own = [
-            names[parameter] for group in optimiser.param_groups for parameter in group["params"]
-        ]
-        state = {index: slots[name] for index, name in enumerate(own) if slots[name]}
-        optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
-    return int(tensors["step"])
+    def save(self, step: int) -> None:
+        tensors = {"step": torch.tensor(step), **self._weights()}
+        for name, parameter in self.parameters.items():
+            for optimiser in self.optimisers:
+                for slot, value in optimiser.state.get(parameter, {}).items():
+                    tensors[f"optimiser/{name}/{slot}"] = value
+        write_weights(self.folder / STATE, tensors)
+
+    def load(self) -> int | None:
+        """Restore everything, and return the step. None if nothing is saved yet."""
+        path = self.folder / STATE
+        if not path.exists():
+            return None
+        tensors = read_weights(path)
+        if (step := tensors.pop("step", None)) is None:
+            raise InputError(f"{path} is not a training state. Restore it, or start a new run.")
+        slots: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key in [key for key in tensors if key.startswith("optimiser/")]:
+            name, _, slot = key.removeprefix("optimiser/").rpartition("/")
+            slots[name][slot] = tensors.pop(key)
+        assign(self._weights(), tensors, path)
+
+        names = {parameter: name for name, parameter in self.parameters.items()}
+        for optimiser in self.optimisers:
+            own = [names[each] for group in optimiser.param_groups for each in group["params"]]
+            state = {index: slots[name] for index, name in enumerate(own) if name in slots}
+            optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+        return int(step)
+
+    def _weights(self) -> dict[str, Tensor]:
+        groups = {"weights": self.parameters, "average": self.averages}
+        return {
+            f"{kind}/{name}": each for kind, own in groups.items() for name, each in own.items()
+        }

@@ -53,6 +53,7 @@ def _schedule(plan: Plan) -> Schedule:
         steps=settings.steps,
         batch_size=settings.batch_size,
         rate=lambda step: min(1.0, step / max(settings.warmup_steps, 1)),
+        averaged=settings.average,
         checkpoints=plan.checkpoints,
         share=settings.micro_batch_size,
         precision=str(working_dtype(plan.cost.device)).removeprefix("torch."),

@@ -60,6 +60,8 @@ class TrainSettings(Settings):
     """Steps over which the learning rate rises from zero."""
     weight_decay: float = Field(0.01, ge=0, le=1)
     """AdamW's weight decay."""
+    average: bool = True
+    """Keep the average of the weights over the last tenth of the steps, rather than the latest."""
     trigger: Annotated[str | None, _Cleaned] = Field(None, min_length=1, max_length=200)
     """A word to put before every caption, and later in prompts."""
     batch_size: int | None = Field(None, ge=1, le=2**16)
