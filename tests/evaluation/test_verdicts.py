@@ -178,6 +178,29 @@ def test_with_reference_clips_a_contender_may_be_as_far_from_them_as_the_control
     assert against_reference(**{metric: value}).outcome == outcome
 
 
+def failed_by_luck(blur, studies=300):
+    """How often the sharpness guard fails on 13 prompts whose videos differ by about 30%.
+
+    The contender is `blur` times as sharp as the control, which is less sharp than the reference.
+    """
+    random, shape, failed = np.random.default_rng(0), (1, 13), 0
+    for _ in range(studies):
+        real, shared, own = np.exp(random.normal(0, [[0.27], [0.27], [0.18]], (3, 13)))
+        (verdict,) = verdicts(
+            side(REFERENCE, shape, sharpness=1.2 * real),
+            side("control", shape, heldout_loss=0.2, sharpness=shared),
+            side("new", shape, heldout_loss=0.1, sharpness=blur * shared * own),
+        )
+        failed += verdict.outcome == "guard failed"
+    print(f"{blur=}: the guard fails in {failed / studies:.0%}")
+    return failed / studies
+
+
+def test_with_a_few_reference_clips_luck_seldom_fails_a_guard_but_blur_does():
+    assert failed_by_luck(blur=1) <= 0.05
+    assert failed_by_luck(blur=0.5) >= 0.95
+
+
 def test_learning_the_motion_needs_a_gain_that_depends_on_the_order_of_frames():
     assert "learned the motion" in against_reference().sentence
     verdict = against_reference(order_contrast=0.001 * (NOISE[1] - NOISE[1].mean()))

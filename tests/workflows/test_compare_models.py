@@ -4,7 +4,17 @@ import shutil
 import numpy as np
 import pytest
 
-from motiontune import InputError, Video, compare, export, generate, read_video, report, write_video
+from motiontune import (
+    InputError,
+    Video,
+    compare,
+    export,
+    generate,
+    read_video,
+    report,
+    score,
+    write_video,
+)
 from motiontune.evaluation.table import REFERENCE, read_scores
 from motiontune.training.history import read_history
 from motiontune.workflows.tuned import Tuned
@@ -28,6 +38,10 @@ def test_against_base_a_run_is_judged_on_its_held_out_clips(quick_train, tmp_pat
     loss = results.effects[0]
     assert results.primary_metric == loss.metric == "heldout_loss"
     assert (loss.control_mean, loss.contender_mean) == pytest.approx((logged[0], logged[-1]))
+
+    decoded = score(*sorted(out.glob("reference/*-decoded.mp4")), metrics=["sharpness"]).videos
+    guarding = read_scores(out / "scores.csv").of(REFERENCE, "sharpness")["0"]
+    assert list(guarding.values()) == [video["sharpness"] for video in decoded]
 
     table = shutil.copy(out / "scores.csv", tmp_path)
     assert report(table, control="base", out=tmp_path / "again").sentences == results.sentences

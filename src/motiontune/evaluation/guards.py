@@ -2,7 +2,8 @@
 
 In each seed, the median over prompts of log(contender / control) must lie in a band. The bands are
 AcrossVAM2.0's. With reference clips the amount of motion is meant to change, so ours then widen by
-as much as keeps the contender no further from the reference than the control is.
+as much as keeps the contender no further from the reference than the control is, and by
+the sampling error of the median.
 """
 
 import math
@@ -12,13 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from motiontune.evaluation.pairs import Pairs, log_ratio
-from motiontune.evaluation.statistics import Interval
+from motiontune.evaluation.statistics import Interval, Values
 from motiontune.evaluation.table import BySeed
 
 MARGINS: Mapping[str, Interval] = {
     "motion": (math.log(0.9), math.log(1.1)),
     "sharpness": (math.log(0.95), math.inf),
 }
+MOST_LUCK = math.log(1.25)
 _ROUNDING = 1e-12
 
 
@@ -45,9 +47,19 @@ def check_guard(pairs: Pairs, reference: BySeed, margins: Interval) -> list[Guar
     for seed, effect in zip(pairs.effects, pairs.per_seed, strict=True):
         # |offset + effect| ≤ |offset|, give or take the margins.
         offset = _offset(pairs.control[seed], reference)
-        band = low - abs(offset) - offset, high + abs(offset) - offset
+        reach = abs(offset) + (_luck(pairs.effects[seed]) if reference else 0)
+        band = low - reach - offset, high + reach - offset
         checks.append(GuardCheck(metric, seed, float(effect), band, -offset))
     return checks
+
+
+def _luck(effects: Values) -> float:
+    """Two standard errors of the median, up to `MOST_LUCK`.
+
+    A model that has learned new clips draws other scenes than the control from the same noise. Over
+    a dozen prompts, that alone moves the median by more than the margins.
+    """
+    return min(2 * float(effects.std()) * math.sqrt(math.pi / 2 / len(effects)), MOST_LUCK)
 
 
 def _offset(control: Mapping[str, float | None], reference: BySeed) -> float:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from motiontune.evaluation.criteria import default_primary
 from motiontune.evaluation.pages.figures import thin
@@ -22,6 +23,9 @@ from motiontune.workflows.compare_sides import Side
 from motiontune.workflows.compare_videos import Entry, comparable
 from motiontune.workflows.report import report_in_place
 
+if TYPE_CHECKING:
+    from motiontune.workflows.compare_models import Models
+
 
 def run_comparison(plan: Plan, folder: Path) -> Results:
     """`plan` has been checked, and the caller holds `folder`."""
@@ -30,7 +34,8 @@ def run_comparison(plan: Plan, folder: Path) -> Results:
     given += _reference(plan, folder)
     entries = comparable(given, folder / "resized", plan.notes)
     measured = _score(plan, entries)
-    rows += _rows(given, entries, measured)
+    decoded = any(row.variant == REFERENCE for row in rows)
+    rows += [r for r in _rows(given, entries, measured) if not (decoded and r.variant == REFERENCE)]
     videos = [_describe(entry, folder) for entry in entries]
     metric = plan.settings.metric or default_primary(tabulate(rows))
     settings = {"Primary metric": metric, **_settings(plan)}
@@ -98,7 +103,21 @@ def _gather(plan: Plan, folder: Path) -> tuple[list[Entry], list[Score], dict[st
             rows += models.losses(side)
         if side.run and side.run.record.hashes.get("model") != models.digest:
             plan.notes.append(f"{title} was trained on other weights than this model has.")
+    if plan.measures_loss and plan.cases == plan.reference:
+        rows += _attainable(plan, models, folder / "reference")
     return gathered, rows, {"model": models.digest}
+
+
+def _attainable(plan: Plan, models: "Models", folder: Path) -> Iterator[Score]:
+    """The guards' reference. Against the clips themselves, the VAE's own blur would be the fault
+    of whichever model learned them best."""
+    paths = [folder / f"{number:04d}-decoded.mp4" for number in range(1, len(plan.reference) + 1)]
+    for case, path in zip(plan.reference, paths, strict=True):
+        models.reproduce(case, path)
+    scores = score_files(paths, WATCHED, resources=plan.settings.resources).videos
+    for case, path in zip(plan.reference, paths, strict=True):
+        for metric, value in scores[path].items():
+            yield Score(REFERENCE, str(plan.sides[0].seed), case.prompt, metric, value)
 
 
 def _reference(plan: Plan, folder: Path) -> Iterator[Entry]:

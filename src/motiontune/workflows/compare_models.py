@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from motiontune.backbone.autoencoder import decode
 from motiontune.backbone.checkpoint import PARTS, SamplingDefaults
 from motiontune.backbone.pipeline import Pipeline, clips_per_pass
 from motiontune.cache import Cache, Key
@@ -19,7 +20,7 @@ from motiontune.evaluation.criteria import HELDOUT_LOSS, ORDER_CONTRAST
 from motiontune.evaluation.table import Score
 from motiontune.storage import file_digest, write_text
 from motiontune.training.run import library_versions
-from motiontune.video import write_video
+from motiontune.video import Video, write_video
 from motiontune.workflows.compare_plan import Case, Plan
 from motiontune.workflows.compare_sides import Side
 from motiontune.workflows.order_contrast import order_contrasts
@@ -95,6 +96,12 @@ class Models:
             for case, value in zip(cases, values, strict=True):
                 defined = value if math.isfinite(value) else None
                 yield Score(side.name, str(side.seed), case.prompt, metric, defined)
+
+    def reproduce(self, case: Case, path: Path) -> None:
+        """Write a reference clip as the VAE gives it back: what perfect learning would generate."""
+        assert case.window
+        [frames] = decode(self._pipeline.vae, self._examples.latents(case.window)[None])
+        write_video(Video(frames, case.window.fps), path)
 
     def _groups(self) -> Iterator[tuple[SamplingDefaults, list[int]]]:
         """Cases that share a pass. They are always the same, so a resumed comparison is exact."""
