@@ -13,8 +13,8 @@ import tyro
 from motiontune.backbone.autoencoder import decode, encode
 from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.backbone.pipeline import Pipeline
-from motiontune.simulator.clips import draw_clip
-from motiontune.simulator.measures import read_block
+from motiontune.simulator.clips import Clip, draw_clip
+from motiontune.simulator.measures import does, read_block
 from motiontune.simulator.motions import FPS, FRAMES, HELD_OUT, MOTIONS, TRAINED
 from motiontune.simulator.shots import SIZE
 from motiontune.video import find_videos, read_video
@@ -38,10 +38,10 @@ def read_footage(path: Path) -> np.ndarray:
 
 
 def follow_prompts(
-    pipeline: Pipeline, motions: Sequence[str], count: int, seed: int, sheet: Path | None = None
+    pipeline: Pipeline, clips: Sequence[Clip], seed: int, sheet: Path | None = None
 ) -> dict[str, object]:
-    """Generate from the captions of true clips, extras included, and read the pixels."""
-    clips = [draw_clip(seed, index, motions) for index in range(count)]
+    """Generate from the captions of true clips, and read the pixels."""
+    count = len(clips)
     sampling = pipeline.checkpoint.defaults
     negative, *texts = pipeline.encode_texts(
         [sampling.negative_prompt, *(c.caption for c in clips)]
@@ -58,6 +58,7 @@ def follow_prompts(
         "colour": sum(seen.colour == clip.appearance.colour for clip, seen in read),
         "motion": count - misses.total(),
         "solidity": round(np.mean([seen.solidity for _, seen in read]), 3),
+        "true_motion": sum(does(clip.frames, clip.motion) for clip in clips),
         "true_solidity": round(np.mean([read_block(clip.frames).solidity for clip in clips]), 3),
         "missed": list(misses),
     }
@@ -77,14 +78,20 @@ def main(
         sheet: A PNG file for the first samples.
     """
     pipeline = Pipeline(open_checkpoint(model), torch.device("cpu"))
+    plain, busy = (
+        [draw_clip(seed, index, JUDGED, extras) for index in range(samples)]
+        for extras in ((), None)
+    )
     figures: dict[str, object] = {
         "vae_world": psnr(pipeline, [draw_clip(seed, index).frames for index in range(samples)]),
-        "known_motions": follow_prompts(pipeline, JUDGED, samples, seed, sheet),
+        "colour_and_motion": follow_prompts(pipeline, plain, seed, sheet),
+        "with_extras": follow_prompts(pipeline, busy, seed + 1),
     }
     if footage:
         figures["vae_footage"] = psnr(pipeline, [read_footage(p) for p in find_videos(footage)])
     for motion in HELD_OUT:
-        result = follow_prompts(pipeline, [motion], samples // 4, seed)
+        clips = [draw_clip(seed, index, [motion], ()) for index in range(samples // 4)]
+        result = follow_prompts(pipeline, clips, seed)
         figures[motion] = {name: result[name] for name in ("samples", "motion")}
     print(json.dumps(figures, indent=2))
 

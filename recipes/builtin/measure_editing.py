@@ -40,7 +40,7 @@ def main(model: str = "builtin", count: int = 64, seed: int = 2002) -> None:
     targets = encode(pipeline.vae, np.stack([pair.target.frames for pair in pairs]))
     negative, *texts = pipeline.encode_texts(["", *(pair.instruction for pair in pairs)])
     noise = seeded_noise(targets.shape[1:], range(count))
-    for sigma in 1.0, 0.95, 0.8, 0.7, 0.6:
+    for sigma in 0.999, 0.95, 0.8, 0.7, 0.6:
         latents = sample(
             pipeline.transformer,
             starting_at(sigma, pipeline.scheduler.config),
