@@ -16,9 +16,11 @@ from motiontune.workflows.compare import compare
 from motiontune.workflows.train import train
 from motiontune.workflows.world import world
 
-MOTION = "circle"
-CLIPS = 128
+MOTION = "out-and-back"
+CLIPS = 160
 STEPS = 400
+TRACK_WEIGHT = 2.0
+"""At the paper's 0.10, the head learns too little in so few steps to show on the page."""
 SAMPLES = 32
 _SHOWN = 4
 _FIRST_SEED = 1000
@@ -65,7 +67,7 @@ def demo(
     with claim_folder(Path(out).expanduser(), "demo") as folder:
         clips, run = folder / "clips", folder / "run"
         world(out=clips, clips=CLIPS, motions=[MOTION])
-        train(clips, out=run, model=BUILTIN, steps=steps, previews=0)
+        train(clips, out=run, model=BUILTIN, steps=steps, track_weight=TRACK_WEIGHT, previews=0)
         results = compare("base", run, out=folder / "comparison")
         return _show(folder, _sample(run, samples), results, steps)
 
