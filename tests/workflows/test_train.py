@@ -93,7 +93,7 @@ def test_a_run_holds_its_record_log_checkpoints_and_page(quick_train, capsys):
     }
     assert record(run).keys() >= {"format_version", "settings", "hashes", "versions"}
     assert all(clip["caption"].startswith("zq a ") for clip in record(run)["clips"])
-    assert (run / "report.html").read_text().count("<video") == 5
+    assert (run / "report.html").read_text().count("<video") == 6
 
 
 def test_the_best_checkpoint_is_kept_beside_the_last(quick_train):

@@ -47,7 +47,7 @@ class Demo:
         )
 
     def __str__(self) -> str:
-        return f"{self.tally}\n{self.sentence}\nOpen {self.page}"
+        return f"{self.tally}\nVerdict: {self.sentence}\nOpen {self.page}"
 
 
 def demo(
@@ -112,7 +112,8 @@ def _show(
     ]
     page = RunPage(
         title="Teaching a new motion",
-        headline=f"{result.tally} {result.sentence}",
+        headline=result.tally,
+        detail=f"Verdict: {result.sentence}",
         step=steps,
         steps=steps,
         facts={

@@ -38,11 +38,12 @@ class Previews:
 
     @cached_property
     def _before(self) -> list[tuple[dict[str, Video], dict[str, Video]]]:
-        """What never changes: each clip and the base model's video, and the latter's tracks."""
+        """What never changes: each clip and the base model's video, and both with tracks."""
         before = []
         for seed, window in enumerate(clip.middle_window for clip in self.clips):
-            base = {"base": self._sample(replace(self.tuned, adapter=None), seed)}
-            before.append(({"clip": Video(window.read(), window.fps), **base}, tracked(base)))
+            base = self._sample(replace(self.tuned, adapter=None), seed)
+            videos = {"clip": Video(window.read(), window.fps), "base": base}
+            before.append((videos, tracked(videos)))
         return before
 
     def _sample(self, model: Tuned, seed: int) -> Video:
