@@ -30,8 +30,6 @@ class RunPage:
     """The one sentence that a reader should take away."""
     step: int
     steps: int
-    detail: str = ""
-    """What follows the headline, in smaller type."""
     training: bool = False
     """While true, the page reloads itself."""
     facts: Mapping[str, str] = field(default_factory=dict)
@@ -39,6 +37,8 @@ class RunPage:
     metrics: Log = ()
     rows: Sequence[VideoRow] = ()
     link: Link | None = None
+    detail: str = ""
+    """What follows the headline, in smaller type."""
 
 
 @dataclass(frozen=True)
