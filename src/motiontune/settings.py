@@ -73,3 +73,14 @@ def read_toml(path: Path) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}. Write numbers with a decimal point, text in "
             "straight quotes, and Windows paths in single quotes."
         ) from error
+
+
+def paths_beside(
+    file: Path, values: Mapping[str, object], names: Iterable[str]
+) -> dict[str, object]:
+    """`values` from `file`, with those of `names` that are paths from its folder made whole."""
+    found = dict(values)
+    for name in found.keys() & names:
+        if (path := file.parent / str(found[name]).replace("\\", "/")).exists():
+            found[name] = str(path)
+    return found

@@ -137,15 +137,15 @@ class FixedSamples(_Samples):
     def batches(self, levels: Sequence[float]) -> Iterator[tuple[list[int], Batch]]:
         """Every clip at every level. Each batch comes with its samples' places in `clips`."""
         samples = [
-            Sample(
-                clip, window, sigma, self.from_image, rng(int(digest(window.key), 16), "fixed", k)
-            )
+            Sample(clip, clip.middle_window, sigma, self.from_image, self._noise(clip, index))
             for clip in self.clips
-            for window in [clip.middle_window]
-            for k, sigma in enumerate(levels)
+            for index, sigma in enumerate(levels)
         ]
         for places, batch in self._gather(samples):
             yield [place // len(levels) for place in places], batch
+
+    def _noise(self, clip: Clip, index: int) -> np.random.Generator:
+        return rng(int(digest(clip.middle_window.key), 16), "fixed", index)
 
 
 @lru_cache(maxsize=256)

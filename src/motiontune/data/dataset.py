@@ -43,9 +43,7 @@ class Dataset:
         """A line for each clip that is passed over, then for each that has notes."""
         ranked = sorted(self.clips, key=lambda clip: clip.usable)
         lines = [f"{clip.name}: {remark}" for clip in ranked if (remark := _remark(clip))]
-        if len(lines) > most:
-            lines[most:] = [f"... and {len(lines) - most} more, which `motiontune check` lists."]
-        return lines
+        return shortened(lines, most)
 
     def why_empty(self) -> str:
         lines = [f"There is nothing to train on in {self.source}."]
@@ -75,6 +73,13 @@ def plan_dataset(clips: Path, request: WindowRequest, cache: Cache) -> Dataset:
     fps = median_low(rates) if rates else request.fps
     planned = [_note_rate(clip, fps) for clip in _note_duplicates(planned)]
     return Dataset(clips, tuple(planned), fps, tuple(others))
+
+
+def shortened(remarks: list[str], most: int) -> list[str]:
+    """The first `most` remarks about clips, and where to find the rest."""
+    if len(remarks) <= most:
+        return remarks
+    return [*remarks[:most], f"... and {len(remarks) - most} more, which `motiontune check` lists."]
 
 
 def _remark(clip: Clip) -> str:

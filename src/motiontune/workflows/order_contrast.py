@@ -6,12 +6,13 @@ Learning the look lowers the loss in any order of the frames, and leaves the con
 Learning the motion lowers the loss most in the true order.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from motiontune.data.batches import Batch, FixedSamples, Sample
+from motiontune.data.batches import FixedSamples
+from motiontune.data.clips import Clip
 from motiontune.randomness import rng
 from motiontune.workflows.tuned import Tuned
 
@@ -45,13 +46,5 @@ class _SameNoise(FixedSamples):
     def levels(self) -> list[float]:
         return [self._level((index + 0.5) / LEVELS) for index in range(LEVELS)]
 
-    def batches(self, levels: Sequence[float]) -> Iterator[tuple[list[int], Batch]]:
-        samples = [
-            Sample(
-                clip, clip.windows[0], sigma, self.from_image, rng(int(clip.digest, 16), "order", k)
-            )
-            for clip in self.clips
-            for k, sigma in enumerate(levels)
-        ]
-        for places, batch in self._gather(samples):
-            yield [place // len(levels) for place in places], batch
+    def _noise(self, clip: Clip, index: int) -> np.random.Generator:
+        return rng(int(clip.digest, 16), "order", index)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from motiontune.errors import InputError
 from motiontune.evaluation.table import SCREEN
-from motiontune.settings import Settings, choose, read_toml
+from motiontune.settings import Settings, choose, paths_beside, read_toml
 from motiontune.tracks.presets import PRESETS
 from motiontune.workflows.compare_settings import CompareSettings
 from motiontune.workflows.compare_sides import BASE
@@ -61,7 +61,7 @@ class StudySettings(Settings):
         path = _PAPER if config == "paper" else Path(config).expanduser() if config else None
         stored = cls.parse(read_toml(path), path).model_dump(exclude_unset=True) if path else {}
         for table in ("train", "compare"):
-            own = _beside(path, stored.get(table, {})) if path else {}
+            own = paths_beside(path, _given(stored.get(table, {})), _PATHS) if path else {}
             flags[table] = own | _given(flags[table])
         return cls.parse(stored | _given(flags))
 
@@ -106,12 +106,3 @@ class StudySettings(Settings):
 
 def _given(values: Mapping[str, object]) -> dict[str, object]:
     return {name.replace("-", "_"): value for name, value in values.items() if value is not None}
-
-
-def _beside(file: Path, table: Mapping[str, object]) -> dict[str, object]:
-    """`table`, with paths that are relative to its file made whole."""
-    found = _given(table)
-    for name, value in found.items():
-        if name in _PATHS and (path := file.parent / str(value).replace("\\", "/")).exists():
-            found[name] = str(path)
-    return found

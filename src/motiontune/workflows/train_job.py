@@ -10,6 +10,7 @@ from motiontune.backbone.lora import with_lora
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.cache import Cache
 from motiontune.data.batches import TrainingSamples
+from motiontune.data.dataset import shortened
 from motiontune.data.examples import Examples
 from motiontune.devices import within_memory, working_dtype
 from motiontune.errors import InputError
@@ -88,8 +89,7 @@ def _gate(plan: Plan, examples: Examples) -> Plan:
             kept.append(replace(clip, windows=valid))
         else:
             notes.append(f"{clip.name} {fate}: {faults[0]}.")
-    if len(notes) > _NAMED:
-        notes[_NAMED:] = [f"... and {len(notes) - _NAMED} more, which `motiontune check` lists."]
+    notes = shortened(notes, _NAMED)
     for note in notes:
         say(note)
     if dropping and not kept:

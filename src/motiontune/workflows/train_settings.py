@@ -11,7 +11,7 @@ from motiontune.data.entries import clean_text
 from motiontune.errors import InputError
 from motiontune.geometry import parse_size
 from motiontune.perception.trackers import TRACKERS
-from motiontune.settings import PathText, Settings, choose, read_toml
+from motiontune.settings import PathText, Settings, choose, paths_beside, read_toml
 from motiontune.tracks.presets import PAPER_SETTINGS, PRESETS
 from motiontune.workflows.planning import MAX_SEED
 
@@ -107,9 +107,7 @@ class TrainSettings(Settings):
             return given
         path = PAPER_SETTINGS if config == "paper" else Path(config).expanduser()
         stored = cls.parse(read_toml(path), path).model_dump(exclude_unset=True)
-        for name in stored.keys() & {"model", "init"}:
-            if (beside := path.parent / stored[name].replace("\\", "/")).exists():
-                stored[name] = str(beside)
+        stored = paths_beside(path, stored, ("model", "init"))
         return cls.parse({**stored, **given.model_dump(exclude_unset=True)})
 
     def resolve(self, checkpoint: Checkpoint, start_rank: int | None) -> "ResolvedSettings":
