@@ -43,6 +43,17 @@ class SamplingDefaults(Settings):
         return self.height, self.width
 
 
+class Editing(Settings):
+    """How a model that takes a source video is asked to edit it."""
+
+    guidance: float
+    """The strength of projected guidance; 1 turns it off."""
+    edit_prefix: str = ""
+    """What stands before an instruction."""
+    generate_prefix: str = ""
+    """What stands before a text-to-video prompt."""
+
+
 _WAN_21 = SamplingDefaults(frames=81, height=480, width=832, fps=16)
 _WAN_22_5B = SamplingDefaults(frames=121, height=704, width=1280, fps=24)
 
@@ -73,6 +84,8 @@ class Checkpoint:
     """Whether a clean first latent frame can be given, as on the 5B."""
     dimensions: Dimensions
     latent_channels: int
+    editing: Editing | None
+    """None for a model that was never trained to read a source video."""
 
     @property
     def scheduler(self) -> dict[str, Any]:
@@ -183,17 +196,18 @@ def _describe(name: str, folder: Path) -> Checkpoint:
         patch=transformer["patch_size"][1],
         max_positions=transformer.get("rope_max_seq_len", 1024),
     )
-    stated = folder / "motiontune.json"
+    path = folder / "motiontune.json"
+    stated = {**read_json(path)} if path.exists() else {}
+    editing = stated.pop("editing", None)
     return Checkpoint(
         name=name,
         folder=folder,
         geometry=geometry,
-        defaults=SamplingDefaults.parse(read_json(stated), stated)
-        if stated.exists()
-        else _usual(geometry),
+        defaults=SamplingDefaults.parse(stated, path) if stated else _usual(geometry),
         takes_image=bool(index.get("expand_timesteps")),
         dimensions=Dimensions.of(transformer),
         latent_channels=transformer["in_channels"],
+        editing=None if editing is None else Editing.parse(editing, path),
     )
 
 

@@ -49,6 +49,18 @@ class Tap:
     addition: Callable[[Tensor], Tensor] | None = None
 
 
+class Additions(NamedTuple):
+    """What to add to two projections of one block's self-attention, on the target's tokens alone.
+
+    Each is a function of that projection's input, `(B, F · h · w, D)`.
+    """
+
+    value: Callable[[Tensor], Tensor]
+    output: Callable[[Tensor], Tensor]
+    tokens: int
+    """F · h · w"""
+
+
 class Prediction(NamedTuple):
     velocity: Tensor
     """`(B, C, F, H, W)`"""
@@ -92,6 +104,7 @@ def forward(
     *,
     sources: Sequence[Tensor] = (),
     tap: Tap | None = None,
+    additions: Sequence[Additions] = (),
     tape: Tape | None = None,
 ) -> Prediction:
     """v_θ(z_σ, σ, c).
@@ -101,6 +114,7 @@ def forward(
         sigma: `(B, 1)`, or without sources `(B, F)`.
         text: `B` prompts, or `P · B` for `P` guidance passes over the same latents, pass by pass.
         sources: Clean latents that the target attends to, as Bernini lays them out.
+        additions: One for each block, or none.
     """
     tape = tape or Tape()
     streams = [*sources, latents]
@@ -119,7 +133,8 @@ def forward(
     tapped = None
     for index, block in enumerate(model.blocks):
         prompt = text.keys[index], text.values[index], text.log_counts
-        h = tape.run(_block, block, h, modulation, rotation, *prompt)
+        added = additions[index] if additions else None
+        h = tape.run(_block, block, h, modulation, rotation, *prompt, added)
         if tap is not None and index + 1 == tap.after:
             h = h if tap.addition is None else h + tap.addition(h)
             tapped = target(h)
@@ -137,6 +152,7 @@ def _block(
     keys: Tensor,
     values: Tensor,
     log_counts: Tensor,
+    additions: Additions | None,
 ) -> Tensor:
     table = block.scale_shift_table + modulation
     shift, scale, gate, ffn_shift, ffn_scale, ffn_gate = table.chunk(6, dim=2)
@@ -144,12 +160,20 @@ def _block(
     layer, x = block.attn1, _modulate(block.norm1, h, shift, scale).flatten(1, 2)
     q = _rotate(layer.norm_q(layer.to_q(x)), rotation)
     k = _rotate(layer.norm_k(layer.to_k(x)), rotation)
-    h = _add_gated(h, _attend(layer, q, k, layer.to_v(x)).view_as(h), gate)
+    if additions is None:
+        update = layer.to_out[0](_attend(layer, q, k, layer.to_v(x)))
+    else:
+        v = _adapted(layer.to_v, x, additions.value, additions.tokens)
+        update = _adapted(
+            layer.to_out[0], _attend(layer, q, k, v), additions.output, additions.tokens
+        )
+    h = _add_gated(h, update.view_as(h), gate)
 
     if len(keys) > len(h):  # the guidance passes part here
         h = h.repeat(len(keys) // len(h), 1, 1, 1)
     layer, x = block.attn2, block.norm2(h).flatten(1, 2)
-    h = h + _attend(layer, layer.norm_q(layer.to_q(x)), keys, values, log_counts).view_as(h)
+    read = _attend(layer, layer.norm_q(layer.to_q(x)), keys, values, log_counts)
+    h = h + layer.to_out[0](read).view_as(h)
 
     return _add_gated(h, block.ffn(_modulate(block.norm3, h, ffn_shift, ffn_scale)), ffn_gate)
 
@@ -157,7 +181,12 @@ def _block(
 def _attend(layer: Any, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
     q, k, v = (x.unflatten(2, (layer.heads, -1)).transpose(1, 2) for x in (q, k, v))
     mixed = F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
-    return layer.to_out[0](mixed.transpose(1, 2).flatten(2))
+    return mixed.transpose(1, 2).flatten(2)
+
+
+def _adapted(projection: Any, x: Tensor, addition: Callable[[Tensor], Tensor], last: int) -> Tensor:
+    """projection(x), plus addition(x) on the `last` tokens."""
+    return projection(x) + F.pad(addition(x[:, -last:]), (0, 0, x.shape[1] - last, 0))
 
 
 def _by_pass(h: Tensor, samples: int) -> Tensor:

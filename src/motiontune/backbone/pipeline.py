@@ -18,6 +18,7 @@ from torch import Tensor
 from motiontune.backbone.autoencoder import decode, encode
 from motiontune.backbone.checkpoint import Checkpoint, SamplingDefaults
 from motiontune.backbone.forward import Tap, Transformer
+from motiontune.backbone.linear import freeze_linear_layers
 from motiontune.backbone.sampler import sample, seeded_noise
 from motiontune.backbone.text import encode_text
 from motiontune.devices import OutOfMemory, free_memory, within_memory, working_dtype
@@ -47,6 +48,7 @@ class Pipeline:
     @cached_property
     def transformer(self) -> Transformer:
         model = self._load("transformer", diffusers.WanTransformer3DModel, torch_dtype=self.dtype)
+        freeze_linear_layers(model)
         return model.to(self.device)
 
     @property

@@ -1,13 +1,28 @@
 """The one sampler, on diffusers' UniPC scheduler and equal to its Wan pipelines."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from motiontune.backbone.forward import Tap, Transformer, forward, read_text
+from motiontune.backbone.forward import Additions, Tap, Transformer, forward, read_text
+from motiontune.backbone.guidance import classifier_free, projected
 from motiontune.flow import TIMESTEPS, frame_levels
+
+
+class Steering(NamedTuple):
+    """Additions that act early in sampling only."""
+
+    additions: Sequence[Additions]
+    gate: float
+    """Steps that start below this σ run without them."""
+
+
+def noise_levels(scheduler: Any, steps: int) -> list[float]:
+    """The σ at which each sampling step starts."""
+    scheduler.set_timesteps(steps)
+    return scheduler.sigmas[:-1].tolist()
 
 
 def seeded_noise(shape: Sequence[int], seeds: Sequence[int]) -> Tensor:
@@ -26,35 +41,46 @@ def sample(
     *,
     steps: int,
     guidance: float,
+    projected_guidance: bool = False,
     first_frames: Tensor | None = None,
     sources: Sequence[Tensor] = (),
     tap: Tap | None = None,
+    steering: Steering | None = None,
+    span: slice = slice(None),
     on_step: Callable[[], None] = lambda: None,
 ) -> Tensor:
-    """Clean latents from `noise`, `(B, C, F, H, W)`, with v = v_∅ + guidance · (v_c − v_∅).
+    """Clean latents from `noise`, `(B, C, F, H, W)`.
 
     Args:
         prompts: Text states for each sample; `negative` is those of the one negative prompt.
         first_frames: `(B, C, 1, H, W)`, the clean first latent frames of image-to-video.
+        span: The steps to take. It starts from `noise` as the latents at its first step's level.
     """
     guided = guidance > 1
     text = read_text(model, [*prompts, *[negative] * (len(prompts) if guided else 0)])
-    scheduler.set_timesteps(steps, device=noise.device)
-    scheduler.set_begin_index(0)
+    levels = noise_levels(scheduler, steps)[span]
+    scheduler.set_begin_index(span.start or 0)
 
     def with_image(latents: Tensor) -> Tensor:
         return latents if first_frames is None else torch.cat([first_frames, latents[:, :, 1:]], 2)
 
     latents = noise
     everyone = torch.ones(len(noise), dtype=torch.bool, device=noise.device)
-    for timestep in scheduler.timesteps:
+    for timestep, level in zip(scheduler.timesteps[span].to(noise.device), levels, strict=True):
         sigma = (timestep / TIMESTEPS).expand(len(noise), 1)
         if first_frames is not None:
             sigma = frame_levels(sigma, noise.shape[2], everyone)
-        velocity = forward(model, with_image(latents), sigma, text, sources=sources, tap=tap)[0]
+        added = steering.additions if steering and level >= steering.gate else ()
+        velocity, _ = forward(
+            model, with_image(latents), sigma, text, sources=sources, tap=tap, additions=added
+        )
         if guided:
             prompted, unprompted = velocity.chunk(2)
-            velocity = unprompted + guidance * (prompted - unprompted)
+            velocity = (
+                projected(prompted, unprompted, guidance, latents, level)
+                if projected_guidance
+                else classifier_free(prompted, unprompted, guidance)
+            )
         latents = scheduler.step(velocity, timestep, latents, return_dict=False)[0]
         on_step()
     return with_image(latents)

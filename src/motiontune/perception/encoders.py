@@ -4,23 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from motiontune.cache import Key
 from motiontune.devices import pick_device
-from motiontune.errors import InputError
 from motiontune.perception.i3d import inception_i3d
 from motiontune.perception.tracks import Frames
-from motiontune.perception.weights import Weights, load_checkpoint
-from motiontune.storage import read_json
+from motiontune.perception.weights import Weights, load_checkpoint, read_config
 
 VERSION = 1
 _TRANSFORMERS_FILES = ("config.json", "model.safetensors")
@@ -84,27 +81,6 @@ class Encoder(ABC):
     @abstractmethod
     def _encode(self, clips: Sequence[Frames]) -> Sequence[Tensor]: ...
 
-    def _pretrained(self, architecture: Any) -> nn.Module:
-        """A transformers model, with every tensor from the file and none left at random."""
-        fault = f"{self.folder} does not hold the weights of {self.weights.title}."
-        remedy = f"Download {self.weights.name} again."
-        if self._config.get("model_type") != architecture.config_class.model_type:
-            raise InputError(f"{fault} {remedy}")
-        try:
-            model, loading = architecture.from_pretrained(
-                self.folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True
-            )
-        except (OSError, RuntimeError, SafetensorError) as error:
-            raise InputError(f"{fault} {remedy}") from error
-        if loading["missing_keys"]:
-            raise InputError(f"{fault} It lacks {min(loading['missing_keys'])}. {remedy}")
-        return model
-
-    @cached_property
-    def _config(self) -> dict[str, Any]:
-        config = read_json(self.folder / "config.json")
-        return config if isinstance(config, dict) else {}
-
 
 class Dinov2(Encoder):
     """`(T, width)`: each frame's class token, at unit length."""
@@ -116,7 +92,7 @@ class Dinov2(Encoder):
     def _load(self) -> nn.Module:
         from transformers import Dinov2Model
 
-        return self._pretrained(Dinov2Model)
+        return self.weights.pretrained(self.folder, Dinov2Model)
 
     def _encode(self, clips: Sequence[Frames]) -> Sequence[Tensor]:
         frames = np.concatenate(clips)
@@ -133,12 +109,12 @@ class Vjepa2(Encoder):
     def __init__(self, weights: Path | None = None, device: str | None = None) -> None:
         super().__init__(weights, device)
         # At any other size, the model gets its tokens' positions wrong, and does not say so.
-        self.side = self._config.get("crop_size", 256)
+        self.side = read_config(self.folder).get("crop_size", 256)
 
     def _load(self) -> nn.Module:
         from transformers import VJEPA2Model
 
-        return self._pretrained(VJEPA2Model)
+        return self.weights.pretrained(self.folder, VJEPA2Model)
 
     def _encode(self, clips: Sequence[Frames]) -> Sequence[Tensor]:
         tokens = self._model(self._pixels(np.stack(clips)), skip_predictor=True).last_hidden_state

@@ -5,11 +5,13 @@ import pickle
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from safetensors import SafetensorError
 
 from motiontune.cache import Cache
 from motiontune.errors import InputError
-from motiontune.storage import atomic, digest, file_digest, reading
+from motiontune.storage import atomic, digest, file_digest, read_json, reading
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -39,12 +41,33 @@ class Weights:
         """A digest of the files' content."""
         return digest([file_digest(self.locate(folder) / file) for file in self.files])
 
+    def pretrained(self, folder: Path, architecture: Any, **config: object) -> Any:
+        """A transformers model, with every tensor from the file and none left at random."""
+        fault = f"{folder} does not hold the weights of {self.title}."
+        remedy = f"Download {self.name} again."
+        if read_config(folder).get("model_type") != architecture.config_class.model_type:
+            raise InputError(f"{fault} {remedy}")
+        try:
+            model, loading = architecture.from_pretrained(
+                folder, use_safetensors=True, dtype="float32", output_loading_info=True, **config
+            )
+        except (OSError, RuntimeError, SafetensorError) as error:
+            raise InputError(f"{fault} {remedy}") from error
+        if loading["missing_keys"]:
+            raise InputError(f"{fault} It lacks {min(loading['missing_keys'])}. {remedy}")
+        return model
+
     @property
     def _subfolder(self) -> str:
         return self.name.rpartition("/")[2]
 
     def _remedy(self, home: Path) -> str:
         return f"Put {' and '.join(self.files)} from {self.address or self.name} in {home}."
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    config = read_json(folder / "config.json")
+    return config if isinstance(config, dict) else {}
 
 
 @cache

@@ -1,0 +1,1 @@
+"""VADD: change the action in a video, from a demonstration."""

@@ -1,0 +1,142 @@
+"""Frozen readers of behaviour: features by place and moment, with a gradient to the pixels."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from motiontune.cache import Key
+from motiontune.geometry import Size
+from motiontune.perception.encoders import Vjepa2
+from motiontune.perception.tracks import Frames
+from motiontune.settings import choose
+from motiontune.storage import file_digest
+
+VERSION = 1
+LAYER = 8
+"""Of V-JEPA2's 24. Deeper layers tell directions apart no better, and cost more."""
+SMALL_WEIGHTS = Path(__file__).parents[1] / "builtin/editor/reader.safetensors"
+
+_PATCH = 16
+_LARGEST_SIDE = 256
+_LARGEST_GRID = 8
+
+
+class Reader(ABC):
+    """Any video is first brought to `frames` evenly spaced frames, squeezed to a square."""
+
+    name: ClassVar[str]
+
+    def __init__(self, frames: int, side: int, device: torch.device) -> None:
+        self.frames, self.side, self.device = frames, side, device
+
+    def __call__(self, videos: Tensor | Frames) -> Tensor:
+        """`(B, T, H, W, 3)`, from 0 to 255, to `(B, frames / 2, h, w, C)`, with h = w ≤ 8."""
+        picks = torch.linspace(0, videos.shape[1] - 1, self.frames).round().long()
+        chosen = videos[:, picks] if isinstance(videos, Tensor) else videos[:, picks.numpy()]
+        pixels = torch.as_tensor(chosen, device=self.device).flatten(0, 1).movedim(-1, 1) / 255
+        if pixels.shape[2:] != (self.side, self.side):
+            pixels = F.interpolate(pixels, self.side, mode="bilinear", antialias=True)
+        mean, deviation = pixels.new_tensor([Vjepa2.mean, Vjepa2.deviation])[..., None, None]
+        features = self._features(((pixels - mean) / deviation).unflatten(0, (-1, self.frames)))
+        return pool(features, _LARGEST_GRID)
+
+    @property
+    def key(self) -> Key:
+        """All that shapes the features, for a cache key."""
+        shape = {"frames": self.frames, "side": self.side}
+        return {"reader": self.name, "weights": self.fingerprint, "version": VERSION, **shape}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self._hash_weights()
+
+    @abstractmethod
+    def _hash_weights(self) -> str: ...
+
+    @abstractmethod
+    def _features(self, pixels: Tensor) -> Tensor:
+        """From normalised `(B, frames, 3, side, side)`."""
+
+
+class Vjepa2Reader(Reader):
+    """The patch tokens after V-JEPA2's eighth layer."""
+
+    name = "vjepa2"
+
+    def _hash_weights(self) -> str:
+        return Vjepa2.weights.fingerprint()
+
+    def _features(self, pixels: Tensor) -> Tensor:
+        tokens = self._encoder(pixels).last_hidden_state
+        return tokens.unflatten(1, (self.frames // 2, self.side // _PATCH, -1))
+
+    @cached_property
+    def _encoder(self) -> Any:
+        from transformers import VJEPA2Model
+
+        # Told any other size than the input's, the model gets its tokens' positions wrong.
+        weights = Vjepa2.weights
+        encoder = weights.pretrained(weights.locate(), VJEPA2Model, crop_size=self.side).encoder
+        encoder.layer = encoder.layer[:LAYER]
+        return encoder.to(self.device).eval().requires_grad_(False)
+
+
+class SmallReader(Reader):
+    """Distilled from `Vjepa2Reader` on the simulated world. It ships in the package."""
+
+    name = "small"
+
+    def __init__(self, device: torch.device, network: nn.Module | None = None) -> None:
+        super().__init__(16, 64, device)
+        if network is None:
+            network = small_network().requires_grad_(False)
+            network.load_state_dict(safetensors.torch.load_file(SMALL_WEIGHTS))
+        self._network = network.to(device)
+
+    def _hash_weights(self) -> str:
+        return file_digest(SMALL_WEIGHTS)
+
+    def _features(self, pixels: Tensor) -> Tensor:
+        return self._network(pixels.transpose(1, 2)).movedim(1, -1)
+
+
+READERS = (Vjepa2Reader.name, SmallReader.name)
+
+
+def small_network() -> nn.Module:
+    """`(B, 3, 16, 64, 64)` to `(B, 48, 8, 4, 4)`: V-JEPA2's grid."""
+
+    def spatial(inputs: int, outputs: int, stride: int) -> nn.Module:
+        return nn.Conv3d(inputs, outputs, (1, 3, 3), (1, stride, stride), (0, 1, 1))
+
+    hidden = [
+        nn.Conv3d(3, 48, (2, 4, 4), (2, 4, 4)),
+        spatial(48, 64, 2),
+        spatial(64, 128, 2),
+        nn.Conv3d(128, 128, (3, 1, 1), padding=(1, 0, 0)),
+        spatial(128, 128, 1),
+    ]
+    layers = (part for layer in hidden for part in (layer, nn.SiLU()))
+    return nn.Sequential(*layers, nn.Conv3d(128, 48, 1))
+
+
+def open_reader(name: str, frames: int, size: Size, device: torch.device) -> Reader:
+    """The reader of that name, for videos of about this length and size."""
+    if choose("reader", name, READERS) == SmallReader.name:
+        return SmallReader(device)
+    side = min(_LARGEST_SIDE, max(min(size) // _PATCH, 4) * _PATCH)
+    return Vjepa2Reader(16 if frames < 32 else 32, side, device)
+
+
+def pool(features: Tensor, cells: int) -> Tensor:
+    """`(B, S, h, w, C)`, averaged down to at most `cells` on a side."""
+    if features.shape[2] <= cells:
+        return features
+    pooled = F.adaptive_avg_pool2d(features.flatten(0, 1).movedim(-1, 1), cells)
+    return pooled.movedim(1, -1).unflatten(0, features.shape[:2])
