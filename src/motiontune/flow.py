@@ -26,6 +26,11 @@ def add_noise(clean: Tensor, noise: Tensor, sigma: Tensor) -> Tensor:
     return torch.lerp(clean, noise, sigma[:, None, :, None, None])
 
 
+def clean_prediction(noisy: Tensor, velocity: Tensor, sigma: Tensor) -> Tensor:
+    """ẑ = z_σ − σ v"""
+    return noisy - sigma[:, None, :, None, None] * velocity
+
+
 def flow_loss(velocity: Tensor, clean: Tensor, noise: Tensor, sigma: Tensor) -> Tensor:
     """L_flow = mean ‖v − (ε − z)‖² for each sample, (B,). Clean frames are left out."""
     per_frame = (velocity.float() - (noise - clean)).square().mean(dim=(1, 3, 4))

@@ -1,11 +1,19 @@
 """Pixels to normalised latents and back, through a `diffusers.AutoencoderKLWan`."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
+from diffusers.models.autoencoders.autoencoder_kl_wan import unpatchify
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+_Carried: TypeAlias = list[Tensor | str | None]
+_Step: TypeAlias = Callable[[_Carried, Tensor], tuple[_Carried, Tensor]]
+_STRETCH = 3
 
 
 def to_signal(frames: NDArray[np.uint8]) -> Tensor:
@@ -27,6 +35,37 @@ def decode(vae: Any, latents: Tensor) -> NDArray[np.uint8]:
     mean, std = _statistics(vae)
     signal = vae.decode((latents.to(vae.device) * std + mean).to(vae.dtype)).sample.float()
     return ((signal + 1) * 127.5).round().byte().movedim(1, -1).contiguous().cpu().numpy()
+
+
+def decode_with_gradient(vae: Any, latents: Tensor, checkpointed: bool = False) -> Tensor:
+    """`decode` before it is clamped and rounded, either of which would stop the gradient.
+
+    The decoder takes one latent frame at a time, and carries the last frames of each layer to the
+    next. If `checkpointed`, nothing is kept but what every third latent frame hands on: each
+    stretch of three, and then each frame of it, is recomputed when its gradient is due.
+    """
+
+    def one(carried: _Carried, frame: Tensor) -> tuple[_Carried, Tensor]:
+        carried = list(carried)  # the decoder overwrites its entries
+        first = carried[0] is None
+        return carried, vae.decoder(frame, feat_cache=carried, feat_idx=[0], first_chunk=first)
+
+    def in_turn(step: _Step, length: int) -> _Step:
+        def run(carried: _Carried, frames: Tensor) -> tuple[_Carried, Tensor]:
+            call = partial(checkpoint, step, use_reentrant=False) if checkpointed else step
+            outputs = []
+            for part in frames.split(length, dim=2):
+                carried, output = call(carried, part)
+                outputs.append(output)
+            return carried, torch.cat(outputs, dim=2)
+
+        return run
+
+    mean, std = _statistics(vae)
+    frames = vae.post_quant_conv((latents * std + mean).to(vae.dtype))
+    nothing: _Carried = [None] * sum(isinstance(m, nn.Conv3d) for m in vae.decoder.modules())
+    signal = in_turn(in_turn(one, 1), _STRETCH)(nothing, frames)[1].float()
+    return (unpatchify(signal.contiguous(), vae.config.patch_size or 1).movedim(1, -1) + 1) * 127.5
 
 
 def _statistics(vae: Any) -> tuple[Tensor, Tensor]:
