@@ -1,0 +1,1 @@
+"""The gates that an edit must pass. None makes up for another."""
