@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -72,6 +73,16 @@ def wan21(tmp_path_factory):
 @pytest.fixture(scope="session")
 def wan5b(tmp_path_factory):
     return save_random_wan(tmp_path_factory.mktemp("wan5b"), like_5b=True)
+
+
+@pytest.fixture(scope="session")
+def bernini(wan21, tmp_path_factory):
+    """As published: Wan 2.1's sub-folders, under a config.json and no model_index.json."""
+    folder = shutil.copytree(wan21, tmp_path_factory.mktemp("bernini"), dirs_exist_ok=True)
+    (folder / "model_index.json").unlink()
+    config = {"model_type": "bernini_renderer", "skip_transformer_2": True, "shift": 3.0}
+    (folder / "config.json").write_text(json.dumps({**config, "switch_dit_boundary": 0}))
+    return folder
 
 
 @pytest.fixture(params=["wan21", "wan5b"])

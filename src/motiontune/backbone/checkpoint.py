@@ -8,54 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from motiontune.backbone import defaults
+from motiontune.backbone.defaults import Editing as Editing
+from motiontune.backbone.defaults import SamplingDefaults as SamplingDefaults
 from motiontune.cache import Cache
 from motiontune.errors import InputError
-from motiontune.geometry import Geometry, Size
+from motiontune.geometry import Geometry
 from motiontune.progress import say
-from motiontune.settings import Settings
 from motiontune.storage import digest, file_digest, read_json, reading
 
 BUILTIN = "builtin"
 RECOMMENDED = "Wan-AI/Wan2.2-TI2V-5B-Diffusers"
+BERNINI = "ByteDance/Bernini-R-1.3B-Diffusers"
 PARTS = ("transformer", "vae", "text_encoder", "tokenizer", "scheduler")
-
-# The negative prompt that Wan's authors publish and sample with.
-WAN_NEGATIVE_PROMPT = (
-    "色调艳丽，过曝，静态，细节模糊不清，字幕，风格，作品，画作，画面，静止，整体发灰，最差质量，"
-    "低质量，JPEG压缩残留，丑陋的，残缺的，多余的手指，画得不好的手部，画得不好的脸部，畸形的，"
-    "毁容的，形态畸形的肢体，手指融合，静止不动的画面，杂乱的背景，三条腿，背景人很多，倒着走"
-)
-
-
-class SamplingDefaults(Settings):
-    """How a model is meant to be sampled. A `motiontune.json` in its folder can state them."""
-
-    frames: int
-    height: int
-    width: int
-    fps: float
-    steps: int = 50
-    guidance: float = 5.0
-    negative_prompt: str = WAN_NEGATIVE_PROMPT
-
-    @property
-    def size(self) -> Size:
-        return self.height, self.width
-
-
-class Editing(Settings):
-    """How a model that takes a source video is asked to edit it."""
-
-    guidance: float
-    """The strength of projected guidance; 1 turns it off."""
-    edit_prefix: str = ""
-    """What stands before an instruction."""
-    generate_prefix: str = ""
-    """What stands before a text-to-video prompt."""
-
-
-_WAN_21 = SamplingDefaults(frames=81, height=480, width=832, fps=16)
-_WAN_22_5B = SamplingDefaults(frames=121, height=704, width=1280, fps=24)
 
 
 @dataclass(frozen=True)
@@ -86,6 +51,17 @@ class Checkpoint:
     latent_channels: int
     editing: Editing | None
     """None for a model that was never trained to read a source video."""
+    is_bernini: bool
+    """Bernini-R samples with projected guidance, and at another shift than its config's."""
+
+    def prompt(self, caption: str) -> str:
+        """What asks this model for a video of `caption`."""
+        prefix = self.editing.generate_prefix if self.editing else ""
+        return prefix + caption.strip() if prefix else caption
+
+    def reads_verbatim(self, prompt: str) -> bool:
+        """Whether `prompt` skips Wan's cleaning, which would change its full-width commas."""
+        return self.is_bernini and prompt == self.defaults.negative_prompt
 
     @property
     def scheduler(self) -> dict[str, Any]:
@@ -93,7 +69,8 @@ class Checkpoint:
         path = self.folder / "scheduler/scheduler_config.json"
         match config := read_json(path):
             case {"_class_name": "UniPCMultistepScheduler", "prediction_type": "flow_prediction"}:
-                return dict(config)
+                own = {"flow_shift": defaults.BERNINI_R_SHIFT} if self.is_bernini else {}
+                return {**config, **own}
             case {"_class_name": "FlowMatchEulerDiscreteScheduler"}:
                 return dict(config)
         raise InputError(
@@ -142,11 +119,6 @@ def open_checkpoint(model: str | Path | None) -> Checkpoint:
             f"Using the built-in model, a 64-pixel miniature. For a real one: --model {RECOMMENDED}"
         )
     name, folder = _locate(str(model or BUILTIN))
-    if not (folder / "model_index.json").is_file():
-        raise InputError(
-            f"{model} has no model_index.json, so it is not a whole pipeline in diffusers' "
-            f"format. Use a model such as {RECOMMENDED}."
-        )
     try:
         return _describe(name, folder)
     except (KeyError, TypeError, AttributeError, IndexError) as error:
@@ -168,7 +140,7 @@ def _locate(model: str) -> tuple[str, Path]:
             f"There is no model folder {model}. Give a folder in diffusers' format, "
             f"a Hugging Face name such as {RECOMMENDED}, or {BUILTIN}."
         )
-    snapshot = _download(model, ["model_index.json", "motiontune.json", "*/*config.json"])
+    snapshot = _download(model, ["model_index.json", "motiontune.json", "*config.json"])
     return f"{model.partition('@')[0]}@{snapshot.name}", snapshot
 
 
@@ -186,7 +158,7 @@ def _download(model: str, patterns: list[str]) -> Path:
 
 
 def _describe(name: str, folder: Path) -> Checkpoint:
-    index = read_json(folder / "model_index.json")
+    index, is_bernini = _read_index(name, folder)
     transformer = read_json(folder / "transformer/config.json")
     vae = read_json(folder / "vae/config.json")
     _require_supported(name, index, transformer, vae)
@@ -198,22 +170,42 @@ def _describe(name: str, folder: Path) -> Checkpoint:
     )
     path = folder / "motiontune.json"
     stated = {**read_json(path)} if path.exists() else {}
-    editing = stated.pop("editing", None)
+    editing = stated.pop("editing", defaults.BERNINI_R_EDITING.model_dump() if is_bernini else None)
+    usual = _usual(geometry, is_bernini)
     return Checkpoint(
         name=name,
         folder=folder,
         geometry=geometry,
-        defaults=SamplingDefaults.parse(stated, path) if stated else _usual(geometry),
+        defaults=SamplingDefaults.parse({**usual.model_dump(), **stated}, path),
         takes_image=bool(index.get("expand_timesteps")),
         dimensions=Dimensions.of(transformer),
         latent_channels=transformer["in_channels"],
         editing=None if editing is None else Editing.parse(editing, path),
+        is_bernini=is_bernini,
     )
 
 
-def _usual(geometry: Geometry) -> SamplingDefaults:
-    """The defaults of the Wan model with these strides, as far as this one's positions reach."""
-    family = _WAN_22_5B if geometry.space_stride == 16 else _WAN_21
+def _read_index(name: str, folder: Path) -> tuple[Any, bool]:
+    """The pipeline's own config, and whether it is Bernini-R, which has a config.json instead."""
+    config = read_json(folder / "config.json") if (folder / "config.json").is_file() else {}
+    if config.get("model_type") == "bernini_renderer":
+        if not config.get("skip_transformer_2"):
+            raise InputError(
+                f"motiontune cannot use {name}: it is the Bernini-R of two experts. Use {BERNINI}."
+            )
+        return {}, True
+    if not (folder / "model_index.json").is_file():
+        raise InputError(
+            f"{name} has no model_index.json, so it is not a whole pipeline in diffusers' "
+            f"format. Use a model such as {RECOMMENDED}."
+        )
+    return read_json(folder / "model_index.json"), False
+
+
+def _usual(geometry: Geometry, is_bernini: bool) -> SamplingDefaults:
+    """The defaults of the model's family, as far as this one's positions reach."""
+    wan = defaults.WAN_22_5B if geometry.space_stride == 16 else defaults.WAN_21
+    family = defaults.BERNINI_R if is_bernini else wan
     limits = {
         "frames": geometry.max_frames,
         "height": geometry.max_side,

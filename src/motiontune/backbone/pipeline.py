@@ -77,7 +77,8 @@ class Pipeline:
         if encoder.get_memory_footprint() * _ENCODER_HEADROOM < free_memory(self.device):
             encoder.to(self.device)
         for prompt in prompts:
-            yield encode_text(tokenizer, encoder, prompt).cpu()
+            verbatim = self.checkpoint.reads_verbatim(prompt)
+            yield encode_text(tokenizer, encoder, prompt, verbatim=verbatim).cpu()
         del encoder
         if self.device.type != "cpu":
             gc.collect()
@@ -108,15 +109,16 @@ class Pipeline:
                     negative,
                     steps=sampling.steps,
                     guidance=sampling.guidance,
+                    projected_guidance=self.checkpoint.is_bernini,
                     first_frames=None if images is None else encode(self.vae, images[part, None]),
                     tap=tap,
                     on_step=progress.advance,
                 )
-                videos.extend(self._decode(latents))
+                videos.extend(self.decode(latents))
         return videos
 
-    def _decode(self, latents: Tensor) -> NDArray[np.uint8]:
-        """At the 5B's own size, decoding whole frames takes about 18 GiB."""
+    def decode(self, latents: Tensor) -> NDArray[np.uint8]:
+        """Frames `(B, T, H, W, 3)`. At the 5B's own size, decoding them whole takes ~18 GiB."""
         with suppress(OutOfMemory), within_memory():
             return decode(self.vae, latents)
         say("The frames are too large to decode whole on this device, and are decoded in tiles.")

@@ -10,9 +10,8 @@ from motiontune.backbone.forward import TEXT_LENGTH
 
 
 @torch.no_grad()
-def encode_text(tokenizer: Any, encoder: Any, prompt: str) -> Tensor:
+def encode_text(tokenizer: Any, encoder: Any, prompt: str, *, verbatim: bool = False) -> Tensor:
     """`(tokens, width)` in fp32. The encoder masks its padding, so leaving it out is exact."""
-    tokens = tokenizer(
-        prompt_clean(prompt), max_length=TEXT_LENGTH, truncation=True, return_tensors="pt"
-    )
+    text = prompt if verbatim else prompt_clean(prompt)
+    tokens = tokenizer(text, max_length=TEXT_LENGTH, truncation=True, return_tensors="pt")
     return encoder(tokens.input_ids.to(encoder.device)).last_hidden_state[0].float()

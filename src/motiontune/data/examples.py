@@ -77,12 +77,16 @@ class Examples:
         return Labeller("latents", {"vae": vae}, build)
 
     @cached_property
-    def _text_key(self) -> Key:
+    def _encoder_key(self) -> Key:
         weights = self.pipeline.checkpoint.digest("tokenizer", "text_encoder", cache=self.cache)
         return {"encoder": weights, "dtype": str(self.pipeline.dtype)}
 
+    def _text_key(self, prompt: str) -> Key:
+        kind = "verbatim" if self.pipeline.checkpoint.reads_verbatim(prompt) else "prompt"
+        return {**self._encoder_key, kind: prompt}
+
     def _cached_text(self, prompt: str) -> Arrays | None:
-        return self.cache.get("texts", {**self._text_key, "prompt": prompt})
+        return self.cache.get("texts", self._text_key(prompt))
 
     def _prepare_texts(self, prompts: Sequence[str]) -> Arrays:
         """Encode and store `prompts`, and return the last one's entry."""
@@ -93,6 +97,6 @@ class Examples:
                     self.pipeline.encode_texts(prompts), prompts, strict=True
                 ):
                     arrays = {"states": states.numpy()}
-                    self.cache.put("texts", {**self._text_key, "prompt": prompt}, arrays)
+                    self.cache.put("texts", self._text_key(prompt), arrays)
                     progress.advance()
         return arrays

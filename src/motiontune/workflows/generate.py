@@ -81,7 +81,9 @@ def generate(
     tuned = Tuned.open(Pipeline(checkpoint, pick_device(device)), run)
     if found and found.record.hashes.get("model") != checkpoint.digest(*PARTS, cache=Cache()):
         say(f"{run} was trained on other weights than {checkpoint.name} now has.")
-    text, negative = tuned.pipeline.encode_texts([prompt, sampling.negative_prompt])
+    text, negative = tuned.pipeline.encode_texts(
+        [checkpoint.prompt(prompt), sampling.negative_prompt]
+    )
     [video] = tuned.generate([text], negative, [seed], sampling, images)
     if path is not None:
         write_video(video, path)

@@ -1,0 +1,54 @@
+"""How each family of models is meant to be prompted and sampled, which no config file says."""
+
+from motiontune.geometry import Size
+from motiontune.settings import Settings
+
+# The negative prompt that Wan's authors publish and sample with.
+WAN_NEGATIVE_PROMPT = (
+    "色调艳丽，过曝，静态，细节模糊不清，字幕，风格，作品，画作，画面，静止，整体发灰，最差质量，"
+    "低质量，JPEG压缩残留，丑陋的，残缺的，多余的手指，画得不好的手部，画得不好的脸部，畸形的，"
+    "毁容的，形态畸形的肢体，手指融合，静止不动的画面，杂乱的背景，三条腿，背景人很多，倒着走"
+)
+
+
+class SamplingDefaults(Settings):
+    """How a model is meant to be sampled. A `motiontune.json` in its folder can state them."""
+
+    frames: int
+    height: int
+    width: int
+    fps: float
+    steps: int = 50
+    guidance: float = 5.0
+    negative_prompt: str = WAN_NEGATIVE_PROMPT
+
+    @property
+    def size(self) -> Size:
+        return self.height, self.width
+
+
+class Editing(Settings):
+    """How a model that takes a source video is asked to edit it."""
+
+    guidance: float
+    """The strength of projected guidance; 1 turns it off."""
+    edit_prefix: str = ""
+    """What stands before an instruction."""
+    generate_prefix: str = ""
+    """What stands before a text-to-video prompt."""
+
+
+WAN_21 = SamplingDefaults(frames=81, height=480, width=832, fps=16)
+WAN_22_5B = SamplingDefaults(frames=121, height=704, width=1280, fps=24)
+
+# Those of Bernini's command line. The model was trained on these very prefixes.
+BERNINI_R = SamplingDefaults(frames=81, height=480, width=848, fps=16, steps=40, guidance=4.0)
+BERNINI_R_SHIFT = 5.0
+BERNINI_R_EDITING = Editing(
+    guidance=4.0,
+    edit_prefix=(
+        "You are a helpful assistant for editing. You might need to adjust the video's style, "
+        "lighting, colors, textures, and the subject's pose or action."
+    ),
+    generate_prefix="You are a helpful assistant specialized in text-to-video generation.",
+)
