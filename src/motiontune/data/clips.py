@@ -55,11 +55,7 @@ def plan_clip(entry: Entry, name: str, source: Source | str, request: WindowRequ
     clip = Clip(entry.path, name, entry.caption, entry.domain, entry.start, entry.end)
     if isinstance(source, str):
         return replace(clip, reason=source)
-    scan = source.scan
-    if entry.path.is_dir():
-        fps = entry.fps or request.fps
-        scan = replace(scan, fps=fps, times=np.arange(scan.frames) / fps)
-    span = _span(entry, scan)
+    scan, span = frames_of(entry, source.scan, request)
     clip = replace(
         clip,
         digest=source.digest,
@@ -85,9 +81,13 @@ def plan_clip(entry: Entry, name: str, source: Source | str, request: WindowRequ
     return replace(clip, windows=windows)
 
 
-def _span(entry: Entry, scan: Scan) -> range:
+def frames_of(entry: Entry, scan: Scan, request: WindowRequest) -> tuple[Scan, range]:
+    """The scan, with times for a folder of frames, and the frames from the entry's start to end."""
+    if entry.path.is_dir():
+        fps = entry.fps or request.fps
+        scan = replace(scan, fps=fps, times=np.arange(scan.frames) / fps)
     bounds = np.array([entry.start or 0, entry.end or np.inf]) - _HALF_MILLISECOND
-    return range(*np.searchsorted(scan.times, bounds))
+    return scan, range(*np.searchsorted(scan.times, bounds))
 
 
 def _notes(entry: Entry, scan: Scan, span: range) -> tuple[str, ...]:

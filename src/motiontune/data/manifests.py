@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,9 @@ def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> list[E
     """
     match path.suffix.lower():
         case ".json" | ".jsonl":
-            table = _read_json(path)
+            table = read_json_table(path, _KNOWN)
+            if table.rows and not set(table.columns) & set(_PATHS):
+                raise InputError(f"{path} has no field named {' or '.join(_PATHS[:4])}. Add one.")
         case ".txt":
             table = _read_lists(path, locator)
         case _:
@@ -60,7 +62,7 @@ def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> list[E
                 f"{where}: the caption is over the limit of {MAX_CAPTION_BYTES:,} bytes. "
                 "Shorten it."
             )
-        file, missing = _locate(name, path, locator)
+        file, missing = locate(name, path, locator)
         # A video has its own rate, so whatever another tool wrote here does not matter.
         fps = fps_of(row) if not missing and file.is_dir() else None
         if fps is not None and not 0.01 <= fps <= 10_000:
@@ -69,7 +71,7 @@ def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> list[E
     return entries
 
 
-def _locate(name: str, manifest: Path, locator: Locator) -> tuple[Path, str | None]:
+def locate(name: str, manifest: Path, locator: Locator) -> tuple[Path, str | None]:
     """The file that a row names, and why it is not there."""
     name = name.encode(errors="replace").decode().replace("\0", "")
     if re.match(r"[a-zA-Z][\w+.:-]+://", name):
@@ -132,10 +134,14 @@ def _lines(path: Path) -> list[str]:
     return [line.strip() for line in re.split(r"\r\n?|\n", read_text(path).rstrip())]
 
 
-def _read_json(path: Path) -> Table:
-    """JSON Lines, a list of records, or a map from file names to captions."""
+def read_json_table(path: Path, known: Collection[str]) -> Table:
+    """JSON Lines, a list of records, or a map from file names to captions.
+
+    An object is one record if any of its keys is among the `known` column names.
+    """
     try:
-        records = [record for value in _json_values(read_text(path)) for record in _records(value)]
+        values = _json_values(read_text(path))
+        records = [record for value in values for record in _records(value, known)]
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not a valid JSON manifest: {error}. Use straight quotes, no comments, "
@@ -143,8 +149,6 @@ def _read_json(path: Path) -> Table:
         ) from error
     rows = [Row(n, cells) for n, record in enumerate(records, 1) for cells in _cells(record)]
     columns = tuple(dict.fromkeys(column for row in rows for column in row.cells))
-    if rows and not set(columns) & set(_PATHS):
-        raise InputError(f"{path} has no field named {' or '.join(_PATHS[:4])}. Add one.")
     return Table(path, columns, tuple(rows), unit="entry")
 
 
@@ -165,16 +169,16 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _records(value: Any) -> list[dict[str, Any]]:
+def _records(value: Any, known: Collection[str]) -> list[dict[str, Any]]:
     if isinstance(value, list) and all(isinstance(item, dict) for item in value):
         return value
     if not isinstance(value, dict):
         raise ValueError("each entry must be an object with a path and a caption")
-    if any(column_name(key) in _KNOWN for key in value):
+    if any(column_name(key) in known for key in value):
         return [value]
     lists = [item for item in value.values() if isinstance(item, list) and item]
     if len(lists) == 1 and isinstance(lists[0][0], dict):  # Wrapped, as in {"data": [...]}.
-        return _records(lists[0])
+        return _records(lists[0], known)
     return [
         {"path": name, **(item if isinstance(item, dict) else {"caption": item})}
         for name, item in sorted(value.items())
