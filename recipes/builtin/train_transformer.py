@@ -53,7 +53,7 @@ class _CompilingTape(Tape):
 
     compiled = staticmethod(cache(partial(torch.compile, dynamic=False)))
 
-    def run(self, block: Callable[..., Tensor], *args: object) -> Tensor:
+    def run(self, block: Callable[..., Tensor], *args: object, **_: object) -> Tensor:
         return self.compiled(block)(*args)
 
 

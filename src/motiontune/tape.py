@@ -7,12 +7,9 @@ walks the cuts backwards and carries every loss's gradient across each block whi
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ParamSpec
 
 import torch
 from torch import Tensor
-
-P = ParamSpec("P")
 
 
 class Tape:
@@ -23,14 +20,24 @@ class Tape:
         self._cuts: list[Tensor] = []
         self._recompute: list[Callable[[], Tensor]] = []
 
-    def run(self, block: Callable[P, Tensor], *args: P.args, **kwargs: P.kwargs) -> Tensor:
-        """Call `block`. It may be called again, so all that varies must be in its arguments."""
+    def run(
+        self,
+        block: Callable[..., Tensor],
+        *args: object,
+        rebuild: Callable[..., Tensor] | None = None,
+    ) -> Tensor:
+        """Call `block`. It may be called again, so all that varies must be in its arguments.
+
+        Args:
+            rebuild: What to call that second time, if something cheaper has the same gradient.
+                The values of its output are not read.
+        """
         if len(self._cuts) >= self._checkpoints:
-            return block(*args, **kwargs)
+            return block(*args)
         with torch.no_grad():
-            output = block(*args, **kwargs)
+            output = block(*args)
         self._cuts.append(output.requires_grad_())
-        self._recompute.append(partial(block, *args, **kwargs))
+        self._recompute.append(partial(rebuild or block, *args))
         return output
 
     def gradients(self, losses: Sequence[Tensor], parameters: Sequence[Tensor]) -> list[Tensor]:
@@ -38,33 +45,37 @@ class Tape:
 
         A loss costs nothing in the blocks that it does not depend on.
         """
-        # Per loss: the gradient so far of each parameter, then of each cut yet to be crossed.
+        sizes = [parameter.numel() for parameter in parameters]
+        flats = [parameters[0].new_zeros(sum(sizes)) for _ in losses]
+        # Per loss: each parameter's part of `flats`, and the gradient at each cut yet to cross.
+        totals = [flat.split(sizes) for flat in flats]
+        at_cuts: list[list[Tensor | None]] = [[None] * len(self._cuts) for _ in losses]
         inputs = [*parameters, *self._cuts]
-        found: list[list[Tensor | None]] = [[None] * len(inputs) for _ in losses]
 
-        def propagate(output: Tensor, upstream: Tensor | None, totals: list[Tensor | None]) -> None:
+        def propagate(output: Tensor, upstream: Tensor | None, loss: int) -> None:
+            # Blocks share parts of the graph, such as the text's, so no pass may free it.
             parts = torch.autograd.grad(
                 output, inputs, upstream, retain_graph=True, allow_unused=True
             )
-            for index, (total, part) in enumerate(zip(totals, parts, strict=True)):
+            own, passed = parts[: len(parameters)], parts[len(parameters) :]
+            if reached := [index for index, part in enumerate(own) if part is not None]:
+                torch._foreach_add_(
+                    [totals[loss][index] for index in reached],
+                    [own[index].flatten() for index in reached],
+                )
+            for index, (total, part) in enumerate(zip(at_cuts[loss], passed, strict=True)):
                 if part is not None:
-                    totals[index] = part if total is None else total + part
+                    at_cuts[loss][index] = part if total is None else total + part
 
-        for loss, totals in zip(losses, found, strict=True):
-            propagate(loss, None, totals)
-        for recompute in reversed(self._recompute):
-            inputs.pop()
-            output = recompute()
-            for totals in found:
-                if (upstream := totals.pop()) is not None and output.requires_grad:
-                    propagate(output, upstream, totals)
-            del output  # frees this block's activations before the next is rebuilt
-        return [
-            torch.cat(
-                [
-                    (torch.zeros_like(parameter) if total is None else total).flatten()
-                    for parameter, total in zip(parameters, totals, strict=True)
-                ]
-            )
-            for totals in found
-        ]
+        # On this thread, which holds the compiler's settings.
+        with torch.autograd.set_multithreading_enabled(False):
+            for index, loss in enumerate(losses):
+                propagate(loss, None, index)
+            for recompute in reversed(self._recompute):
+                inputs.pop()
+                output = recompute()
+                for index, waiting in enumerate(at_cuts):
+                    if (upstream := waiting.pop()) is not None and output.requires_grad:
+                        propagate(output, upstream, index)
+                del output  # frees this block's activations before the next is rebuilt
+        return flats

@@ -2,31 +2,36 @@
 
 It saves work only where the result stays the same:
 
-- The text's padding is one token, weighted by how many it stands for.
+- Two tokens stand for nearly all of the text's padding, weighted by how many they replace.
 - Text keys and values are made once for a prompt, not once for each sampling step.
 - Noise levels are embedded once for each latent frame, not once for each token.
 - Guidance passes share everything before the first cross-attention.
-
-Hidden states are `(B, G, N, D)`: `G` groups of `N` tokens, each group under one noise level.
+- Source tokens leave after the last self-attention.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from motiontune.backbone.block import Additions, modulate, read_prompt, run_block
 from motiontune.flow import TIMESTEPS
 from motiontune.tape import Tape
+
+__all__ = ["TEXT_LENGTH", "Additions", "Prediction", "Tap", "Transformer", "forward", "read_text"]
 
 Transformer: TypeAlias = Any
 """A `diffusers.WanTransformer3DModel`."""
 
 TEXT_LENGTH = 512
 """Wan pads every prompt to this many tokens with zeros, and attends to them all."""
+_TEXT_MULTIPLE = 16
+"""A GPU's attention kernels take a bias only at such lengths, and would copy it at others."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Text:
     """Per block, `(B, L, D)`."""
     values: list[Tensor]
     log_counts: Tensor
-    """`(1, L)`: the log of how many tokens each one stands for."""
+    """`(1, 1, 1, L)`: the log of how many tokens each one stands for."""
 
 
 @dataclass(frozen=True)
@@ -47,18 +52,6 @@ class Tap:
     after: int
     """How many blocks come before it."""
     addition: Callable[[Tensor], Tensor] | None = None
-
-
-class Additions(NamedTuple):
-    """What to add to two projections of one block's self-attention, on the target's tokens alone.
-
-    Each is a function of that projection's input, `(B, F · h · w, D)`.
-    """
-
-    value: Callable[[Tensor], Tensor]
-    output: Callable[[Tensor], Tensor]
-    tokens: int
-    """F · h · w"""
 
 
 class Prediction(NamedTuple):
@@ -71,29 +64,25 @@ class Prediction(NamedTuple):
 def read_text(model: Transformer, states: Sequence[Tensor]) -> Text:
     """Prepare the text encoder's output for each prompt, `(tokens, width)` without padding."""
     weight = model.proj_out.weight
-    length = _text_length(max(len(state) for state in states), weight.dtype)
+    longest = max(len(state) for state in states)
+    length = min(math.ceil((longest + 2) / _TEXT_MULTIPLE) * _TEXT_MULTIPLE, TEXT_LENGTH)
     padded = torch.stack([F.pad(state, (0, 0, 0, length - len(state))) for state in states])
     text = model.condition_embedder.text_embedder(padded.to(weight))
-    log_counts = weight.new_zeros(1, length)
-    log_counts[0, -1] = math.log(TEXT_LENGTH - length + 1)
-    layers = [block.attn2 for block in model.blocks]
-    return Text(
-        keys=[layer.norm_k(layer.to_k(text)) for layer in layers],
-        values=[layer.to_v(text) for layer in layers],
-        log_counts=log_counts,
-    )
+    log_counts = text.new_zeros(1, 1, 1, length)
+    for place, value in zip((-2, -1), _log_counts(TEXT_LENGTH - length + 2), strict=True):
+        log_counts[..., place].fill_(value)
+    keys, values = zip(*(read_prompt(block, text) for block in model.blocks), strict=True)
+    return Text(list(keys), list(values), log_counts)
 
 
-def _text_length(longest: int, dtype: torch.dtype) -> int:
-    """The fewest tokens that end in padding whose log count `dtype` holds to within 0.1%.
+def _log_counts(total: int) -> tuple[float, float]:
+    """The logs of two counts that add up to `total`, within 0.1% even in bf16.
 
-    Rounding any log count to bf16 could misweight the padding by 1.6%.
+    Rounding one log to bf16 could misweight the padding by 1.6%. So the first is in sixteenths,
+    which bf16 holds exactly, and the second is of the small remainder.
     """
-    for length in range(longest + 1, TEXT_LENGTH):
-        exact = math.log(TEXT_LENGTH - length + 1)
-        if abs(torch.tensor(exact, dtype=dtype, device="cpu").item() - exact) < 1e-3:
-            return length
-    return TEXT_LENGTH
+    most = math.floor(16 * math.log(total - 1)) / 16
+    return most, math.log(total - math.exp(most))
 
 
 def forward(
@@ -120,7 +109,8 @@ def forward(
     streams = [*sources, latents]
     patches = [_patchify(model, stream) for stream in streams]
     grid = patches[-1].shape[1:4]
-    h = torch.cat([patch.flatten(1, 3) for patch in patches], dim=1)
+    h = torch.cat([patch.flatten(1, 3) for patch in patches], dim=1).contiguous()
+    source_tokens = h.shape[1] - grid.numel()
     h = h.unflatten(1, (sigma.shape[1], -1))
     rotation = torch.cat(
         [_rotation(model, stream, (i + 1) % len(streams)) for i, stream in enumerate(streams)], 1
@@ -134,76 +124,16 @@ def forward(
     for index, block in enumerate(model.blocks):
         prompt = text.keys[index], text.values[index], text.log_counts
         added = additions[index] if additions else None
-        h = tape.run(_block, block, h, modulation, rotation, *prompt, added)
+        skipped = source_tokens if index + 1 == len(model.blocks) else 0
+        arguments = block, h, modulation, rotation, prompt, added, skipped
+        h = tape.run(run_block, *arguments, rebuild=partial(run_block, values=False))
         if tap is not None and index + 1 == tap.after:
             h = h if tap.addition is None else h + tap.addition(h)
             tapped = target(h)
 
     shift, scale = (model.scale_shift_table + time[:, :, None]).chunk(2, dim=2)
-    h = model.proj_out(_modulate(model.norm_out, h, shift, scale))
+    h = model.proj_out(modulate(model.norm_out, h, shift, scale))
     return Prediction(_unpatchify(model, target(h)), tapped)
-
-
-def _block(
-    block: Any,
-    h: Tensor,
-    modulation: Tensor,
-    rotation: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    log_counts: Tensor,
-    additions: Additions | None,
-) -> Tensor:
-    table = block.scale_shift_table + modulation
-    shift, scale, gate, ffn_shift, ffn_scale, ffn_gate = table.chunk(6, dim=2)
-
-    layer, x = block.attn1, _modulate(block.norm1, h, shift, scale).flatten(1, 2)
-    q = _rotate(layer.norm_q(layer.to_q(x)), rotation)
-    k = _rotate(layer.norm_k(layer.to_k(x)), rotation)
-    if additions is None:
-        update = layer.to_out[0](_attend(layer, q, k, layer.to_v(x)))
-    else:
-        v = _adapted(layer.to_v, x, additions.value, additions.tokens)
-        update = _adapted(
-            layer.to_out[0], _attend(layer, q, k, v), additions.output, additions.tokens
-        )
-    h = _add_gated(h, update.view_as(h), gate)
-
-    if len(keys) > len(h):  # the guidance passes part here
-        h = h.repeat(len(keys) // len(h), 1, 1, 1)
-    layer, x = block.attn2, block.norm2(h).flatten(1, 2)
-    read = _attend(layer, layer.norm_q(layer.to_q(x)), keys, values, log_counts)
-    h = h + layer.to_out[0](read).view_as(h)
-
-    return _add_gated(h, block.ffn(_modulate(block.norm3, h, ffn_shift, ffn_scale)), ffn_gate)
-
-
-def _attend(layer: Any, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
-    q, k, v = (x.unflatten(2, (layer.heads, -1)).transpose(1, 2) for x in (q, k, v))
-    mixed = F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
-    return mixed.transpose(1, 2).flatten(2)
-
-
-def _adapted(projection: Any, x: Tensor, addition: Callable[[Tensor], Tensor], last: int) -> Tensor:
-    """projection(x), plus addition(x) on the `last` tokens."""
-    return projection(x) + F.pad(addition(x[:, -last:]), (0, 0, x.shape[1] - last, 0))
-
-
-def _by_pass(h: Tensor, samples: int) -> Tensor:
-    """`(P · B, …)` as `(P, B, …)`, so that a value per sample broadcasts over guidance passes."""
-    return h.unflatten(0, (-1, samples))
-
-
-def _modulate(norm: Any, h: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
-    """norm(h) · (1 + scale) + shift, in fp32."""
-    normed = _by_pass(norm(h.float()), len(shift))
-    return torch.addcmul(shift, normed, 1 + scale).flatten(0, 1).type_as(h)
-
-
-def _add_gated(h: Tensor, update: Tensor, gate: Tensor) -> Tensor:
-    """h + gate · update, in fp32."""
-    total = torch.addcmul(_by_pass(h, len(gate)), _by_pass(update, len(gate)), gate)
-    return total.flatten(0, 1).type_as(h)
 
 
 def _embed_level(model: Transformer, sigma: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
@@ -215,7 +145,7 @@ def _embed_level(model: Transformer, sigma: Tensor, dtype: torch.dtype) -> tuple
 
 
 def _rotation(model: Transformer, latents: Tensor, stream_id: int) -> Tensor:
-    """The rotary embedding as unit complex numbers, `(1, tokens, 1, d/2)`.
+    """The rotary embedding as cosines and sines, `(1, tokens, 1, d/2, 2)`.
 
     Each stream counts positions from 0, and is turned further by `id · 10000^(−2j/d)`.
     """
@@ -223,12 +153,7 @@ def _rotation(model: Transformer, latents: Tensor, stream_id: int) -> Tensor:
     width = cos.shape[-1]
     angle = stream_id * 10000 ** (-torch.arange(0, width, 2, device=cos.device) / width)
     own = torch.complex(cos[..., ::2].float(), sin[..., ::2].float())
-    return own * torch.complex(angle.cos(), angle.sin())
-
-
-def _rotate(x: Tensor, rotation: Tensor) -> Tensor:
-    pairs = torch.view_as_complex(x.float().unflatten(2, (-1, rotation.shape[-1], 2)))
-    return torch.view_as_real(pairs * rotation).flatten(2).type_as(x)
+    return torch.view_as_real(own * torch.complex(angle.cos(), angle.sin()))
 
 
 def _patchify(model: Transformer, latents: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from motiontune.backbone.checkpoint import Dimensions
 from motiontune.backbone.forward import Transformer
+from motiontune.backbone.linear import apply_linear
 from motiontune.randomness import initial_weight
 
 LAYERS = {
@@ -113,7 +114,8 @@ class LoraLinear(nn.Module):
         self.base = base
         self.down, self.up = factors
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, values: bool = True) -> Tensor:
         rows = x.flatten(0, -2)
         low = F.linear(rows, self.down.to(x.dtype))
-        return self.base(rows).addmm_(low, self.up.to(x.dtype).T).unflatten(0, x.shape[:-1])
+        output = apply_linear(self.base, rows, values)
+        return output.addmm_(low, self.up.to(low.dtype).T).unflatten(0, x.shape[:-1])

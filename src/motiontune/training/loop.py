@@ -18,7 +18,7 @@ from motiontune.training.average import Average
 from motiontune.training.history import History, Record, read_history
 from motiontune.training.objective import B, Objective
 from motiontune.training.state import State
-from motiontune.training.step import faulty_samples, step_gradient
+from motiontune.training.step import Feed, faulty_samples, step_gradient
 
 MAX_SKIPPED_IN_A_ROW = 5
 SAVE_SECONDS = 300
@@ -99,12 +99,13 @@ def fit(
     if done is None:
         record(done := 0, {}, save=True)
     display()
+    feed = Feed(objective, schedule.share, end=schedule.steps * schedule.batch_size)
     skipped, saved_at = 0, time.monotonic()
     with _stop_requests() as stop, bar("Training", schedule.steps, done) as progress:
         for step in range(done + 1, schedule.steps + 1):
             for group, rate in rates:
                 group["lr"] = rate * schedule.rate(step)
-            logs, suspects = _update(objective, optimisers, schedule, step)
+            logs, suspects = _update(objective, feed, optimisers, schedule, step)
             average.update(step)
             skipped = skipped + 1 if suspects else 0
             if suspects:
@@ -126,11 +127,15 @@ def fit(
 
 
 def _update(
-    objective: Objective[B], optimisers: Sequence[Optimizer], schedule: Schedule, step: int
+    objective: Objective[B],
+    feed: Feed[B],
+    optimisers: Sequence[Optimizer],
+    schedule: Schedule,
+    step: int,
 ) -> tuple[dict[str, float], list[str]]:
     """Take one step. Returns its logs, and the samples at fault if it had to be skipped."""
     samples = range((step - 1) * schedule.batch_size, step * schedule.batch_size)
-    gradient = step_gradient(objective, samples, schedule.checkpoints, schedule.share)
+    gradient = step_gradient(objective, samples, schedule.checkpoints, feed)
     norm = gradient.flat.norm()
     logs = {**gradient.logs, "gradient_norm": norm.item()}
     if not all(map(math.isfinite, logs.values())):

@@ -1,10 +1,13 @@
 """The gradient of one step: surgery on each micro-batch, then accumulation over all workers."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
+from typing import Generic
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from motiontune.surgery import cosine
@@ -21,32 +24,71 @@ class StepGradient:
     """Each one's mean over the samples that have it."""
 
 
-def step_gradient(
-    objective: Objective[B], samples: range, checkpoints: int = 0, share: int | None = None
-) -> StepGradient:
-    """The mean gradient over `samples`, with up to `checkpoints` blocks recomputed.
+class Feed(Generic[B]):
+    """This worker's micro-batches, for samples numbered below `end`.
 
     Workers take `share` samples each in turn. No micro-batch spans two shares, so the number of
     workers does not change what is projected together.
+
+    Nothing in a step waits for the device, so each micro-batch is read while the device works on
+    the one before. `prefetch` does the same across the end of a step.
     """
-    share = share or len(samples)
-    parameters = list(objective.parameters.values())
-    flat = parameters[0].new_zeros(sum(parameter.numel() for parameter in parameters))
-    logged: list[tuple[str, Tensor, int]] = []
-    for start in range(workers.rank() * share, len(samples), workers.count() * share):
-        for batch in objective.batches(samples[start : start + share]):
-            gradient, logs = micro_gradient(objective, batch, checkpoints)
-            flat.add_(gradient, alpha=len(batch.names) / len(samples))
-            logged += [(name, value, len(batch.names)) for name, value in logs.items()]
+
+    def __init__(self, objective: Objective[B], share: int | None = None, end: int = 0) -> None:
+        self._objective, self._share, self._end = objective, share, end
+        self._started: dict[range, Iterator[B]] = {}
+
+    def batches(self, samples: range) -> Iterator[B]:
+        return self._started.pop(samples, None) or self._load(samples)
+
+    def prefetch(self, after: range) -> None:
+        """Read the first micro-batch of the next step."""
+        samples = range(after.stop, after.stop + len(after))
+        if samples.stop <= self._end:
+            batches = self._load(samples)
+            self._started = {samples: chain(list(islice(batches, 1)), batches)}
+
+    def _load(self, samples: range) -> Iterator[B]:
+        share = self._share or len(samples)
+        for start in range(workers.rank() * share, len(samples), workers.count() * share):
+            yield from self._objective.batches(samples[start : start + share])
+
+
+def step_gradient(
+    objective: Objective[B], samples: range, checkpoints: int = 0, feed: Feed[B] | None = None
+) -> StepGradient:
+    """The mean gradient over `samples`, with up to `checkpoints` blocks recomputed."""
+    feed = feed or Feed(objective)
+    flat, logged = accumulate(objective, feed.batches(samples), len(samples), checkpoints)
+    feed.prefetch(after=samples)
+    # The first wait for the device since the last step.
+    read = torch.stack([value.to(flat.device) for _, value, _ in logged]).tolist() if logged else []
+    own = [(name, value, weight) for (name, _, weight), value in zip(logged, read, strict=True)]
 
     values, weights = defaultdict(list), defaultdict(list)
-    own = [(name, value.item(), weight) for name, value, weight in logged]
     for name, value, weight in chain(*workers.gather(own, "training")):
         values[name].append(value)
         weights[name].append(weight)
     workers.add_up(flat, "training")
     means = {name: float(np.average(values[name], weights=weights[name])) for name in values}
     return StepGradient(flat, means)
+
+
+def accumulate(
+    objective: Objective[B], batches: Iterable[B], samples: int, checkpoints: int
+) -> tuple[Tensor, list[tuple[str, Tensor, int]]]:
+    """These batches' part of the mean gradient over `samples` samples, all left on the device.
+
+    Each log comes with its name and its batch's size.
+    """
+    parameters = list(objective.parameters.values())
+    flat = parameters[0].new_zeros(sum(parameter.numel() for parameter in parameters))
+    logged = []
+    for batch in batches:
+        gradient, logs = micro_gradient(objective, batch, checkpoints)
+        flat.add_(gradient, alpha=len(batch.names) / samples)
+        logged += [(name, value.reshape(()), len(batch.names)) for name, value in logs.items()]
+    return flat, logged
 
 
 def faulty_samples(objective: Objective[B], samples: range, checkpoints: int) -> list[str]:
