@@ -1,23 +1,30 @@
 """Windows: the frames of a clip that make one training sample."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
+from threading import Lock
+from typing import TypeVar
 
 import numpy as np
 
 from motiontune.data.buckets import bucket
 from motiontune.data.resampling import SAME_RATE, resample, sampling_rate
+from motiontune.data.threads import map_ahead, thread_count
 from motiontune.errors import InputError
 from motiontune.geometry import Geometry, Size
 from motiontune.video import Scan, read_frames, stream_frames
 from motiontune.video.display import PIXELS_VERSION, Pixels
 
+Result = TypeVar("Result")
+
 MAX_WINDOWS = 32
 """From one entry, so that a long recording does not drown the rest."""
 _SLOWEST_FPS = 4
+_PIXEL_BUDGET = 2**31
+"""Bytes for the windows that all threads hold. Each holds up to four."""
 
 
 @dataclass(frozen=True)
@@ -81,10 +88,7 @@ def read_windows(windows: Iterable[Window]) -> Iterator[tuple[Window, Pixels]]:
 
     Windows come in the order in which they are completed, and only those under way are held.
     """
-    by_file = defaultdict(list)
-    for window in dict.fromkeys(windows):
-        by_file[window.digest, window.size].append(window)
-    for group in by_file.values():
+    for group in _by_file(windows):
         places = defaultdict(list)
         for window in group:
             for place, index in enumerate(window.indices):
@@ -97,6 +101,43 @@ def read_windows(windows: Iterable[Window]) -> Iterator[tuple[Window, Pixels]]:
                 filling[window][place] = frame
                 if place == window.frames - 1:
                     yield window, filling.pop(window)
+
+
+def map_windows(
+    work: Callable[[Window, Pixels], Result], windows: Iterable[Window]
+) -> Iterator[Result]:
+    """`work` on each distinct window, in no set order. Decoding and `work` both run in threads.
+
+    Each file is decoded once. Threads take turns at a long one, and work on its windows at once.
+    """
+    files = _by_file(windows)
+    pixels = (w.frames * w.size[0] * w.size[1] * 3 for file in files for w in file)
+    threads = min(thread_count(), max(_PIXEL_BUDGET // (4 * max(pixels, default=1)), 1))
+
+    def turns() -> Iterator[tuple[Lock, Iterator[tuple[Window, Pixels]]]]:
+        """One for each window, going round as many files at a time as there are threads."""
+        for start in range(0, len(files), threads):
+            opened = [
+                (len(file), Lock(), read_windows(file)) for file in files[start : start + threads]
+            ]
+            for turn in range(max(count for count, _, _ in opened)):
+                yield from ((lock, reader) for count, lock, reader in opened if turn < count)
+
+    def take(turn: tuple[Lock, Iterator[tuple[Window, Pixels]]]) -> list[Result]:
+        lock, reader = turn
+        with lock:
+            read = list(islice(reader, 1))  # Empty if the file has failed in another thread.
+        return [work(window, frames) for window, frames in read]
+
+    return chain.from_iterable(map_ahead(take, turns(), threads))
+
+
+def _by_file(windows: Iterable[Window]) -> list[list[Window]]:
+    """The distinct windows, grouped by the pass of the decoder that gives them."""
+    groups = defaultdict(list)
+    for window in dict.fromkeys(windows):
+        groups[window.digest, window.size].append(window)
+    return list(groups.values())
 
 
 def choose_frames(

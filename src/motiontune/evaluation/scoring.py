@@ -1,10 +1,8 @@
 """Scoring video files: each decoded once, in parallel, models in batches, cached by content."""
 
 import math
-import os
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,6 +11,7 @@ import cv2
 import numpy as np
 
 from motiontune.cache import Arrays, Cache, Key
+from motiontune.data.threads import map_ahead, thread_count
 from motiontune.errors import InputError
 from motiontune.evaluation.metrics.interface import (
     Metric,
@@ -31,9 +30,6 @@ Values: TypeAlias = dict[str, float | None]
 """By metric name; None where the metric is undefined."""
 
 Source: TypeAlias = Callable[[Resources], Reader]
-
-MOST_WORKERS = 8
-"""Each holds one decoded video."""
 
 BLANK_DEVIATION = 2.0
 """In a blank video, no frame has a colour whose standard deviation reaches this many levels."""
@@ -158,9 +154,9 @@ class _Readings:
             except InputError as error:
                 raise InputError(f"Cannot score {files[digest]}. {error}") from error
 
-        faults = {}
-        with bar("Scoring", len(work)) as progress:
-            for digest, prepared in zip(work, _in_threads(prepare, work), strict=True):
+        faults, results = {}, map_ahead(prepare, work, thread_count())
+        with bar("Scoring", len(work)) as progress, closing(results):
+            for digest, prepared in zip(work, results, strict=True):
                 if isinstance(prepared, InputError):
                     faults[digest] = str(prepared)
                 else:
@@ -194,16 +190,3 @@ class _Readings:
         if settings is None:
             return None
         return {"video": digest, "decoding": _DECODING_VERSION, "reader": dict(settings)}
-
-
-def _in_threads(function: Callable[[str], Any], items: Iterable[str]) -> Iterator[Any]:
-    """`map`, in threads. Unlike a pool's own, it runs only a little ahead of a slow consumer."""
-    workers = min(MOST_WORKERS, os.cpu_count() or 1)
-    running: deque[Future[Any]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > workers:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()

@@ -1,25 +1,22 @@
 """Tracking a data set without a model: the gate's verdict on each window, and videos to look at."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from threading import Event
 
 import numpy as np
 
 from motiontune.cache import Cache
 from motiontune.data.clips import Clip
-from motiontune.data.threads import map_threads
-from motiontune.data.windows import Window, read_windows
+from motiontune.data.windows import Window, map_windows
 from motiontune.evaluation.pages.videos import EmbeddedVideo, embed, for_display
 from motiontune.geometry import Geometry
 from motiontune.perception.trails import draw_tracks
+from motiontune.progress import bar
 from motiontune.tracks.labels import structure_fault, track_labeller
 from motiontune.video import Video
+from motiontune.video.display import Pixels
 
 MAX_PREVIEWS = 48
 _PREVIEW_SIDE = 480
-_PIXEL_BUDGET = 2**30
-"""Bytes for the windows that all threads hold. Each holds up to three."""
 
 
 def survey_tracks(
@@ -34,25 +31,21 @@ def survey_tracks(
     faults: dict[Window, str | None] = {}
     previews: dict[Window, EmbeddedVideo] = {}
 
-    def survey_file(windows: list[Window], stop: Event) -> None:
-        for window in windows:
-            if labels := labeller.cached(cache, window):
-                faults[window] = structure_fault(labels)
-        wanted = [window for window in windows if window not in faults or window in shown.values()]
-        for window, pixels in read_windows(wanted):
-            if stop.is_set():
-                return
-            if window not in faults:
-                faults[window] = structure_fault(labeller.fetch(cache, window, pixels))
-            if window in shown.values():
-                previews[window] = _preview(Video(pixels, window.fps), tracker)
+    windows = dict.fromkeys(window for clip in clips for window in clip.windows)
+    for window in windows:
+        if labels := labeller.cached(cache, window):
+            faults[window] = structure_fault(labels)
 
-    by_file, largest = defaultdict(list), 1
-    for window in (window for clip in clips for window in clip.windows):
-        by_file[window.digest].append(window)
-        largest = max(largest, window.frames * window.size[0] * window.size[1] * 3)
-    threads = max(_PIXEL_BUDGET // (3 * largest), 1)
-    map_threads(survey_file, list(by_file.values()), "Tracking clips", threads)
+    def survey(window: Window, pixels: Pixels) -> None:
+        if window not in faults:
+            faults[window] = structure_fault(labeller.fetch(cache, window, pixels))
+        if window in shown.values():
+            previews[window] = _preview(Video(pixels, window.fps), tracker)
+
+    wanted = [window for window in windows if window not in faults or window in shown.values()]
+    with bar("Tracking clips", len(wanted)) as progress:
+        for _ in map_windows(survey, wanted):
+            progress.advance()
     return faults, {position: previews[window] for position, window in shown.items()}
 
 
