@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from motiontune.workflows.check import check
     from motiontune.workflows.compare import compare
     from motiontune.workflows.demo import demo
+    from motiontune.workflows.edit import edit
     from motiontune.workflows.export import export
     from motiontune.workflows.generate import generate
     from motiontune.workflows.rate import rate
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from motiontune.workflows.score import score
     from motiontune.workflows.study import study
     from motiontune.workflows.train import train
+    from motiontune.workflows.train_editor import train_editor
     from motiontune.workflows.world import world
 
 __all__ = [
@@ -32,6 +34,7 @@ __all__ = [
     "check",
     "compare",
     "demo",
+    "edit",
     "export",
     "generate",
     "rate",
@@ -41,6 +44,7 @@ __all__ = [
     "score",
     "study",
     "train",
+    "train_editor",
     "world",
     "write_video",
 ]

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-_Carried: TypeAlias = list[Tensor | str | None]
-_Step: TypeAlias = Callable[[_Carried, Tensor], tuple[_Carried, Tensor]]
+_Carried: TypeAlias = Tensor | str | None
+_Step: TypeAlias = Callable[..., tuple[Tensor, list[_Carried]]]
 _STRETCH = 3
 
 
@@ -45,26 +45,26 @@ def decode_with_gradient(vae: Any, latents: Tensor, checkpointed: bool = False) 
     stretch of three, and then each frame of it, is recomputed when its gradient is due.
     """
 
-    def one(carried: _Carried, frame: Tensor) -> tuple[_Carried, Tensor]:
-        carried = list(carried)  # the decoder overwrites its entries
-        first = carried[0] is None
-        return carried, vae.decoder(frame, feat_cache=carried, feat_idx=[0], first_chunk=first)
+    def one(frame: Tensor, *carried: _Carried) -> tuple[Tensor, list[_Carried]]:
+        updated, first = list(carried), carried[0] is None
+        return vae.decoder(frame, feat_cache=updated, feat_idx=[0], first_chunk=first), updated
 
     def in_turn(step: _Step, length: int) -> _Step:
-        def run(carried: _Carried, frames: Tensor) -> tuple[_Carried, Tensor]:
+        def run(frames: Tensor, *first: _Carried) -> tuple[Tensor, list[_Carried]]:
             call = partial(checkpoint, step, use_reentrant=False) if checkpointed else step
-            outputs = []
+            outputs, carried = [], list(first)
             for part in frames.split(length, dim=2):
-                carried, output = call(carried, part)
+                # Each tensor is an argument of its own: one inside a list would be kept alive.
+                output, carried = call(part, *carried)
                 outputs.append(output)
-            return carried, torch.cat(outputs, dim=2)
+            return torch.cat(outputs, dim=2), carried
 
         return run
 
     mean, std = _statistics(vae)
     frames = vae.post_quant_conv((latents * std + mean).to(vae.dtype))
-    nothing: _Carried = [None] * sum(isinstance(m, nn.Conv3d) for m in vae.decoder.modules())
-    signal = in_turn(in_turn(one, 1), _STRETCH)(nothing, frames)[1].float()
+    nothing = [None] * sum(isinstance(layer, nn.Conv3d) for layer in vae.decoder.modules())
+    signal = in_turn(in_turn(one, 1), _STRETCH)(frames, *nothing)[0].float()
     return (unpatchify(signal.contiguous(), vae.config.patch_size or 1).movedim(1, -1) + 1) * 127.5
 
 

@@ -39,7 +39,8 @@ def parse_call(function: Callable[..., object], arguments: Sequence[str]) -> Cal
         p.replace(kind=p.KEYWORD_ONLY) if p.default is not p.empty else p
         for p in signature.parameters.values()
     ]
-    if signature.return_annotation is Video:  # a terminal cannot show one, so it needs a file
+    returned = signature.return_annotation
+    if isinstance(returned, type) and issubclass(returned, Video):  # a terminal needs it in a file
         parameters = [p.replace(default=p.empty) if p.name == "out" else p for p in parameters]
 
     fields: list[_Field] = []
@@ -55,7 +56,7 @@ def parse_call(function: Callable[..., object], arguments: Sequence[str]) -> Cal
 
     parsed: object = tyro.cli(
         make_dataclass("Arguments", fields, kw_only=True),
-        prog=f"motiontune {function.__name__}",
+        prog=f"motiontune {function.__name__.replace('_', '-')}",
         description=doc.description,
         args=arguments,
     )

@@ -23,6 +23,8 @@ COMMANDS = {
     "study": "Train presets over several seeds, then compare them.",
     "report": "Make the statistics and the page from a table of scores.",
     "rate": "Prepare blinded A/B ratings, and tally the answers.",
+    "edit": "Change the action in a video, and keep who and what is in it.",
+    "train-editor": "Train a model to take its action from a demonstration.",
     "world": "Simulate clips with captions and exact tracks.",
 }
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -67,7 +69,7 @@ def _answer(arguments: Sequence[str]) -> str:
     from motiontune.settings import choose
 
     name = choose("command", arguments[0], COMMANDS)
-    call = parse_call(getattr(motiontune, name), arguments[1:])
+    call = parse_call(getattr(motiontune, name.replace("-", "_")), arguments[1:])
     with redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the document
         result = call.function(*call.positional, **call.options)
     if not SPEAKS:
@@ -79,7 +81,7 @@ def _answer(arguments: Sequence[str]) -> str:
 
 def _overview() -> str:
     summary = (motiontune.__doc__ or "").partition("\n")[0]
-    commands = "\n".join(f"  {name:<10}{sentence}" for name, sentence in COMMANDS.items())
+    commands = "\n".join(f"  {name:<14}{sentence}" for name, sentence in COMMANDS.items())
     return (
         f"usage: motiontune COMMAND [OPTIONS]\n\n{summary}\n\ncommands:\n{commands}\n\n"
         "`motiontune COMMAND --help` lists a command's options."

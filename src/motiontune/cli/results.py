@@ -5,18 +5,21 @@ from collections.abc import Mapping
 from pydantic_core import to_jsonable_python
 
 from motiontune.video import Video
+from motiontune.workflows.edit import Edit
 
 
 def as_text(result: object, options: Mapping[str, object]) -> str:
-    if isinstance(result, Video):
-        frames, height, width = result.frames.shape[:3]
-        return f"Wrote {options['out']}: {frames} frames of {height}x{width} at {result.fps:g} fps."
-    return str(result)
+    if not isinstance(result, Video):
+        return str(result)
+    frames, height, width = result.frames.shape[:3]
+    written = f"Wrote {options['out']}: {frames} frames of {height}x{width} at {result.fps:g} fps."
+    return f"{written}\n{result.gates}" if isinstance(result, Edit) else written
 
 
 def as_document(result: object, options: Mapping[str, object]) -> object:
     if isinstance(result, Video):
         frames, height, width = result.frames.shape[:3]
-        shape = {"frames": frames, "height": height, "width": width}
-        return {"path": options["out"], **shape, "fps": result.fps}
+        shape = {"frames": frames, "height": height, "width": width, "fps": result.fps}
+        own = {k: v for k, v in vars(result).items() if k not in (*shape, "demonstration")}
+        result = {"path": options["out"], **shape, **own}
     return to_jsonable_python(result, inf_nan_mode="null")

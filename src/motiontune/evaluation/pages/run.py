@@ -64,6 +64,22 @@ _PANELS = (
         {"flow_loss": ""},
     ),
     _Panel(
+        "Behaviour loss",
+        "How unlike its demonstration the decoded edit moves. Lower is better.",
+        {"action_loss": ""},
+    ),
+    _Panel(
+        "Held-out behaviour loss",
+        "The same, on pairs that are never trained on.",
+        {"heldout_action_loss": ""},
+        noisy=False,
+    ),
+    _Panel(
+        "Preservation loss",
+        "How unlike its source the decoded edit looks.",
+        {"preservation_loss": ""},
+    ),
+    _Panel(
         "Held-out track error",
         "How far the head's predicted motion is from the tracked motion, beside a guess that "
         "nothing moves.",
@@ -77,7 +93,7 @@ _PANELS = (
     ),
     _Panel(
         "Gradient conflict",
-        "How often the track gradient opposes the flow gradient, and the cosine between them, "
+        "How often the auxiliary gradient opposes the primary one, and the cosine between them, "
         "both before projection.",
         {"conflict": "share in conflict", "cosine": "cosine"},
     ),

@@ -1,0 +1,125 @@
+"""Distil the small reader from V-JEPA2.
+
+At 64 pixels V-JEPA2 reacts more to colour and to the VAE's artefacts than to motion. So the
+teacher sees each action under one fixed appearance, and the student must give those features from
+any other appearance, before or after a round trip through the VAE.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+import tyro
+from torch import Tensor
+from torch.nn import functional as F
+
+from motiontune.actions.condition import principal_axes
+from motiontune.backbone.autoencoder import decode, encode
+from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.backbone.pipeline import Pipeline
+from motiontune.cache import Arrays, Cache
+from motiontune.perception.behaviour import centred, describe
+from motiontune.perception.readers import SmallReader, Vjepa2Reader, small_network
+from motiontune.randomness import rng
+from motiontune.simulator.appearances import Appearance, draw_appearance
+from motiontune.simulator.clips import draw_clip
+from motiontune.simulator.motions import STRAIGHT, TRAINED
+from motiontune.tape import Tape
+from motiontune.training.loop import Schedule, fit
+from motiontune.training.objective import Losses, Objective
+
+SEED = 1004
+GROUP, GROUPS = 16, 64
+"""Actions are made in groups. The first is held out."""
+CPU = torch.device("cpu")
+
+
+def make_group(index: int, teacher: Vjepa2Reader, pipeline: Pipeline) -> Arrays:
+    """The teacher's features of each action, and three videos of it: one through the VAE."""
+    random = rng(SEED, "looks", index)
+    scenes = [(STRAIGHT, ["pusher"]), (TRAINED, ["pusher"]), (TRAINED, []), (TRAINED, ["ball"])]
+    shots = [
+        draw_clip(SEED, n, *scenes[random.integers(len(scenes))]).shot
+        for n in range(index * GROUP, (index + 1) * GROUP)
+    ]
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        features = teacher(np.stack([shot.render(Appearance("yellow")) for shot in shots]))
+    videos = np.array([[shot.render(draw_appearance(random)) for _ in range(3)] for shot in shots])
+    videos[:, 0] = decode(pipeline.vae, encode(pipeline.vae, videos[:, 0]))
+    return {"features": centred(features.float()).half().numpy(), "videos": videos}
+
+
+@dataclass(frozen=True)
+class Lessons:
+    names: list[str]
+    videos: Tensor
+    features: Tensor
+
+
+class Distillation(Objective[Lessons]):
+    def __init__(self) -> None:
+        teacher, pipeline = Vjepa2Reader(16, 64, CPU), Pipeline(open_checkpoint("builtin"), CPU)
+        groups = [
+            Cache().fetch(
+                "distillation",
+                {"seed": SEED, "group": index, "teacher": teacher.key},
+                lambda index=index: make_group(index, teacher, pipeline),
+            )
+            for index in range(GROUPS)
+        ]
+        self.videos, features = (
+            torch.from_numpy(np.concatenate([group[name] for group in groups]))
+            for name in ("videos", "features")
+        )
+        torch.manual_seed(SEED)
+        self.network = small_network().to(memory_format=torch.channels_last_3d)
+        self.student = SmallReader(CPU, self.network)
+        self.shared = dict(self.network.named_parameters())
+        axes = principal_axes(features[GROUP:].split(GROUP), self.network[-1].out_channels)
+        self.features = features.float() @ axes
+
+    def batches(self, samples: range) -> Iterator[Lessons]:
+        random = rng(SEED, "lessons", samples.start)
+        actions = random.integers(GROUP, len(self.videos), len(samples))
+        videos = self.videos[actions, random.choice([0, 0, 1, 2], len(samples))]
+        # Swapping channels turns each of the world's colours into another.
+        videos = videos[..., random.permutation(3)]
+        yield Lessons(list(map(str, actions)), videos, self.features[actions])
+
+    def losses(self, batch: Lessons, tape: Tape) -> Losses:
+        loss = F.mse_loss(centred(self.student(batch.videos)), batch.features)
+        return Losses(loss, logs={"loss": loss})
+
+    @torch.no_grad()
+    def evaluate(self) -> dict[str, float]:
+        taught, read = (
+            describe(self.features[:GROUP]),
+            describe(self.student(self.videos[:GROUP, 0])),
+        )
+        return {"heldout_cosine": (taught * read).sum(1).mean().item()}
+
+    def publish(self, path: Path) -> None:
+        weights = {name: value.detach().half().contiguous() for name, value in self.shared.items()}
+        safetensors.torch.save_file(weights, path)
+
+
+def main(work: Path, /, steps: int = 1500) -> None:
+    """Write WORK/reader.safetensors. The same command again resumes."""
+    objective = Distillation()
+    fit(
+        objective,
+        [torch.optim.AdamW(objective.parameters.values(), 3e-3, betas=(0.9, 0.99))],
+        Schedule(
+            steps, 16, rate=lambda step: min(step / 50, (steps + 1 - step) / (0.7 * steps), 1)
+        ),
+        work,
+        evaluate=objective.evaluate,
+        publish=lambda _: objective.publish(work / "reader.safetensors"),
+    )
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,126 @@
+"""How often editors of the built-in model pass every gate, on new pairs of the world."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+import tyro
+
+from motiontune.actions.editor import Editor
+from motiontune.actions.rewriting import rewrite
+from motiontune.actions.source_model import SourceModel
+from motiontune.actions.transfer import Demonstrated, transfer
+from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.backbone.pipeline import Pipeline
+from motiontune.evaluation.gates.verdict import Gates
+from motiontune.evaluation.gates.world import world_gates
+from motiontune.simulator.clips import Pair, draw_pair
+from motiontune.simulator.measures import read_block
+from motiontune.simulator.motions import STRAIGHT
+from motiontune.training.run import find_weights
+from motiontune.workflows.edit_models import shipped_editor
+
+DEVELOPMENT, TEST = 3001, 3002
+"""Recipes are chosen on the first seed's pairs, and published on the second's."""
+_TOGETHER = 16
+
+
+class Bench:
+    def __init__(self, seed: int, count: int, motions: Sequence[str]) -> None:
+        self.pipeline = Pipeline(open_checkpoint("builtin"), torch.device("cpu"))
+        self.pairs = [draw_pair(seed, index, motions) for index in range(count)]
+        # The same source and instruction, with another performance of that motion.
+        others = (draw_pair(seed, count + n, [p.target.motion]) for n, p in enumerate(self.pairs))
+        self.seconds = [
+            Pair(pair.source, other.demo, replace(pair.target, shot=other.demo.shot))
+            for pair, other in zip(self.pairs, others, strict=True)
+        ]
+        defaults, editing = self.pipeline.checkpoint.defaults, self.pipeline.checkpoint.editing
+        texts = [defaults.negative_prompt, *(pair.instruction for pair in self.pairs)]
+        self.negative, *self.instructions = self.pipeline.encode_texts(texts)
+        self.model = SourceModel(self.pipeline, self.negative, defaults.steps, editing.guidance)
+
+    def generate_demonstrations(self) -> list[np.ndarray]:
+        prompts = [rewrite(pair.source.frames, pair.instruction, None) for pair in self.pairs]
+        texts, defaults = (
+            list(self.pipeline.encode_texts(prompts)),
+            self.pipeline.checkpoint.defaults,
+        )
+        return self.pipeline.generate(texts, self.negative, range(len(texts)), defaults)
+
+    def edit(self, editor: Editor | None, demonstrations: Sequence[np.ndarray]) -> list[np.ndarray]:
+        edits, reader = [], editor and editor.open_reader()
+        for start in range(0, len(self.pairs), _TOGETHER):
+            part = slice(start, start + _TOGETHER)
+            sources = np.stack([pair.source.frames for pair in self.pairs[part]])
+            action = editor and Demonstrated(editor, reader, demonstrations[part])
+            seeds = range(len(self.pairs))[part]
+            edits += list(transfer(self.model, sources, self.instructions[part], seeds, action))
+        return edits
+
+
+def tally(verdicts: Sequence[Gates]) -> dict[str, object]:
+    missed = Counter(name for gates in verdicts for name in (*gates.failed, *gates.unjudged))
+    return {"passed": sum(gates.passed for gates in verdicts), "not_passed_by_gate": missed}
+
+
+def nearest_their_own(edits: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> bool:
+    """Whether each edit's block is nearer its own target's than the other's."""
+    ours, true = (np.array([read_block(v).path for v in each]) for each in (edits, targets))
+    apart = np.linalg.norm(ours[:, None] - true, axis=-1).mean(-1)
+    return bool(apart[0, 0] < apart[0, 1] and apart[1, 1] < apart[1, 0])
+
+
+def main(
+    editors: list[str],
+    /,
+    seed: int = TEST,
+    count: int = 128,
+    motions: tuple[str, ...] = STRAIGHT,
+    generated: bool = True,
+    contrast: bool = False,
+) -> None:
+    """Print a line of counts for each editor.
+
+    Args:
+        editors: Runs of train-editor, "shipped" or "frozen".
+        seed: Of the pairs.
+        count: How many pairs.
+        motions: What the targets do, in turn.
+        generated: Also edit from self-generated demonstrations, judged against the instruction.
+        contrast: Also count the pairs where two demonstrations each give their own target.
+    """
+    bench = Bench(seed, count, motions)
+    pairs, checkpoint = bench.pairs, bench.pipeline.checkpoint
+    own = bench.generate_demonstrations() if generated else []
+    for name in editors:
+        editor = None
+        if name != "frozen":
+            weights = shipped_editor(checkpoint) if name == "shipped" else find_weights(name)[0]
+            editor = Editor.read(weights, checkpoint)
+        edits = bench.edit(editor, [pair.demo.frames for pair in pairs])
+        judged = [
+            world_gates(edit, pair.source.frames, reference=pair.target.frames)
+            for edit, pair in zip(edits, pairs, strict=True)
+        ]
+        line = {"editor": name, "pairs": count, "given": tally(judged)}
+        if generated:
+            judged = [
+                world_gates(edit, pair.source.frames, motion=pair.target.motion)
+                for edit, pair in zip(bench.edit(editor, own), pairs, strict=True)
+            ]
+            line["generated"] = tally(judged)
+        if contrast:
+            again = bench.edit(editor, [pair.demo.frames for pair in bench.seconds])
+            line["nearest_their_own_target"] = sum(
+                nearest_their_own((a, b), (first.target.frames, second.target.frames))
+                for a, b, first, second in zip(edits, again, pairs, bench.seconds, strict=True)
+            )
+        print(json.dumps(line), flush=True)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,71 @@
+"""Demonstrations that the frozen model generates for itself."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from motiontune.actions.material import Material
+from motiontune.actions.rewriting import rewrite
+from motiontune.backbone.checkpoint import PARTS
+from motiontune.backbone.pipeline import Pipeline
+from motiontune.cache import Arrays
+from motiontune.data.pairs import EditPair
+from motiontune.perception.language import VisionLanguageModel
+from motiontune.progress import bar
+from motiontune.storage import digest
+
+REAL_TO_GENERATED = 3
+
+
+def generation_prompt(pipeline: Pipeline, prompt: str) -> str:
+    """With the task's name before it, as the model was trained to see it."""
+    editing = pipeline.checkpoint.editing
+    return (editing.generate_prefix if editing else "") + prompt
+
+
+def generate_for_training(
+    material: Material, pairs: Sequence[EditPair], rewriter: VisionLanguageModel | None
+) -> Mapping[str, Callable[[], Arrays]]:
+    """For every fourth pair, by name, what fetches the features of a generated demonstration.
+
+    Each stage is done for all pairs before the next, so that one large model is loaded at a time.
+    """
+    examples, cache = material.examples, material.examples.cache
+    pipeline, defaults = examples.pipeline, examples.pipeline.checkpoint.defaults
+    chosen = pairs[REAL_TO_GENERATED :: REAL_TO_GENERATED + 1]
+
+    def prompt(pair: EditPair) -> str:
+        def build() -> Arrays:
+            text = rewrite(pair.source.read(), pair.instruction, rewriter)
+            return {"text": np.frombuffer(text.encode(), np.uint8)}
+
+        key = {"source": pair.source.key, "instruction": pair.instruction}
+        by = {"rewriter": rewriter and rewriter.name}
+        return pair.prompt or cache.fetch("prompts", key | by, build)["text"].tobytes().decode()
+
+    prompts = [generation_prompt(pipeline, prompt(pair)) for pair in chosen]
+    if rewriter is not None:
+        rewriter.free()
+    examples.prepare((), prompts)
+    model = pipeline.checkpoint.digest(*PARTS, cache=cache)
+
+    def fetch(pair: EditPair, text: str) -> Arrays:
+        frames, (height, width) = pair.source.frames, pair.source.size
+        sampling = defaults.model_copy(update={"frames": frames, "height": height, "width": width})
+        seed = int(digest(pair.source.key)[:8], 16)
+
+        def build() -> Arrays:
+            states, negative = examples.text(text), examples.text(sampling.negative_prompt)
+            [video] = pipeline.generate([states], negative, [seed], sampling)
+            return material.read_demonstration(video)
+
+        key = {"model": model, "prompt": text, "seed": seed, "sampling": sampling.model_dump()}
+        return cache.fetch("generated", {**key, **material.demonstration_key}, build)
+
+    fetchers = {p.name: partial(fetch, p, text) for p, text in zip(chosen, prompts, strict=True)}
+    with bar("Generating demonstrations", len(chosen)) as progress:
+        for each in fetchers.values():
+            each()
+            progress.advance()
+    return fetchers

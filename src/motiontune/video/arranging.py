@@ -1,0 +1,33 @@
+"""Videos stretched to another length and size, and laid side by side."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from motiontune.geometry import Size
+from motiontune.video.display import Pixels
+from motiontune.video.read import Video
+
+_HEIGHTS = (256, 720)
+"""The least and the greatest height of videos side by side."""
+
+
+def stretch(frames: Pixels, count: int, size: Size) -> Pixels:
+    """The whole of `frames` as `count` frames of `size`: nothing is cut off or cropped."""
+    shrinking = size[0] * size[1] < frames.shape[1] * frames.shape[2]
+    method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
+    picks = np.linspace(0, len(frames) - 1, count).round().astype(int)
+    return np.stack([cv2.resize(frames[t], size[::-1], interpolation=method) for t in picks])
+
+
+def side_by_side(videos: Sequence[Video]) -> Video:
+    """From left to right, at one height and over the first one's duration."""
+    first = videos[0]
+    height = int(np.clip(first.frames.shape[1], *_HEIGHTS)) // 2 * 2
+
+    def fitted(frames: Pixels) -> Pixels:
+        width = round(height * frames.shape[2] / frames.shape[1] / 2) * 2
+        return stretch(frames, len(first.frames), (height, max(width, 2)))
+
+    return Video(np.concatenate([fitted(video.frames) for video in videos], axis=2), first.fps)

@@ -1,0 +1,143 @@
+"""`motiontune edit`"""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from motiontune.backbone.checkpoint import BERNINI, BUILTIN, open_checkpoint
+from motiontune.errors import InputError
+from motiontune.evaluation.gates.verdict import Gates
+from motiontune.storage import output_file
+from motiontune.training.run import open_run
+from motiontune.video import Video, read_video, write_video
+from motiontune.video.arranging import side_by_side
+from motiontune.workflows.edit_models import require_editing, shipped_editor
+from motiontune.workflows.edit_shape import edit_sampling
+from motiontune.workflows.planning import checked_seed
+
+MAX_TRIES = 64
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Edit(Video):
+    """The edited video, of the source's length and size, and how it came about."""
+
+    gates: Gates
+    demonstration: Video | None
+    """The one given or generated. None for a frozen edit."""
+    prompt: str | None
+    """What the demonstration was generated from."""
+    seed: int
+    """Of the try that was kept."""
+
+
+def edit(
+    source: str | Path | Video,
+    instruction: str,
+    demo: str | Path | Video | None = None,
+    *,
+    out: str | Path | None = None,
+    run: str | Path | None = None,
+    model: str | Path | None = None,
+    frozen: bool = False,
+    prompt: str | None = None,
+    tries: int = 1,
+    seed: int = 0,
+    steps: int | None = None,
+    guidance: float | None = None,
+    rewriter: str | Path | None = None,
+    judge: str | Path | None = None,
+    device: str | None = None,
+) -> Edit:
+    """Change the action in a video, and keep who and what is in it.
+
+    Args:
+        source: The video to change.
+        instruction: What should happen instead, such as "make the block slide left".
+        demo: A video whose motion to take. By default the model generates one.
+        out: The .mp4 file to write. NAME.side-by-side.mp4 goes beside it, and NAME.demo.mp4 if a
+            demonstration is generated.
+        run: The folder that train-editor wrote. The built-in model has its own editor.
+        model: A Hugging Face name, a folder, or builtin. By default the run's.
+        frozen: Use the model alone, with no editor and no demonstration.
+        prompt: The text-to-video prompt of the demonstration, in place of a rewritten instruction.
+        tries: Make this many demonstrations and edits, and keep the best by the gates.
+        seed: Of the first try. Each further try takes the next.
+        steps: Sampling steps. By default the model's own, as for guidance.
+        guidance: The strength of guidance in the edit; 1 turns it off.
+        rewriter: The vision-language model that turns the instruction into a prompt. By default
+            Qwen3-VL, or a template on the built-in model.
+        judge: A vision-language model to judge instances and interaction in real video. Without
+            one, those gates are not judged.
+        device: cuda, cuda:1, mps or cpu. By default the accelerator, if there is one.
+    """
+    _check_request(instruction, tries, frozen, {"demo": demo, "prompt": prompt, "run": run})
+    seeds = range(checked_seed(seed), checked_seed(seed + tries - 1) + 1)
+    paths = None if out is None else _outputs(out, source, demo, generates=not (frozen or demo))
+    found = None if run is None else open_run(run)
+    checkpoint = open_checkpoint(model or (found.record.model if found else None))
+    require_editing(checkpoint)
+    weights = None if frozen else found.weights if found else shipped_editor(checkpoint)
+
+    original = source if isinstance(source, Video) else read_video(source)
+    shown = demo if demo is None or isinstance(demo, Video) else read_video(demo)
+    name = "The source" if isinstance(source, Video) else str(source)
+    if model is None and found is None and original.frames.shape[1:3] != checkpoint.defaults.size:
+        raise InputError(_not_a_miniature(name, original, instruction))
+    if shown is not None and len(shown.frames) < 2:
+        raise InputError(f"{demo} is a single picture. Give --demo a video of the motion.")
+    size = found.record.settings.get("size") if found else None
+    sampling = edit_sampling(checkpoint, original, name, size, steps)
+
+    from motiontune.workflows.edit_job import EditJob
+
+    job = EditJob(checkpoint, sampling, original, instruction, guidance, device)
+    if found:
+        job.note_other_weights(found)
+    best = job.best(weights, shown, prompt, seeds, rewriter=rewriter, judge=judge)
+    result = Edit(best.frames, original.fps, best.gates, best.demonstration, best.prompt, best.seed)
+    if paths is not None:
+        _write(result, original, paths)
+    return result
+
+
+def _check_request(instruction: str, tries: int, frozen: bool, given: dict[str, object]) -> None:
+    if not isinstance(instruction, str) or not instruction.strip():
+        raise InputError('Give an instruction as text, such as "make the block slide left".')
+    if not isinstance(tries, int) or not 1 <= tries <= MAX_TRIES:
+        raise InputError(f"tries cannot be {tries}: use 1 to {MAX_TRIES}.")
+    named = [name for name, value in given.items() if value is not None]
+    if frozen and named:
+        raise InputError(f"--frozen uses no editor and no demonstration. Leave out --{named[0]}.")
+    if "demo" in named and "prompt" in named:
+        raise InputError("--prompt is for generating a demonstration. Give it or --demo, not both.")
+
+
+def _outputs(out: str | Path, *inputs: object, generates: bool) -> dict[str, Path]:
+    """The files to write, by role. None of them may be an input."""
+    path = output_file(out, ".mp4")
+    roles = ("side-by-side", "demo") if generates else ("side-by-side",)
+    paths = {"edit": path} | {r: output_file(path.with_suffix(f".{r}.mp4"), ".mp4") for r in roles}
+    given = [Path(each).expanduser() for each in inputs if isinstance(each, str | Path)]
+    for written in paths.values():
+        if written.exists() and any(each.exists() and written.samefile(each) for each in given):
+            raise InputError(f"The edit would overwrite its own input, {written}. Change --out.")
+    return paths
+
+
+def _not_a_miniature(name: str, video: Video, instruction: str) -> str:
+    height, width = video.frames.shape[1:3]
+    command = shlex.join(["motiontune", "edit", name, instruction, "--model", BERNINI, "--frozen"])
+    return (
+        f"{name} is {height}x{width}, and the built-in model knows only its 64x64 world. For real "
+        f"video: `{command} --out edited.mp4`, or with --run and an editor from train-editor in "
+        f"place of --frozen. To try the miniature anyway, give --model {BUILTIN}."
+    )
+
+
+def _write(result: Edit, source: Video, paths: dict[str, Path]) -> None:
+    write_video(result, paths["edit"])
+    shown = [source, *filter(None, [result.demonstration]), result]
+    write_video(side_by_side(shown), paths["side-by-side"])
+    if "demo" in paths and result.demonstration:
+        write_video(result.demonstration, paths["demo"])

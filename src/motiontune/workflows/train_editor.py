@@ -1,0 +1,67 @@
+"""`motiontune train-editor`"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.cache import Cache
+from motiontune.data.pairs import read_pairs
+from motiontune.errors import InputError
+from motiontune.training.run import PAGE, RECORD, read_record
+from motiontune.workflows.edit_models import require_editing
+from motiontune.workflows.planning import window_request
+from motiontune.workflows.train_editor_settings import EditorSettings
+
+
+@dataclass(frozen=True)
+class TrainedEditor:
+    run: Path
+    steps: int
+    trainable_parameters: int
+    gate: float
+    heldout_loss: float | None
+    """The flow loss on held-out pairs. None with fewer than ten pairs, when none is held out."""
+    heldout_action_loss: float | None
+
+    def __str__(self) -> str:
+        return (
+            f"Trained an editor for {self.steps} steps. It acts down to σ = {self.gate:g}.\n"
+            f"Open {self.run / PAGE}, or edit with: motiontune edit SOURCE INSTRUCTION "
+            f"--run {self.run} --out edited.mp4"
+        )
+
+
+def train_editor(
+    pairs: str | Path, *, out: str | Path, **settings: Annotated[object, EditorSettings]
+) -> TrainedEditor:
+    """Train a model to take its action from a demonstration. The same command again resumes.
+
+    Args:
+        pairs: A manifest with a source, a target and an instruction on each line, or the folder
+            that holds pairs.jsonl.
+        out: The run's folder, which gets the weights, the log and report.html.
+    """
+    folder = Path(out).expanduser()
+    chosen = EditorSettings.parse({k: v for k, v in settings.items() if v is not None})
+    earlier = read_record(folder) if (folder / RECORD).is_file() else None
+    checkpoint = open_checkpoint(chosen.model or (earlier.model if earlier else None))
+    require_editing(checkpoint)
+    resolved = chosen.resolve(checkpoint)
+    if not sum(resolved.phases):
+        raise InputError("There is nothing to train in 0 steps. Raise --steps.")
+    source = Path(pairs).expanduser()
+    found = read_pairs(source, window_request(checkpoint, chosen.frames, chosen.size), Cache())
+
+    from motiontune.workflows.train_editor_job import EditorJob
+
+    job = EditorJob(resolved, checkpoint, source, found, folder)
+    editor, records = job.run(resuming=earlier is not None)
+    return TrainedEditor(
+        run=folder,
+        steps=sum(resolved.phases),
+        trainable_parameters=sum(parameter.numel() for parameter in editor.parameters()),
+        gate=editor.design.gate,
+        heldout_loss=records[-1].get("heldout_loss"),
+        heldout_action_loss=records[-1].get("heldout_action_loss"),
+    )

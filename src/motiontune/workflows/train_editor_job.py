@@ -1,0 +1,228 @@
+"""Training an editor: read the pairs, check, train the anchors, then train the adapters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+
+import torch
+
+from motiontune.actions import checks
+from motiontune.actions.condition import principal_axes
+from motiontune.actions.demonstrations import generate_for_training
+from motiontune.actions.editor import Design, Editor
+from motiontune.actions.material import Material
+from motiontune.actions.objectives import AdapterObjective, AnchorObjective, Curriculum, Draw
+from motiontune.actions.presets import PRESETS
+from motiontune.actions.source_model import SourceModel
+from motiontune.backbone.checkpoint import PARTS, Checkpoint
+from motiontune.backbone.pipeline import Pipeline, clips_per_pass
+from motiontune.cache import Cache
+from motiontune.data.examples import Examples
+from motiontune.data.pairs import EditPair
+from motiontune.devices import pick_device, within_memory
+from motiontune.errors import InputError
+from motiontune.perception.readers import open_reader
+from motiontune.progress import say
+from motiontune.storage import claim_folder, digest
+from motiontune.training.history import Record
+from motiontune.training.loop import Schedule, fit
+from motiontune.training.rates import rise_and_fall
+from motiontune.training.run import LAST, ClipRecord, RunRecord, library_versions, write_record
+from motiontune.workflows.edit_models import choose_rewriter, require_editing
+from motiontune.workflows.train_editor_page import write_editor_page
+from motiontune.workflows.train_editor_resume import ANCHORS, resume_or_clear
+from motiontune.workflows.train_editor_settings import ResolvedEditorSettings
+
+_COMPRESSED = 32
+_AXES_FROM = 256
+_ANCHOR_BATCH, _ANCHOR_RATE = 32, 4e-3
+
+
+@dataclass
+class EditorJob:
+    settings: ResolvedEditorSettings
+    checkpoint: Checkpoint
+    source: Path
+    pairs: Sequence[EditPair]
+    folder: Path
+
+    def run(self, *, resuming: bool) -> tuple[Editor, list[Record]]:
+        settings, record = self.settings, self._describe()
+        with (
+            claim_folder(self.folder, "editor", recognised=resuming),
+            within_memory("Use a smaller --size or fewer --frames."),
+        ):
+            begun = resume_or_clear(self.folder, record)
+            write_record(self.folder, record)
+            say(f"Training on {len(self._training)} pairs, with {len(self._heldout)} held out.")
+            self._material.prepare(self.pairs, [self.checkpoint.defaults.negative_prompt])
+            editor = Editor.read(self.folder / LAST, self.checkpoint) if begun else self._start()
+            editor.to(self._material.reader.device)
+            if editor.anchors is not None:
+                self._train_anchors(editor)
+            records = self._train_adapters(editor)
+            shown = (self._heldout or self._training)[: min(self._few, 4)]
+            write_editor_page(
+                self.folder, settings, editor, self._model, self._material, shown, records
+            )
+            return editor, records
+
+    def _start(self) -> Editor:
+        """A new editor, if the two checks allow one."""
+        settings, material, preset = self.settings, self._material, PRESETS[self.settings.preset]
+        sample = self._training[:: max(len(self._training) // self._few, 1)][: self._few]
+        gate = settings.gate
+        if gate is None:
+            gate, shares = checks.choose_gate(self._model, material, sample)
+            measured = ", ".join(f"{share:.0%} from σ = {at:g}" for at, share in shares.items())
+            say(f"Injection test: of {len(sample)} targets, {measured} survive. Gate: {gate:g}.")
+        share = checks.reader_preference(material, sample)
+        say(f"Reader test: it prefers the target to the source in {share:.0%} of those pairs.")
+        if settings.phases[1] and settings.check_reader and share < checks.READER_BAR:
+            raise InputError(
+                f"The {settings.reader} reader prefers the target to the source in only "
+                f"{share:.0%} of {len(sample)} pairs of {self.source}, so it cannot teach their "
+                "actions. Use pairs that differ more, another --reader, or --preset direct."
+            )
+        reader, spread = material.reader, max(len(self._training) // _AXES_FROM, 1)
+        features = (material.features([pair.target]) for pair in self._training[::spread])
+        design = Design(
+            reader=reader.name,
+            reader_frames=reader.frames,
+            reader_side=reader.side,
+            reader_weights=reader.fingerprint,
+            gate=gate,
+            rank=settings.rank,
+            anchored=preset.anchor,
+        )
+        editor = Editor(
+            design, principal_axes(features, _COMPRESSED), self.checkpoint, settings.seed
+        )
+        editor.write(self.folder / LAST)
+        return editor
+
+    def _train_anchors(self, editor: Editor) -> None:
+        steps = self.settings.anchor_steps
+        objective = AnchorObjective(editor, self._material, self._training, self.settings.seed)
+        optimiser = torch.optim.AdamW(objective.parameters.values(), _ANCHOR_RATE, fused=True)
+        schedule = Schedule(steps, _ANCHOR_BATCH, rate=lambda step: rise_and_fall(step, steps))
+        fit(objective, [optimiser], schedule, self.folder / ANCHORS)
+
+    def _train_adapters(self, editor: Editor) -> list[Record]:
+        settings, material = self.settings, self._material
+        flow_steps, behaviour_steps = settings.phases
+        generated = {}
+        if behaviour_steps:
+            rewriter = choose_rewriter(settings.rewriter, self.checkpoint, material.reader.device)
+            generated = generate_for_training(material, self._training, rewriter)
+        preservation = PRESETS[settings.preset].preservation
+        curriculum = Curriculum(
+            settings.batch_size, flow_steps, preservation, generated, checkpointed=self._large
+        )
+        objective = AdapterObjective(
+            editor, material, self._training, settings.seed, self._model, curriculum
+        )
+
+        def rate(step: int) -> float:
+            if step <= flow_steps:
+                return settings.lr * rise_and_fall(step, flow_steps)
+            return settings.behaviour_lr * rise_and_fall(step - flow_steps, behaviour_steps)
+
+        schedule = Schedule(
+            flow_steps + behaviour_steps,
+            settings.batch_size,
+            rate=rate,
+            checkpoints=self.checkpoint.dimensions.blocks * self._large,
+            evaluations=5,
+        )
+        optimiser = torch.optim.AdamW(
+            objective.parameters.values(), lr=1.0, betas=(0.9, 0.99), fused=True
+        )
+        return fit(
+            objective,
+            [optimiser],
+            schedule,
+            self.folder,
+            evaluate=lambda: self._evaluate(objective, editor),
+            publish=lambda _: editor.write(self.folder / LAST),
+        )
+
+    @torch.no_grad()
+    def _evaluate(self, objective: AdapterObjective, editor: Editor) -> dict[str, float]:
+        """Both losses on held-out pairs at fixed noise; L_act at the last step within the gate."""
+        last = self._model.steps_within(editor.design.gate) - 1
+        groups = list(self._material.by_shape(self._heldout))
+        draws = [Draw([self._heldout[place] for place in places], places, 0) for places in groups]
+        losses = {
+            "heldout_loss": [objective.flow_losses(draw) for draw in draws],
+            "heldout_action_loss": [objective.behaviour_losses(draw, last) for draw in draws],
+        }
+        sizes = list(map(len, groups))
+        return {k: fmean([x.primary.item() for x in v], sizes) for k, v in losses.items() if v}
+
+    def _describe(self) -> RunRecord:
+        heldout = {pair.name for pair in self._heldout}
+        clips = [
+            ClipRecord(
+                name=pair.name,
+                caption=pair.instruction,
+                domain="",
+                digest=pair.target.digest,
+                windows=digest(
+                    [pair.prompt, *(w and w.key for w in (pair.source, pair.target, pair.demo))]
+                ),
+                heldout=pair.name in heldout,
+            )
+            for pair in self.pairs
+        ]
+        return RunRecord(
+            settings=self.settings.model_dump(),
+            hashes={
+                "model": self.checkpoint.digest(*PARTS, cache=Cache()),
+                "data": digest([clip.model_dump() for clip in clips]),
+                "reader": self._material.reader.fingerprint,
+            },
+            versions=library_versions(),
+            source=str(self.source.resolve()),
+            fps=self.pairs[0].source.fps,
+            shift=self.checkpoint.shift,
+            clips=clips,
+        )
+
+    @cached_property
+    def _large(self) -> bool:
+        """Whether a pair fills a device. Then blocks and decoder recompute their activations."""
+        tokens = self.checkpoint.geometry.tokens
+        return (
+            clips_per_pass(2 * max(tokens(p.source.frames, p.source.size) for p in self.pairs)) < 2
+        )
+
+    @property
+    def _few(self) -> int:
+        """How many pairs a check or an evaluation can afford."""
+        return 4 if self._large else 16
+
+    @cached_property
+    def _heldout(self) -> Sequence[EditPair]:
+        """The last tenth: where pairs are cut in order from long videos, these overlap least."""
+        return self.pairs[len(self.pairs) - min(len(self.pairs) // 10, self._few) :]
+
+    @property
+    def _training(self) -> Sequence[EditPair]:
+        return self.pairs[: len(self.pairs) - len(self._heldout)]
+
+    @cached_property
+    def _material(self) -> Material:
+        device, first = pick_device(self.settings.device), self.pairs[0].source
+        reader = open_reader(self.settings.reader, first.frames, first.size, device)
+        examples = Examples(Pipeline(self.checkpoint, device), Cache())
+        return Material(examples, reader, require_editing(self.checkpoint).edit_prefix)
+
+    @cached_property
+    def _model(self) -> SourceModel:
+        examples, defaults = self._material.examples, self.checkpoint.defaults
+        negative = examples.text(defaults.negative_prompt)
+        guidance = require_editing(self.checkpoint).guidance
+        return SourceModel(examples.pipeline, negative, defaults.steps, guidance)

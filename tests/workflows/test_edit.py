@@ -1,0 +1,116 @@
+import json
+
+import numpy as np
+import pytest
+
+import motiontune
+from motiontune import InputError, Video, read_video, write_video
+from motiontune.cli.main import run
+from motiontune.evaluation.gates.world import world_gates
+from motiontune.simulator.clips import draw_pair
+from motiontune.simulator.measures import read_block
+from motiontune.video.arranging import stretch
+
+PAIR = draw_pair(41, 2)
+SOURCE, DEMO = Video(PAIR.source.frames, 8), Video(PAIR.demo.frames, 8)
+
+
+@pytest.fixture
+def source(tmp_path):
+    write_video(SOURCE, tmp_path / "source.mp4")
+    return tmp_path / "source.mp4"
+
+
+def test_the_shipped_editor_gives_the_exact_target_where_the_frozen_model_replays():
+    pairs = [draw_pair(42, index) for index in range(4)]
+    passed = 0
+    for pair in pairs:
+        source, demo = Video(pair.source.frames, 8), Video(pair.demo.frames, 8)
+        edited = motiontune.edit(source, pair.instruction, demo)
+        passed += world_gates(edited.frames, source.frames, reference=pair.target.frames).passed
+    assert passed >= 3
+    frozen = motiontune.edit(source, pair.instruction, frozen=True)
+    assert read_block(frozen.frames).motion == pair.source.motion
+    assert "action-margin" in frozen.gates.failed
+    assert frozen.demonstration is None
+
+
+def test_the_demonstration_decides_and_not_the_instruction():
+    edited = motiontune.edit(SOURCE, "make the block stay still", DEMO)
+    seen = read_block(edited.frames)
+    assert (seen.motion, seen.colour) == (PAIR.target.motion, PAIR.source.appearance.colour)
+
+
+def test_the_command_generates_its_demonstration_and_saves_three_videos(source, tmp_path, capsys):
+    out = tmp_path / "new" / "edited.mp4"
+    assert run(["edit", str(source), PAIR.instruction, "--out", str(out), "--json"]) == 0
+    document = json.loads(capsys.readouterr().out)
+    assert document["prompt"] == PAIR.target.caption
+    assert document["gates"]["passed"] is True
+    for video in read_video(out), read_video(out.with_name("edited.demo.mp4")):
+        assert read_block(video.frames).motion == PAIR.target.motion
+    assert read_video(out.with_name("edited.side-by-side.mp4")).frames.shape == (17, 256, 768, 3)
+
+
+def test_a_prompt_skips_the_rewriter():
+    edited = motiontune.edit(SOURCE, "change it", prompt="a red block slides up, pushed by a puck")
+    assert read_block(edited.frames).motion == "up"
+
+
+def test_tries_keep_the_best_by_the_gates_and_its_seed_repeats_it():
+    options = {"instruction": PAIR.instruction, "demo": DEMO, "steps": 4}
+    alone = [motiontune.edit(SOURCE, seed=seed, **options) for seed in (5, 6, 7)]
+    best = max(alone, key=lambda each: each.gates.merit)
+    kept = motiontune.edit(SOURCE, seed=5, tries=3, **options)
+    assert len({each.gates.merit for each in alone}) == 3
+    assert kept.seed == best.seed
+    np.testing.assert_array_equal(kept.frames, best.frames)
+
+
+def test_the_output_has_the_sources_duration_and_shape():
+    longer = Video(stretch(SOURCE.frames, 50, (100, 100)), 24)
+    shown = Video(stretch(DEMO.frames, 30, (128, 128)), 12)
+    edited = motiontune.edit(longer, PAIR.instruction, shown, model="builtin")
+    assert (edited.frames.shape, edited.fps) == (longer.frames.shape, 24)
+    assert read_block(stretch(edited.frames, 17, (64, 64))).motion == PAIR.target.motion
+
+
+def test_another_size_is_refused_with_the_command_for_bernini(tmp_path):
+    write_video(Video(stretch(SOURCE.frames, 17, (90, 160)), 8), tmp_path / "my clip.mp4")
+    with pytest.raises(InputError, match=r"edit '.*my clip.mp4' 'wave hello' --model ByteDance/"):
+        motiontune.edit(tmp_path / "my clip.mp4", "wave hello")
+
+
+def test_bernini_needs_an_editor_or_frozen(bernini):
+    with pytest.raises(InputError, match=r"you must train one.*--frozen"):
+        motiontune.edit(SOURCE, "wave", model=bernini)
+
+
+def test_an_input_is_never_overwritten(source, tmp_path):
+    before = source.read_bytes()
+    with pytest.raises(InputError, match="overwrite its own input"):
+        motiontune.edit(source, PAIR.instruction, out=source)
+    beside = source.rename(tmp_path / "a.demo.mp4")
+    with pytest.raises(InputError, match="overwrite its own input"):
+        motiontune.edit(beside, PAIR.instruction, out=tmp_path / "a.mp4")
+    assert beside.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"instruction": " "}, "Give an instruction"),
+        ({"tries": 0}, "tries cannot be 0"),
+        ({"seed": -1}, "seed cannot be -1"),
+        ({"guidance": -1}, "guidance cannot be -1"),
+        ({"frozen": True, "demo": DEMO}, "Leave out --demo"),
+        ({"prompt": "a block", "demo": DEMO}, "not both"),
+        ({"demo": Video(DEMO.frames[:1], 8)}, "single picture"),
+        ({"source": Video(SOURCE.frames[:1], 8)}, "single picture"),
+        ({"source": Video(SOURCE.frames, 1)}, "lasts 17.0 s.*Trim it"),
+        ({"source": "missing.mp4"}, "missing.mp4"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(changes, message):
+    with pytest.raises(InputError, match=message):
+        motiontune.edit(**{"source": SOURCE, "instruction": "slide left", **changes})

@@ -1,0 +1,190 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+import motiontune
+from motiontune import InputError
+from motiontune.actions.objectives import AdapterObjective
+from motiontune.backbone.weights import read_weights
+from motiontune.training import step
+from motiontune.training.history import read_history
+
+QUICK = {"steps": 2, "warmup_steps": 2, "anchor_steps": 2, "batch_size": 2, "gate": 0.9}
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pairs")
+    motiontune.world(out=folder, pairs=4, seed=3)
+    lines = (folder / "pairs.jsonl").read_text().splitlines()
+    with_prompts = (json.dumps({**json.loads(line), "prompt": "a block slides"}) for line in lines)
+    (folder / "prompted.jsonl").write_text("\n".join(with_prompts))
+    return folder
+
+
+@pytest.fixture
+def quick_editor(pairs, bernini, tmp_path):
+    """`train_editor` for a moment on a tiny random Bernini."""
+
+    def train(name="run", manifest=pairs / "prompted.jsonl", **settings):
+        tiny = {"model": bernini, "reader": "small", "check_reader": False, "frames": 9}
+        motiontune.train_editor(manifest, out=tmp_path / name, **{**QUICK, **tiny, **settings})
+        return tmp_path / name
+
+    return train
+
+
+def test_on_the_built_in_model_the_checks_set_the_gate_and_flow_matching_learns(pairs, tmp_path):
+    result = motiontune.train_editor(
+        pairs, out=tmp_path, preset="direct", steps=40, anchor_steps=20, batch_size=4
+    )
+    assert 0.6 <= result.gate <= 0.9  # the paper's gate closes too early for this model
+    for folder, name in (tmp_path, "flow_loss"), (tmp_path / "anchors", "anchor_loss"):
+        losses = [line[name] for line in read_history(folder)[1:]]
+        assert sum(losses[-5:]) < 0.85 * sum(losses[:5])
+    assert "<video" in (tmp_path / "report.html").read_text()
+
+
+def test_a_warm_up_comes_before_behaviour_and_the_run_then_edits(quick_editor, pairs, tmp_path):
+    run = quick_editor()
+    phases = [("flow_loss" in line, "action_loss" in line) for line in read_history(run)[1:]]
+    assert phases == [(True, False)] * 2 + [(False, True)] * 2
+    source = pairs / "source/00000.mp4"
+    edits = [
+        motiontune.edit(source, "go left", pairs / f"demo/0000{n}.mp4", run=run) for n in (0, 1)
+    ]
+    assert edits[0].frames.shape == motiontune.read_video(source).frames.shape
+    assert (edits[0].frames != edits[1].frames).any()
+
+
+def test_preservation_never_opposes_behaviour_nor_exceeds_a_quarter_of_it(
+    quick_editor, monkeypatch
+):
+    seen, micro_gradient = [], step.micro_gradient
+
+    def watched(objective, batch, *arguments):
+        total, logs = micro_gradient(objective, batch, *arguments)
+        if "preservation_loss" in logs:
+            losses = objective.losses(batch, step.Tape())
+            parts = torch.autograd.grad(losses.primary, list(objective.parameters.values()))
+            behaviour = torch.cat([part.flatten() for part in parts])
+            seen.append((behaviour, total - behaviour, logs["cosine"]))
+        return total, logs
+
+    monkeypatch.setattr(step, "micro_gradient", watched)
+    # A preservation loss this large would swamp behaviour, were it not capped.
+    from motiontune.actions import objectives
+
+    loss = objectives.preservation_loss
+    monkeypatch.setattr(objectives, "preservation_loss", lambda *each: 1e4 * loss(*each))
+    quick_editor(steps=8, batch_size=1)
+    assert len(seen) == 8
+    assert any(cosine < 0 for *_, cosine in seen)
+    for behaviour, added, _ in seen:
+        assert behaviour @ added >= -1e-4 * behaviour @ behaviour
+        assert added.norm() / behaviour.norm() == pytest.approx(0.25, abs=1e-3)
+
+
+def test_flow_matching_draws_noise_levels_inside_the_gate_only(quick_editor, monkeypatch):
+    from motiontune.actions.source_model import SourceModel
+
+    levels, velocity = [], SourceModel.velocity
+
+    def watched(self, noisy, sigma, *rest):
+        levels.extend(sigma.flatten().tolist())
+        return velocity(self, noisy, sigma, *rest)
+
+    monkeypatch.setattr(SourceModel, "velocity", watched)
+    quick_editor(preset="direct", steps=4, batch_size=8, gate=0.7)
+    assert len(levels) == 32
+    assert 0.7 <= min(levels) < 0.8 < 0.95 < max(levels) <= 1
+
+
+def test_one_demonstration_in_four_is_generated_and_each_is_read_once(quick_editor, monkeypatch):
+    from motiontune.actions.material import Material
+
+    curricula, start = [], AdapterObjective.__init__
+    monkeypatch.setattr(
+        AdapterObjective, "__init__", lambda *a: (curricula.append(a[-1]), start(*a))[1]
+    )
+    quick_editor()
+    assert len(curricula[0].generated) == 1
+    monkeypatch.setattr(Material, "_read", None)
+    quick_editor("again", seed=1)
+
+
+@pytest.mark.parametrize(
+    ("preset", "logged", "anchored"),
+    [
+        ("direct", {"flow_loss"}, True),
+        ("no-preservation", {"action_loss"}, True),
+        ("no-anchor", {"action_loss", "preservation_loss", "cosine", "conflict"}, False),
+    ],
+)
+def test_each_preset_leaves_out_its_part(quick_editor, preset, logged, anchored):
+    run = quick_editor(preset=preset)
+    assert read_history(run)[-1].keys() == {"step", "gradient_norm", *logged}
+    names = read_weights(run / "adapter.safetensors")
+    assert any(name.startswith("anchors.") for name in names) == anchored
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(quick_editor, monkeypatch):
+    whole, behaviour = quick_editor("whole"), AdapterObjective.behaviour_losses
+
+    def interrupted(self, batch, *rest):
+        if batch.numbers[0] >= 6:
+            raise KeyboardInterrupt
+        return behaviour(self, batch, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(AdapterObjective, "behaviour_losses", interrupted)
+        quick_editor()
+    resumed = quick_editor()
+    for name in "adapter.safetensors", "metrics.jsonl":
+        assert (resumed / name).read_bytes() == (whole / name).read_bytes()
+
+
+def test_a_trained_run_is_never_overwritten(quick_editor):
+    run = quick_editor()
+    before = (run / "adapter.safetensors").read_bytes()
+    for change in {"rank": 8}, {"steps": 3}:
+        with pytest.raises(InputError, match=f"cannot resume, since {next(iter(change))} was"):
+            quick_editor(**change)
+    (run / "state.safetensors").unlink()
+    with pytest.raises(InputError, match="cannot resume"):
+        quick_editor()
+    assert (run / "adapter.safetensors").read_bytes() == before
+
+
+def test_a_reader_that_cannot_see_the_change_is_refused_before_training(pairs, tmp_path):
+    """Here each demonstration shows the source's own action."""
+    folder = shutil.copytree(pairs, tmp_path / "pairs")
+    manifest = folder / "pairs.jsonl"
+    swapped = manifest.read_text().replace('"target/', '"X/').replace('"source/', '"target/')
+    manifest.write_text(swapped.replace('"X/', '"source/').replace('"demo/', '"target/'))
+    manifest.write_text(manifest.read_text().replace('"demo": "target/', '"demo": "demo/'))
+    with pytest.raises(InputError, match=r"prefers the target to the source in only .*--preset"):
+        motiontune.train_editor(manifest, out=tmp_path / "run", **QUICK)
+    assert not (tmp_path / "run/metrics.jsonl").exists()
+
+
+def test_editors_and_loras_are_not_taken_for_each_other(quick_editor, quick_train, pairs, tmp_path):
+    editor, lora = quick_editor("editor"), quick_train("lora")
+    with pytest.raises(InputError, match="train-editor"):
+        motiontune.edit(pairs / "source/00000.mp4", "go left", run=lora)
+    for use in (
+        lambda: motiontune.generate("a block", editor),
+        lambda: motiontune.export(editor, out=tmp_path / "lora.safetensors"),
+        lambda: quick_train("editor"),
+    ):
+        with pytest.raises(InputError, match="is an editor"):
+            use()
+    with pytest.raises(InputError, match="is not an editor"):
+        quick_editor("lora")
+
+
+def test_a_model_that_never_read_a_source_is_refused(pairs, wan21, tmp_path):
+    with pytest.raises(InputError, match="--model ByteDance/Bernini"):
+        motiontune.train_editor(pairs, out=tmp_path, model=wan21)
