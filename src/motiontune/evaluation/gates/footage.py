@@ -1,0 +1,158 @@
+"""The gates for real video, from a reader of behaviour, DINOv2 and an optional judge.
+
+Videos are uint8 RGB `(T, H, W, 3)`, each of any length and size. Below, `cos` compares behaviour
+descriptors, and o, s and r are the output, the source and the reference.
+"""
+
+import re
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from motiontune.errors import InputError
+from motiontune.evaluation.gates.verdict import ACTION, Gate, Gates, unjudged_action
+from motiontune.perception.behaviour import action_margin, describe, disordered
+from motiontune.perception.encoders import Dinov2
+from motiontune.perception.language import VisionLanguageModel
+from motiontune.perception.readers import Reader
+from motiontune.perception.tracks import Frames
+from motiontune.randomness import rng
+
+SAME_SUBJECT = 0.75
+"""Between DINOv2's cosines for one person in two takes, and for two people in one room."""
+
+_MARGIN, _ONSET, _ORDER = ACTION
+_SOURCE = "the source"
+_FEWEST_FRAMES = 4
+_SUBJECT_FRAMES = 6
+_SETTING = "Video 2 is video 1, edited by this instruction: {instruction}\n{question} "
+_QUESTIONS = {
+    "same instances": (
+        "Does video 2 keep the same people and objects as video 1, from start to finish?",
+        "Does any person or object in video 2 vanish, double, turn transparent or come from "
+        "nowhere, other than by leaving or entering the view?",
+    ),
+    "interaction": (
+        "In video 2, does whoever holds, pushes or touches an object really make contact with it?",
+        "In video 2, does any object float, pass through another, or move without being touched?",
+    ),
+}
+"""For each gate, a question whose right answer is yes, and one whose right answer is no."""
+
+
+def footage_gates(
+    output: Frames,
+    source: Frames,
+    reference: Frames | None,
+    instruction: str,
+    *,
+    reader: Reader,
+    judge: VisionLanguageModel | None,
+) -> Gates:
+    """Judge an edit of `source`, whose action should be that of a demonstration or a target."""
+    instances, interaction = (
+        _judged(name, output, source, instruction, judge) for name in _QUESTIONS
+    )
+    action = _action(output, source, reference, reader)
+    return Gates(*action, instances, interaction, _subject(output, source))
+
+
+@torch.no_grad()
+def _action(
+    output: Frames, source: Frames, reference: Frames | None, reader: Reader
+) -> tuple[Gate, Gate, Gate]:
+    """Each gate asks that the output be nearer the reference than to its rivals.
+
+    Margin: cos(o, r) − cos(o, s) > 0, which is its score; and o is nearer r than to r moved by half
+    the picture.
+    Onset: o is nearer r than to r a quarter of its length late or early, and than to two late
+    edits: all of s and then all of r, and the first half of s and then the second half of r.
+    Order: o is nearer r than to r reversed or shuffled.
+    """
+    if reference is None:
+        return unjudged_action("There is no demonstration or target to compare the action with.")
+    if min(map(len, (output, source, reference))) < _FEWEST_FRAMES:
+        return unjudged_action(f"An action needs at least {_FEWEST_FRAMES} frames of each video.")
+
+    ours, old, new = (_squeezed(v, reader.frames, reader.side) for v in (output, source, reference))
+    half, controls = reader.frames // 2, disordered(new, rng(0, "order of a gate's control"))
+    rivals = {
+        _MARGIN: {
+            _SOURCE: old,
+            "the reference moved across": np.roll(new, reader.side // 2, axis=2),
+            "the reference moved down": np.roll(new, reader.side // 2, axis=1),
+        },
+        _ONSET: {
+            "the reference begun late": _delayed(new, half // 2),
+            "the reference begun early": _delayed(new, -half // 2),
+            "the source replayed before the edit": np.concatenate([old[::2], new[::2]]),
+            "the source edited halfway through": np.concatenate([old[:half], new[half:]]),
+        },
+        _ORDER: {f"the reference {name}": controls[name] for name in ("reversed", "shuffled")},
+    }
+
+    def e(frames: Frames) -> Tensor:
+        return describe(reader(frames[None]))
+
+    edit, wanted, gates = e(ours), e(new), []
+    for name, clips in rivals.items():
+        margins = {rival: float(action_margin(edit, wanted, e(v))) for rival, v in clips.items()}
+        rival, least = min(margins.items(), key=lambda item: item[1])
+        reason = f"Its margin is {least:+.3f} over {rival} (limit 0)."
+        gates.append(Gate(name, least > 0, reason, margins.get(_SOURCE, least)))
+    margin, onset, order = gates
+    return margin, onset, order
+
+
+def _delayed(frames: Frames, lag: int) -> Frames:
+    """Later by `lag` frames, with the first or last frame held."""
+    return frames[(np.arange(len(frames)) - lag).clip(0, len(frames) - 1)]
+
+
+def _subject(output: Frames, source: Frames) -> Gate:
+    """Each of six frames has a cosine of `SAME_SUBJECT` to its nearest of the source's six."""
+    name = "subject"
+    try:
+        encoder = Dinov2()
+        ours, old = encoder([_squeezed(v, _SUBJECT_FRAMES, encoder.side) for v in (output, source)])
+    except InputError as error:
+        return Gate(name, None, str(error))
+    least = float((ours @ old.T).max(1).min())
+    reason = f"Its least likeness to the source is {least:.2f} by DINOv2 (limit {SAME_SUBJECT})."
+    return Gate(name, least >= SAME_SUBJECT, reason, least)
+
+
+def _squeezed(frames: Frames, count: int, side: int) -> Frames:
+    """Evenly spaced frames made square, since a crop would hide a subject at the side."""
+    picks = np.linspace(0, len(frames) - 1, count).round().astype(int)
+    size = side, side
+    return np.stack([cv2.resize(frames[t], size, interpolation=cv2.INTER_AREA) for t in picks])
+
+
+def _judged(
+    name: str, output: Frames, source: Frames, instruction: str, judge: VisionLanguageModel | None
+) -> Gate:
+    """Asked both ways round, so that a judge who says yes to everything decides nothing."""
+    if judge is None:
+        return Gate(name, None, "It needs a vision-language model as judge.")
+    questions = (
+        _SETTING.format(instruction=instruction, question=question) + "Answer only yes or no."
+        for question in _QUESTIONS[name]
+    )
+    answers = [judge.ask(question, [source, output]) for question in questions]
+    match [_clear_answer(answer) for answer in answers]:
+        case ["yes", "no"]:
+            return Gate(name, True, "The judge finds no fault.")
+        case ["no", "yes"]:
+            return Gate(name, False, f"The judge says yes to: {_QUESTIONS[name][1]}")
+    said = " and ".join(repr(answer[:60]) for answer in answers)
+    return Gate(name, None, f"To a question and its opposite, the judge says {said}.")
+
+
+def _clear_answer(answer: str) -> str | None:
+    """A yes or no that opens the answer, stands alone, and is not followed by the other."""
+    found = re.match(r"\W*(yes|no)(?:\s*$|[.,!:;*\n])", answer.lower())
+    both = re.search(r"\byes\b", answer.lower()) and re.search(r"\bno\b(?! \w)", answer.lower())
+    return found[1] if found and not both else None
