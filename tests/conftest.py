@@ -85,6 +85,33 @@ def bernini(wan21, tmp_path_factory):
     return folder
 
 
+def save_random_a14b(folder, wan21, for_images):
+    """Two random experts on Wan 2.1's other parts, as in the real one."""
+    import torch
+    from diffusers import WanImageToVideoPipeline, WanPipeline, WanTransformer3DModel
+
+    torch.manual_seed(2)
+    parts = WanPipeline.from_pretrained(wan21).components
+    config = {**parts["transformer"].config, "in_channels": 12 if for_images else 4}
+    for part in ("transformer", "transformer_2"):
+        parts[part] = WanTransformer3DModel.from_config(config)
+    kind, boundary = (WanImageToVideoPipeline, 0.9) if for_images else (WanPipeline, 0.875)
+    kind(**parts, boundary_ratio=boundary).save_pretrained(folder)
+    defaults = '{"frames": 5, "height": 32, "width": 32, "fps": 8, "steps": 5}'
+    (folder / "motiontune.json").write_text(defaults)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def a14b_text(wan21, tmp_path_factory):
+    return save_random_a14b(tmp_path_factory.mktemp("a14b_text"), wan21, for_images=False)
+
+
+@pytest.fixture(scope="session")
+def a14b_image(wan21, tmp_path_factory):
+    return save_random_a14b(tmp_path_factory.mktemp("a14b_image"), wan21, for_images=True)
+
+
 @pytest.fixture(params=["wan21", "wan5b"])
 def any_wan(request):
     return request.getfixturevalue(request.param)

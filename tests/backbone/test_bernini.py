@@ -15,6 +15,7 @@ import motiontune
 from motiontune.backbone.checkpoint import BERNINI, open_checkpoint
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.sampler import noise_levels, sample, seeded_noise
+from motiontune.backbone.text import encode_text
 from motiontune.cache import Cache
 from motiontune.data.examples import Examples
 
@@ -89,6 +90,16 @@ def test_generate_puts_the_task_first_and_projects_its_guidance(bernini):
     with patch.object(Pipeline, "decode", autospec=True, side_effect=Pipeline.decode) as decode:
         motiontune.generate(" a red block", model=bernini, seed=2)
     torch.testing.assert_close(decode.call_args.args[1], expected, atol=1e-4, rtol=0)
+
+
+def test_training_and_its_previews_put_the_task_before_every_caption(
+    bernini, quick_train, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MOTIONTUNE_CACHE", str(tmp_path / "cache"))
+    with patch("motiontune.backbone.pipeline.encode_text", wraps=encode_text) as encoded:
+        quick_train(model=bernini, preset="flow", steps=1, frames=5, size="32x32", previews=1)
+    _, *captions = (call.args[2] for call in encoded.call_args_list)
+    assert captions and all("text-to-video generation.a " in caption for caption in captions)
 
 
 def test_its_name_opens_it_from_config_files_with_the_published_defaults(

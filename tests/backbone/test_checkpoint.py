@@ -66,8 +66,9 @@ def test_a_mistyped_folder_is_not_looked_up_on_the_hub(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("file", "values", "message"),
     [
-        ("model_index.json", {"boundary_ratio": 0.875}, "two experts"),
-        ("transformer/config.json", {"in_channels": 36}, "Wan 2.1 I2V"),
+        ("model_index.json", {"boundary_ratio": 0.875}, "transformer_2"),
+        ("transformer/config.json", {"image_dim": 1280}, "Wan 2.1 I2V"),
+        ("transformer/config.json", {"in_channels": 36}, "other channels"),
         ("transformer/config.json", {"_class_name": "FluxTransformer2DModel"}, "Flux"),
         ("transformer/config.json", {"patch_size": None}, "not those of a Wan model"),
         ("scheduler/scheduler_config.json", {"prediction_type": "epsilon"}, "flow_prediction"),

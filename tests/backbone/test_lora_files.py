@@ -12,7 +12,7 @@ from motiontune import InputError
 from motiontune.backbone.checkpoint import Dimensions
 from motiontune.backbone.forward import forward, read_text
 from motiontune.backbone.lora import Layer, Lora, target_layers, with_lora
-from motiontune.tracks.adapter import read_adapter
+from motiontune.tracks.adapter import read_adapters
 
 TINY = Dimensions(blocks=4, width=24, ffn_width=40, heads=2)
 DOWN, UP = torch.arange(48.0).view(2, 24), torch.arange(48.0).view(24, 2)
@@ -20,7 +20,7 @@ DOWN, UP = torch.arange(48.0).view(2, 24), torch.arange(48.0).view(24, 2)
 
 def read(tmp_path, tensors, dimensions=TINY, **metadata):
     save_file(tensors, tmp_path / "lora.safetensors", {"format": "pt", **metadata})
-    return read_adapter(tmp_path / "lora.safetensors", dimensions).lora
+    return read_adapters(tmp_path / "lora.safetensors", dimensions).each[0].lora
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_a_file_saved_by_diffusers_acts_as_it_does_there(wan21, tmp_path, rslora
     expected = model(latents, torch.tensor([500.0]), states[None]).sample
 
     bare = WanPipeline.from_pretrained(wan21).transformer
-    with with_lora(bare, read_adapter(next(tmp_path.glob("*.safetensors")), TINY).lora):
+    with with_lora(bare, read_adapters(next(tmp_path.glob("*.safetensors")), TINY).each[0].lora):
         ours = forward(bare, latents, torch.tensor([[0.5]]), read_text(bare, [states])).velocity
     torch.testing.assert_close(ours, expected, atol=1e-4, rtol=0)
 
@@ -97,12 +97,12 @@ def test_damaged_settings_in_the_header_are_refused(tmp_path):
 def test_a_pickle_is_never_opened(tmp_path):
     (tmp_path / "lora.pt").write_bytes(pickle.dumps({"weights": [1, 2, 3]}))
     with pytest.raises(InputError, match="not a safetensors file"):
-        read_adapter(tmp_path / "lora.pt", TINY)
+        read_adapters(tmp_path / "lora.pt", TINY)
 
 
 def test_damage_to_a_runs_weights_is_never_read_as_other_weights(quick_train, tmp_path):
     whole = quick_train(preset="full") / "adapter.safetensors"
-    expected, content = read_adapter(whole, TINY).parameters, whole.read_bytes()
+    expected, content = read_adapters(whole, TINY).parameters, whole.read_bytes()
     random, refused = np.random.default_rng(0), 0
     for _ in range(170):
         damaged = bytearray(content)
@@ -112,7 +112,7 @@ def test_damage_to_a_runs_weights_is_never_read_as_other_weights(quick_train, tm
             damaged[int(len(content) * random.random() ** 3)] ^= 1 << random.integers(8)
         (tmp_path / "damaged.safetensors").write_bytes(damaged)
         try:
-            found = read_adapter(tmp_path / "damaged.safetensors", TINY).parameters
+            found = read_adapters(tmp_path / "damaged.safetensors", TINY).parameters
         except InputError as error:
             assert "damaged.safetensors" in str(error)
             refused += 1

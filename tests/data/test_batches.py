@@ -1,10 +1,12 @@
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from scipy import stats
 
+from motiontune.backbone.experts import split_at
 from motiontune.data.batches import TrainingSamples
 from motiontune.data.clips import Clip
 
@@ -13,11 +15,12 @@ CLIPS = [
     for domain, count in (("large", 18), ("small", 2))
     for i in range(count)
 ]
-SHIFT_5 = SimpleNamespace(pipeline=SimpleNamespace(checkpoint=SimpleNamespace(shift=5)))
 
 
-def draws(count, **options):
-    samples = TrainingSamples(CLIPS, SHIFT_5, 1, **options)
+def draws(count, boundary=None, **options):
+    checkpoint = SimpleNamespace(shift=5, experts=split_at(boundary))
+    examples = SimpleNamespace(pipeline=SimpleNamespace(checkpoint=checkpoint))
+    samples = TrainingSamples(CLIPS, examples, 1, **options)
     return [samples.draw(number) for number in range(count)]
 
 
@@ -40,3 +43,24 @@ def test_levels_follow_the_checkpoints_shift_and_windows_and_images_their_shares
     assert sum(sample.from_image for sample in samples) == pytest.approx(500, abs=60)
     assert sum(sample.window == "first" for sample in samples) == pytest.approx(1000, abs=70)
     assert len({sample.noise.random() for sample in samples}) == 2000
+
+
+def test_one_experts_samples_do_not_depend_on_the_batch_size():
+    alone, in_fives = ([(s.clip, s.sigma) for s in draws(40, batch_size=n)] for n in (1, 5))
+    assert alone == in_fives
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 8])
+def test_two_experts_both_learn_in_every_step_and_trade_places_once(size):
+    high = [sample.sigma >= 0.875 for sample in draws(10 * size, 0.875, batch_size=size)]
+    assert all(0 < sum(high[n : n + size]) < size for n in range(0, len(high), size))
+    assert sum(a != b for a, b in pairwise(high)) == 10
+
+
+def test_each_expert_sees_every_clip_at_the_shifted_levels_of_its_own_range():
+    samples, edge = draws(2000, 0.875, batch_size=4), 0.875 / (5 - 4 * 0.875)
+    for is_high, span in ((True, (edge, 1 - edge)), (False, (0, edge))):
+        own = [sample for sample in samples if (sample.sigma >= 0.875) == is_high]
+        assert len(own) == 1000 and len({sample.clip.name for sample in own[:20]}) == 20
+        unshifted = [sample.sigma / (5 - 4 * sample.sigma) for sample in own]
+        assert stats.kstest(unshifted, "uniform", span).pvalue > 0.01

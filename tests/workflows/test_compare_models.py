@@ -77,7 +77,7 @@ def test_finished_videos_are_kept_and_damaged_ones_made_again(quick_train, tmp_p
     monkeypatch.setattr(Tuned, "generate", lambda *args: sampled.append(args[0]) or real(*args))
     (out / "videos/run/0001.mp4").write_bytes(b"torn")
     assert compare("base", run, out=out, **QUICK) == first
-    assert [tuned.adapter is not None for tuned in sampled] == [True]
+    assert [tuned.adapters is not None for tuned in sampled] == [True]
     assert compare("base", run, out=out, **QUICK | {"steps": 1}).hashes != first.hashes
     assert len(sampled) == 3
 

@@ -98,7 +98,7 @@ def test_a_run_holds_its_record_log_checkpoints_and_page(quick_train, capsys):
 
 def test_the_best_checkpoint_is_kept_beside_the_last(quick_train):
     losses = patch(
-        "motiontune.workflows.train_monitor.clip_losses", side_effect=[[4.0], [3.0], [1.0], [2.0]]
+        "motiontune.workflows.tuned.clip_losses", side_effect=[[4.0], [3.0], [1.0], [2.0]]
     )
     with losses:
         run = quick_train(steps=3)

@@ -1,26 +1,30 @@
 """What a Wan checkpoint is, from its config files alone. No torch, and no weights."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
-
-import numpy as np
 
 from motiontune.backbone import defaults
 from motiontune.backbone.defaults import Editing as Editing
 from motiontune.backbone.defaults import SamplingDefaults as SamplingDefaults
+from motiontune.backbone.digests import remembered_digest
+from motiontune.backbone.experts import Expert, require_pair, split_at
+from motiontune.backbone.hub import download
+from motiontune.backbone.single_file import Header, split_model, usual_pipeline
 from motiontune.cache import Cache
 from motiontune.errors import InputError
 from motiontune.geometry import Geometry
 from motiontune.progress import say
-from motiontune.storage import digest, file_digest, read_json, reading
+from motiontune.storage import digest, read_json
 
 BUILTIN = "builtin"
 RECOMMENDED = "Wan-AI/Wan2.2-TI2V-5B-Diffusers"
 BERNINI = "ByteDance/Bernini-R-1.3B-Diffusers"
 PARTS = ("transformer", "vae", "text_encoder", "tokenizer", "scheduler")
+MASK_CHANNELS = 4
+"""Among the image channels, one for each of the frames that a latent frame holds."""
 
 
 @dataclass(frozen=True)
@@ -41,18 +45,29 @@ class Dimensions:
 @dataclass(frozen=True)
 class Checkpoint:
     name: str
-    """What opens it again: "builtin", an absolute path, or a Hugging Face name@commit."""
+    """What opens it again: "builtin", an absolute path, a Hugging Face name@commit, or FILE+one."""
+    hub_name: str | None
+    """Where the parts that `folder` lacks are fetched from."""
     folder: Path
     geometry: Geometry
     defaults: SamplingDefaults
     takes_image: bool
-    """Whether a clean first latent frame can be given, as on the 5B."""
+    """Whether a first frame can be given. The 5B takes it as a clean first latent frame."""
+    needs_image: bool
+    """Whether it must be given, as channels beside the latents."""
+    experts: tuple[Expert, ...]
+    """One transformer, or that for high noise and then that for low."""
     dimensions: Dimensions
     latent_channels: int
     editing: Editing | None
     """None for a model that was never trained to read a source video."""
     is_bernini: bool
     """Bernini-R samples with projected guidance, and at another shift than its config's."""
+
+    @property
+    def title(self) -> str:
+        """Its name without a folder or a commit."""
+        return Path(self.experts[0].file or self.name).name.partition("@")[0]
 
     def prompt(self, caption: str) -> str:
         """What asks this model for a video of `caption`."""
@@ -84,22 +99,29 @@ class Checkpoint:
         config = self.scheduler
         return float(config.get("flow_shift" if "UniPC" in config["_class_name"] else "shift", 1))
 
+    def expert_at(self, sigma: float) -> int:
+        """The place in `experts` of the one that serves this noise level."""
+        return next(i for i, expert in enumerate(self.experts) if sigma >= expert.lowest)
+
     def part(self, name: str) -> Path:
-        """The folder of one of `PARTS`, whose weights a hub model downloads on first use."""
-        if self.name != BUILTIN and not Path(self.name).is_absolute():
-            _download(self.name, [f"{name}/*"])
+        """The folder of one part, whose weights a hub model downloads on first use."""
+        if self.hub_name:
+            download(self.hub_name, [f"{name}/*"])
         return self.folder / name
 
     def digest(self, *parts: str, cache: Cache) -> str:
-        """A hash of the content of these parts. A file is hashed again only when it changes."""
-        return digest(
-            {
-                f"{part}/{path.name}": _remembered_digest(path, cache)
-                for part in parts
-                for path in self.part(part).glob("[!.]*")
-                if path.is_file()
-            }
-        )
+        """A hash of these `PARTS`, where "transformer" stands for every expert."""
+        files = {name: path for part in parts for name, path in self._files(part)}
+        return digest({name: remembered_digest(path, cache) for name, path in files.items()})
+
+    def _files(self, part: str) -> Iterator[tuple[str, Path]]:
+        singles = {each.part: each.file for each in self.experts}
+        for name in singles if part == "transformer" else [part]:
+            if single := singles.get(name):
+                yield name, single
+            else:
+                found = filter(Path.is_file, self.part(name).glob("[!.]*"))
+                yield from ((f"{name}/{path.name}", path) for path in found)
 
 
 def builtin_model() -> Path:
@@ -113,14 +135,22 @@ def sampling_defaults(model: str | Path | None = None) -> SamplingDefaults:
 
 
 def open_checkpoint(model: str | Path | None) -> Checkpoint:
-    """A Hugging Face name, a folder in diffusers' format, or "builtin", which None also means."""
+    """A Hugging Face name, a folder in diffusers' format, or "builtin", which None also means.
+
+    Or a transformer's single file, as FILE, or as FILE+PIPELINE to name the other parts.
+    """
     if model is None:
         say(
             f"Using the built-in model, a 64-pixel miniature. For a real one: --model {RECOMMENDED}"
         )
-    name, folder = _locate(str(model or BUILTIN))
+    file, pipeline = split_model(str(model or BUILTIN))
+    if file and not pipeline:
+        pipeline = usual_pipeline(file)
+        say(f"{file.name} holds a transformer alone. The other parts come from {pipeline}.")
+    name, folder = _locate(str(pipeline))
     try:
-        return _describe(name, folder)
+        checkpoint = _describe(name, folder)
+        return _with_file(checkpoint, file) if file else checkpoint
     except (KeyError, TypeError, AttributeError, IndexError) as error:
         raise InputError(
             f"The config files in {folder} are not those of a Wan model ({error!r}). "
@@ -140,28 +170,17 @@ def _locate(model: str) -> tuple[str, Path]:
             f"There is no model folder {model}. Give a folder in diffusers' format, "
             f"a Hugging Face name such as {RECOMMENDED}, or {BUILTIN}."
         )
-    snapshot = _download(model, ["model_index.json", "motiontune.json", "*config.json"])
+    snapshot = download(model, ["model_index.json", "motiontune.json", "*config.json"])
     return f"{model.partition('@')[0]}@{snapshot.name}", snapshot
-
-
-def _download(model: str, patterns: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
-
-    name, _, revision = model.partition("@")
-    try:
-        return Path(snapshot_download(name, allow_patterns=patterns, revision=revision or None))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot get {name} from Hugging Face: {str(error).splitlines()[0]} "
-            "Check the name and the connection, or give a folder."
-        ) from error
 
 
 def _describe(name: str, folder: Path) -> Checkpoint:
     index, is_bernini = _read_index(name, folder)
-    transformer = read_json(folder / "transformer/config.json")
+    experts = split_at(index.get("boundary_ratio"))
+    transformer, *others = (read_json(folder / each.part / "config.json") for each in experts)
     vae = read_json(folder / "vae/config.json")
-    _require_supported(name, index, transformer, vae)
+    _require_supported(name, transformer, vae, others)
+    needs_image = transformer["in_channels"] > vae["z_dim"]
     geometry = Geometry(
         time_stride=vae.get("scale_factor_temporal", 4),
         space_stride=vae.get("scale_factor_spatial", 8),
@@ -171,15 +190,21 @@ def _describe(name: str, folder: Path) -> Checkpoint:
     path = folder / "motiontune.json"
     stated = {**read_json(path)} if path.exists() else {}
     editing = stated.pop("editing", defaults.BERNINI_R_EDITING.model_dump() if is_bernini else None)
-    usual = _usual(geometry, is_bernini)
+    family = defaults.WAN_22_5B if geometry.space_stride == 16 else defaults.WAN_21
+    if others:
+        family = defaults.WAN_22_I2V if needs_image else defaults.WAN_22_T2V
+    usual = defaults.within(geometry, defaults.BERNINI_R if is_bernini else family)
     return Checkpoint(
         name=name,
+        hub_name=None if name == BUILTIN or Path(name).is_absolute() else name,
         folder=folder,
         geometry=geometry,
         defaults=SamplingDefaults.parse({**usual.model_dump(), **stated}, path),
-        takes_image=bool(index.get("expand_timesteps")),
+        takes_image=needs_image or bool(index.get("expand_timesteps")),
+        needs_image=needs_image,
+        experts=experts,
         dimensions=Dimensions.of(transformer),
-        latent_channels=transformer["in_channels"],
+        latent_channels=vae["z_dim"],
         editing=None if editing is None else Editing.parse(editing, path),
         is_bernini=is_bernini,
     )
@@ -202,38 +227,37 @@ def _read_index(name: str, folder: Path) -> tuple[Any, bool]:
     return read_json(folder / "model_index.json"), False
 
 
-def _usual(geometry: Geometry, is_bernini: bool) -> SamplingDefaults:
-    """The defaults of the model's family, as far as this one's positions reach."""
-    wan = defaults.WAN_22_5B if geometry.space_stride == 16 else defaults.WAN_21
-    family = defaults.BERNINI_R if is_bernini else wan
-    limits = {
-        "frames": geometry.max_frames,
-        "height": geometry.max_side,
-        "width": geometry.max_side,
-    }
-    return family.model_copy(update={k: min(getattr(family, k), v) for k, v in limits.items()})
-
-
-def _require_supported(name: str, index: Any, transformer: Any, vae: Any) -> None:
+def _require_supported(name: str, transformer: Any, vae: Any, others: list[Any]) -> None:
     if transformer.get("_class_name", "WanTransformer3DModel") != "WanTransformer3DModel":
         fault = f"its transformer is a {transformer['_class_name']}"
-    elif index.get("boundary_ratio") is not None:
-        fault = "it has two experts, as Wan 2.2 A14B does"
-    elif transformer["in_channels"] != vae["z_dim"]:
-        fault = "it takes its image as extra channels, as Wan 2.1 I2V does"
+    elif transformer.get("image_dim"):
+        fault = "it reads its image with a CLIP encoder, as Wan 2.1 I2V does"
+    elif transformer["in_channels"] not in (vae["z_dim"], 2 * vae["z_dim"] + MASK_CHANNELS):
+        fault = "its transformer takes other channels than latents and a first frame"
+    elif any(Dimensions.of(other) != Dimensions.of(transformer) for other in others):
+        fault = "its two experts are of different sizes"
     else:
         return
     raise InputError(
-        f"motiontune cannot use {name}: {fault}. Use Wan 2.1 T2V, or {RECOMMENDED} for both "
-        "text and images."
+        f"motiontune cannot use {name}: {fault}. Use Wan 2.1 T2V, Wan 2.2 A14B, or "
+        f"{RECOMMENDED} for both text and images."
     )
 
 
-def _remembered_digest(path: Path, cache: Cache) -> str:
-    with reading(path):
-        status = path.stat()
-    key = {"path": str(path.resolve()), "size": status.st_size, "changed": status.st_ctime_ns}
-    entry = cache.fetch(
-        "digests", key, lambda: {"sha256": np.frombuffer(bytes.fromhex(file_digest(path)), "u1")}
+def _with_file(checkpoint: Checkpoint, file: Path) -> Checkpoint:
+    """With its transformer's weights from `file`, and a second expert's from that one's partner."""
+    experts, sizes = checkpoint.experts, checkpoint.dimensions
+    channels = read_json(checkpoint.folder / "transformer/config.json")["in_channels"]
+    expected = Header(sizes.blocks, sizes.width, channels)
+    files = require_pair(file) if len(experts) > 1 else [file]
+    for path in files:
+        if (found := Header.read(path)) != expected:
+            raise InputError(
+                f"{path} has {found}, and {checkpoint.name} has {expected}. Name the pipeline "
+                f"that it was made for: --model {file}+PIPELINE"
+            )
+    return replace(
+        checkpoint,
+        name=f"{file}+{checkpoint.name}",
+        experts=tuple(replace(e, file=path) for e, path in zip(experts, files, strict=True)),
     )
-    return entry["sha256"].tobytes().hex()

@@ -1,6 +1,6 @@
 """How each family of models is meant to be prompted and sampled, which no config file says."""
 
-from motiontune.geometry import Size
+from motiontune.geometry import Geometry, Size
 from motiontune.settings import Settings
 
 # The negative prompt that Wan's authors publish and sample with.
@@ -20,6 +20,8 @@ class SamplingDefaults(Settings):
     fps: float
     steps: int = 50
     guidance: float = 5.0
+    low_guidance: float | None = None
+    """That of a low-noise expert, where it differs."""
     negative_prompt: str = WAN_NEGATIVE_PROMPT
 
     @property
@@ -40,6 +42,8 @@ class Editing(Settings):
 
 WAN_21 = SamplingDefaults(frames=81, height=480, width=832, fps=16)
 WAN_22_5B = SamplingDefaults(frames=121, height=704, width=1280, fps=24)
+WAN_22_T2V = WAN_21.model_copy(update={"steps": 40, "guidance": 4.0, "low_guidance": 3.0})
+WAN_22_I2V = WAN_21.model_copy(update={"steps": 40, "guidance": 3.5})
 
 # Those of Bernini's command line. The model was trained on these very prefixes.
 BERNINI_R = SamplingDefaults(frames=81, height=480, width=848, fps=16, steps=40, guidance=4.0)
@@ -52,3 +56,13 @@ BERNINI_R_EDITING = Editing(
     ),
     generate_prefix="You are a helpful assistant specialized in text-to-video generation.",
 )
+
+
+def within(geometry: Geometry, family: SamplingDefaults) -> SamplingDefaults:
+    """A family's defaults, as far as one model's positions reach."""
+    limits = {
+        "frames": geometry.max_frames,
+        "height": geometry.max_side,
+        "width": geometry.max_side,
+    }
+    return family.model_copy(update={k: min(getattr(family, k), v) for k, v in limits.items()})

@@ -4,7 +4,8 @@ import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import diffusers
@@ -17,9 +18,12 @@ from torch import Tensor
 
 from motiontune.backbone.autoencoder import decode, encode
 from motiontune.backbone.checkpoint import Checkpoint, SamplingDefaults
+from motiontune.backbone.experts import Expert
 from motiontune.backbone.forward import Tap, Transformer
+from motiontune.backbone.image_channels import image_channels
 from motiontune.backbone.linear import freeze_linear_layers
-from motiontune.backbone.sampler import sample, seeded_noise
+from motiontune.backbone.residence import Residence
+from motiontune.backbone.sampler import Handover, sample, seeded_noise
 from motiontune.backbone.text import encode_text
 from motiontune.devices import OutOfMemory, free_memory, within_memory, working_dtype
 from motiontune.errors import InputError
@@ -46,10 +50,14 @@ class Pipeline:
         return working_dtype(self.device)
 
     @cached_property
+    def experts(self) -> Residence:
+        """The transformers of `checkpoint.experts`, of which the device holds one at a time."""
+        return Residence([self._load_expert(each) for each in self.checkpoint.experts], self.device)
+
+    @property
     def transformer(self) -> Transformer:
-        model = self._load("transformer", diffusers.WanTransformer3DModel, torch_dtype=self.dtype)
-        freeze_linear_layers(model)
-        return model.to(self.device)
+        """The only expert, or else that for high noise, on the device."""
+        return self.experts.bring(0)
 
     @property
     def vae(self) -> Any:
@@ -69,7 +77,7 @@ class Pipeline:
 
     def encode_texts(self, prompts: Iterable[str]) -> Iterator[Tensor]:
         """Text states, on the CPU. The encoder, of 11 GiB, leaves the device afterwards."""
-        with self._loading("tokenizer") as folder:
+        with _loading(folder := self._folder("tokenizer")):
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         encoder = self._load(
             "text_encoder", transformers.AutoModelForTextEncoding, dtype=self.dtype
@@ -92,8 +100,12 @@ class Pipeline:
         sampling: SamplingDefaults,
         images: NDArray[np.uint8] | None = None,
         tap: Tap | None = None,
+        low_tap: Tap | None = None,
     ) -> list[NDArray[np.uint8]]:
-        """Frames `(T, H, W, 3)` for each text and seed, from `images` `(B, H, W, 3)` if given."""
+        """Frames `(T, H, W, 3)` for each text and seed, from `images` `(B, H, W, 3)` if given.
+
+        `tap` acts on the first expert, and `low_tap` on a second.
+        """
         geometry, shape = self.checkpoint.geometry, (sampling.frames, sampling.size)
         latent_shape = self.checkpoint.latent_channels, *geometry.latent_shape(*shape)
         together = clips_per_pass(geometry.tokens(*shape))
@@ -101,6 +113,7 @@ class Pipeline:
         videos: list[NDArray[np.uint8]] = []
         with bar("Sampling", len(parts) * sampling.steps) as progress:
             for part in parts:
+                first_frames, channels = self._encode_images(images, part, sampling.frames)
                 latents = sample(
                     self.transformer,
                     self.scheduler,
@@ -110,7 +123,9 @@ class Pipeline:
                     steps=sampling.steps,
                     guidance=sampling.guidance,
                     projected_guidance=self.checkpoint.is_bernini,
-                    first_frames=None if images is None else encode(self.vae, images[part, None]),
+                    first_frames=first_frames,
+                    image_channels=channels,
+                    handover=self._handover(sampling, low_tap),
                     tap=tap,
                     on_step=progress.advance,
                 )
@@ -118,7 +133,7 @@ class Pipeline:
         return videos
 
     def decode(self, latents: Tensor) -> NDArray[np.uint8]:
-        """Frames `(B, T, H, W, 3)`. At the 5B's own size, decoding them whole takes ~18 GiB."""
+        """Frames `(B, T, H, W, 3)`. At the 5B's own size, whole frames take about 18 GiB."""
         with suppress(OutOfMemory), within_memory():
             return decode(self.vae, latents)
         say("The frames are too large to decode whole on this device, and are decoded in tiles.")
@@ -128,8 +143,36 @@ class Pipeline:
         finally:
             self.vae.disable_tiling()
 
+    def _encode_images(
+        self, images: NDArray[np.uint8] | None, part: slice, frames: int
+    ) -> tuple[Tensor | None, Tensor | None]:
+        """As clean first latent frames, or else as image channels."""
+        if images is None:
+            return None, None
+        if self.checkpoint.needs_image:
+            return None, image_channels(self.vae, images[part], frames)
+        return encode(self.vae, images[part, None]), None
+
+    def _handover(self, sampling: SamplingDefaults, tap: Tap | None) -> Handover | None:
+        high, *low = self.checkpoint.experts
+        guidance = sampling.guidance if sampling.low_guidance is None else sampling.low_guidance
+        return Handover(high.lowest, partial(self.experts.bring, 1), guidance, tap) if low else None
+
+    def _load_expert(self, expert: Expert) -> Transformer:
+        kind = diffusers.WanTransformer3DModel
+        if expert.file is None:
+            model = self._load(expert.part, kind, torch_dtype=self.dtype)
+        else:
+            config = str(self.checkpoint.folder / expert.part)
+            with _loading(expert.file):
+                model = kind.from_single_file(
+                    str(expert.file), config=config, torch_dtype=self.dtype
+                ).requires_grad_(False)
+        freeze_linear_layers(model)
+        return model
+
     def _load(self, part: str, kind: Any, **options: object) -> Any:
-        with self._loading(part) as folder:
+        with _loading(folder := self._folder(part)):
             model, report = kind.from_pretrained(
                 folder, use_safetensors=True, output_loading_info=True, **options
             )
@@ -139,19 +182,23 @@ class Pipeline:
             )
         return model.eval().requires_grad_(False)
 
-    @contextmanager
-    def _loading(self, part: str) -> Iterator[Any]:
+    def _folder(self, part: str) -> Path:
         folder = self.checkpoint.part(part)
         if not folder.is_dir():
             raise InputError(f"The model has no folder {folder}. Get a whole copy.")
-        try:
-            with _without_library_bars():
-                yield folder
-        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-            raise InputError(
-                f"Cannot load {folder}: {str(error).strip().splitlines()[0]} "
-                "Get a whole copy, with its weights as safetensors."
-            ) from error
+        return folder
+
+
+@contextmanager
+def _loading(path: Path) -> Iterator[None]:
+    try:
+        with _without_library_bars():
+            yield
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise InputError(
+            f"Cannot load {path}: {str(error).strip().splitlines()[0]} "
+            "Get a whole copy, with its weights as safetensors."
+        ) from error
 
 
 @contextmanager
@@ -166,7 +213,7 @@ def _without_library_bars() -> Iterator[None]:
 
 
 def count_parameters(checkpoint: Checkpoint) -> int:
-    """The transformer's parameters, from its config file alone."""
+    """One expert's parameters, from its config file alone."""
     config = read_json(checkpoint.folder / "transformer/config.json")
     with torch.device("meta"):
         return int(diffusers.WanTransformer3DModel.from_config(config).num_parameters())

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from motiontune.backbone.forward import Additions, Tap, Transformer, forward, read_text
+from motiontune.backbone.forward import Additions, Tap, Text, Transformer, forward, read_text
 from motiontune.backbone.guidance import classifier_free, projected
+from motiontune.backbone.image_channels import beside
 from motiontune.flow import TIMESTEPS, frame_levels
 
 
@@ -17,6 +18,16 @@ class Steering(NamedTuple):
     additions: Sequence[Additions]
     gate: float
     """Steps that start below this σ run without them."""
+
+
+class Handover(NamedTuple):
+    """The low-noise expert, which takes the steps below `boundary` under the same scheduler."""
+
+    boundary: float
+    model: Callable[[], Transformer]
+    """Called once the high-noise expert is done with the device."""
+    guidance: float
+    tap: Tap | None
 
 
 def noise_levels(scheduler: Any, steps: int) -> list[float]:
@@ -43,9 +54,11 @@ def sample(
     guidance: float,
     projected_guidance: bool = False,
     first_frames: Tensor | None = None,
+    image_channels: Tensor | None = None,
     sources: Sequence[Tensor] = (),
     tap: Tap | None = None,
     steering: Steering | None = None,
+    handover: Handover | None = None,
     span: slice = slice(None),
     on_step: Callable[[], None] = lambda: None,
 ) -> Tensor:
@@ -54,27 +67,32 @@ def sample(
     Args:
         prompts: Text states for each sample; `negative` is those of the one negative prompt.
         first_frames: `(B, C, 1, H, W)`, the clean first latent frames of image-to-video.
+        image_channels: The first frames, for a model that takes them beside its latents.
         span: The steps to take. It starts from `noise` as the latents at its first step's level.
     """
-    guided = guidance > 1
-    text = read_text(model, [*prompts, *[negative] * (len(prompts) if guided else 0)])
-    levels = noise_levels(scheduler, steps)[span]
+    levels, timesteps = noise_levels(scheduler, steps)[span], scheduler.timesteps[span]
+    high_steps = int((timesteps >= handover.boundary * TIMESTEPS).sum()) if handover else None
     scheduler.set_begin_index(span.start or 0)
+
+    def read_prompts() -> Text:
+        return read_text(model, [*prompts, *[negative] * (len(prompts) if guidance > 1 else 0)])
 
     def with_image(latents: Tensor) -> Tensor:
         return latents if first_frames is None else torch.cat([first_frames, latents[:, :, 1:]], 2)
 
-    latents = noise
+    latents, text = noise, read_prompts()
     everyone = torch.ones(len(noise), dtype=torch.bool, device=noise.device)
-    for timestep, level in zip(scheduler.timesteps[span].to(noise.device), levels, strict=True):
+    for step, (timestep, level) in enumerate(zip(timesteps.to(noise.device), levels, strict=True)):
+        if handover and step == high_steps:
+            model, guidance, tap = handover.model(), handover.guidance, handover.tap
+            text = read_prompts()
         sigma = (timestep / TIMESTEPS).expand(len(noise), 1)
         if first_frames is not None:
             sigma = frame_levels(sigma, noise.shape[2], everyone)
         added = steering.additions if steering and level >= steering.gate else ()
-        velocity, _ = forward(
-            model, with_image(latents), sigma, text, sources=sources, tap=tap, additions=added
-        )
-        if guided:
+        given = beside(with_image(latents), image_channels)
+        velocity, _ = forward(model, given, sigma, text, sources=sources, tap=tap, additions=added)
+        if guidance > 1:
             prompted, unprompted = velocity.chunk(2)
             velocity = (
                 projected(prompted, unprompted, guidance, latents, level)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from motiontune.backbone.checkpoint import Checkpoint
 from motiontune.data.clips import Clip
 from motiontune.data.examples import Examples
 from motiontune.data.windows import Window
@@ -21,7 +22,7 @@ _FIXED_QUANTILES = (0.125, 0.375, 0.625, 0.875)
 
 @dataclass(frozen=True)
 class Batch:
-    """Samples of one shape, on the device."""
+    """Samples of one shape and one expert, on the device."""
 
     names: list[str]
     latents: Tensor
@@ -32,6 +33,9 @@ class Batch:
     texts: list[Tensor]
     labels: dict[str, Tensor]
     """The labeller's arrays, stacked."""
+    image_channels: Tensor | None = None
+    """`(B, 4 + C, F, H, W)`, for a model that takes the first frame beside its latents."""
+    expert: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,31 +53,43 @@ class _Samples:
     examples: Examples
     micro_batch_size: int
 
+    @property
+    def _checkpoint(self) -> Checkpoint:
+        return self.examples.pipeline.checkpoint
+
     @cached_property
     def _shift(self) -> float:
-        return self.examples.pipeline.checkpoint.shift
+        return self._checkpoint.shift
 
-    def _level(self, quantile: float) -> float:
-        return shift_level(torch.tensor(quantile), self._shift).item()
+    def _level_of(self, expert: int, quantile: float) -> float:
+        """σ at that quantile of the shifted levels that the expert serves."""
+        own = self._checkpoint.experts[expert]
+        low, high = (s / (s + self._shift * (1 - s)) for s in (own.lowest, own.highest))
+        return shift_level(torch.tensor(low + quantile * (high - low)), self._shift).item()
 
     def _gather(self, samples: Sequence[Sample]) -> Iterator[tuple[list[int], Batch]]:
         """Micro-batches, with the places of their samples. No shape is too rare to get one."""
-        by_shape = defaultdict(list)
+        alike = defaultdict(list)
         for place, sample in enumerate(samples):
-            by_shape[sample.window.frames, sample.window.size].append(place)
-        for places in by_shape.values():
+            expert = self._checkpoint.expert_at(sample.sigma)
+            alike[expert, sample.window.frames, sample.window.size].append(place)
+        for (expert, *_), places in alike.items():
             for start in range(0, len(places), self.micro_batch_size):
                 chosen = places[start : start + self.micro_batch_size]
-                yield chosen, self._load([samples[place] for place in chosen])
+                yield chosen, self._load([samples[place] for place in chosen], expert)
 
-    def _load(self, samples: Sequence[Sample]) -> Batch:
+    def _load(self, samples: Sequence[Sample], expert: int) -> Batch:
         examples, device = self.examples, self.examples.pipeline.device
         latents = torch.stack([examples.latents(sample.window) for sample in samples])
         noise = [sample.noise.standard_normal(latents.shape[1:], np.float32) for sample in samples]
+        channels, clean_first = None, [s.from_image and s.window.frames > 1 for s in samples]
+        if self._checkpoint.needs_image:
+            channels = torch.stack([examples.image_channels(s.window) for s in samples]).to(device)
+            clean_first = [False] * len(samples)
         sigma = frame_levels(
             torch.tensor([[sample.sigma] for sample in samples]),
             latents.shape[2],
-            torch.tensor([sample.from_image and sample.window.frames > 1 for sample in samples]),
+            torch.tensor(clean_first),
         )
         labels = [examples.labels(sample.window) for sample in samples]
 
@@ -85,8 +101,10 @@ class _Samples:
             latents=latents.to(device),
             noise=stacked(noise),
             sigma=sigma.to(device),
-            texts=[examples.text(sample.clip.caption) for sample in samples],
+            texts=[examples.caption(sample.clip.caption) for sample in samples],
             labels={name: stacked([each[name] for each in labels]) for name in labels[0]},
+            image_channels=channels,
+            expert=expert,
         )
 
 
@@ -97,23 +115,37 @@ class TrainingSamples(_Samples):
     seed: int = 0
     image_share: float = 0.0
     equal_domains: bool = False
+    batch_size: int = 1
+    """How many samples in a row go to one expert."""
 
     def batches(self, numbers: range) -> Iterator[Batch]:
         return (batch for _, batch in self._gather([self.draw(number) for number in numbers]))
 
     def draw(self, number: int) -> Sample:
         """Groups take turns, and each goes through all of its clips before it repeats one."""
-        turn, which = divmod(number, len(self._groups))
+        expert, own_number = self._expert_and_number(number)
+        turn, which = divmod(own_number, len(self._groups))
         group = self._groups[which]
         epoch, place = divmod(turn, len(group))
         clip = group[_shuffled(self.seed, which, epoch, len(group))[place]]
         return Sample(
             clip=clip,
             window=clip.windows[rng(self.seed, "window", number).integers(len(clip.windows))],
-            sigma=self._level(1 - rng(self.seed, "level", number).random()),
+            sigma=self._level_of(expert, 1 - rng(self.seed, "level", number).random()),
             from_image=rng(self.seed, "image", number).random() < self.image_share,
             noise=rng(self.seed, "noise", number),
         )
+
+    def _expert_and_number(self, number: int) -> tuple[int, int]:
+        """Whose sample this is, and how many that expert has had, so that each sees every clip.
+
+        Turns change half-way through a step. Both experts then learn in each step, and trade
+        places on the device only once.
+        """
+        early = self.batch_size // 2
+        turn, place = divmod(number + early, self.batch_size)
+        rounds, expert = divmod(turn, len(self._checkpoint.experts))
+        return expert, rounds * self.batch_size + place - (0 if expert else early)
 
     @cached_property
     def _groups(self) -> list[list[Clip]]:
@@ -128,10 +160,12 @@ class FixedSamples(_Samples):
     """Each clip's middle window, under noise that depends on its pixels alone."""
 
     from_image: bool = False
+    expert: int = 0
+    """Whose noise levels to take."""
 
     @property
     def levels(self) -> list[float]:
-        """Values of σ that stand for equal shares of training."""
+        """Values of σ that stand for equal shares of that expert's training."""
         return [self._level(quantile) for quantile in _FIXED_QUANTILES]
 
     def batches(self, levels: Sequence[float]) -> Iterator[tuple[list[int], Batch]]:
@@ -143,6 +177,9 @@ class FixedSamples(_Samples):
         ]
         for places, batch in self._gather(samples):
             yield [place // len(levels) for place in places], batch
+
+    def _level(self, quantile: float) -> float:
+        return self._level_of(self.expert, quantile)
 
     def _noise(self, clip: Clip, index: int) -> np.random.Generator:
         return rng(int(digest(clip.middle_window.key), 16), "fixed", index)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from motiontune.backbone.autoencoder import encode
+from motiontune.backbone.image_channels import image_channels
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.cache import Arrays, Cache, Key
 from motiontune.data.labellers import Labeller
@@ -34,7 +35,7 @@ class Examples:
         self._prepare_texts([p for p in dict.fromkeys(prompts) if self._cached_text(p) is None])
         missing: dict[Window, list[Labeller]] = defaultdict(list)
         for window in dict.fromkeys(windows):
-            for maker in filter(None, (self._encoder, self.labeller)):
+            for maker in filter(None, (self._encoder, self._image_encoder, self.labeller)):
                 if maker.cached(self.cache, window) is None:
                     missing[window].append(maker)
         with bar("Encoding clips", len(missing)) as progress:
@@ -46,9 +47,18 @@ class Examples:
         arrays = self._cached_text(prompt) or self._prepare_texts([prompt])
         return torch.from_numpy(arrays["states"])
 
+    def caption(self, caption: str) -> Tensor:
+        """The text states that ask the model for a video of `caption`."""
+        return self.text(self.pipeline.checkpoint.prompt(caption))
+
     def latents(self, window: Window) -> Tensor:
         """`(C, F, h, w)`"""
         return torch.from_numpy(self._encoder.fetch(self.cache, window)["latents"])
+
+    def image_channels(self, window: Window) -> Tensor:
+        """`(4 + C, F, h, w)`, for a model that needs an image."""
+        assert self._image_encoder
+        return torch.from_numpy(self._image_encoder.fetch(self.cache, window)["channels"])
 
     def labels(self, window: Window) -> Arrays:
         return self.labeller.fetch(self.cache, window) if self.labeller else {}
@@ -59,8 +69,9 @@ class Examples:
             for window, pixels in read_windows(missing):
                 if self.labeller and self.labeller in missing[window]:
                     pending.append(pool.submit(self.labeller.fetch, self.cache, window, pixels))
-                if self._encoder in missing[window]:
-                    self._encoder.fetch(self.cache, window, pixels)
+                for encoder in missing[window]:
+                    if encoder is not self.labeller:
+                        encoder.fetch(self.cache, window, pixels)
                 if len(pending) > _LABELLING_AHEAD:
                     pending.popleft().result()
                 yield window
@@ -75,6 +86,15 @@ class Examples:
 
         vae = self.pipeline.checkpoint.digest("vae", cache=self.cache)
         return Labeller("latents", {"vae": vae}, build)
+
+    @cached_property
+    def _image_encoder(self) -> Labeller | None:
+        def build(pixels: Pixels) -> Arrays:
+            channels = image_channels(self.pipeline.vae, pixels[:1], len(pixels))
+            return {"channels": channels[0].cpu().numpy()}
+
+        needed = self.pipeline.checkpoint.needs_image
+        return Labeller("image channels", self._encoder.key, build) if needed else None
 
     @cached_property
     def _encoder_key(self) -> Key:

@@ -1,6 +1,6 @@
 """All that a run trains: the LoRA, and with track supervision the head and the feedback."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from motiontune.backbone.checkpoint import Dimensions
+from motiontune.backbone.experts import NAMES, require_pair
 from motiontune.backbone.forward import Tap
 from motiontune.backbone.lora import Lora
 from motiontune.backbone.lora_files import parse_lora
@@ -19,6 +20,7 @@ from motiontune.errors import InputError
 from motiontune.tracks.modules import Feedback, Head
 
 _FACTS = "motiontune.adapter"
+_PREFIXES = tuple(f"{name}." for name in NAMES)
 
 
 class Facts(BaseModel):
@@ -28,6 +30,7 @@ class Facts(BaseModel):
     step: int
     tap: int
     feedback_share: float
+    """Of two experts, the larger."""
 
 
 @dataclass(frozen=True)
@@ -62,14 +65,62 @@ class Adapter:
             parameter.data = parameter.data.to(device)
         return self
 
+
+@dataclass(frozen=True)
+class Adapters:
+    """An adapter for each of a model's experts. A run keeps them in one file."""
+
+    each: Sequence[Adapter]
+
+    @property
+    def prefixes(self) -> Sequence[str]:
+        """What stands before the names of each one's weights."""
+        return _PREFIXES if len(self.each) > 1 else [""]
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return {
+            prefix + name: parameter
+            for prefix, adapter in zip(self.prefixes, self.each, strict=True)
+            for name, parameter in adapter.parameters.items()
+        }
+
+    def to(self, device: torch.device) -> Self:
+        for adapter in self.each:
+            adapter.to(device)
+        return self
+
     def write(self, path: Path, step: int, feedback_share: float = 0.0) -> None:
-        facts = Facts(step=step, tap=self.after, feedback_share=feedback_share)
+        facts = Facts(step=step, tap=self.each[0].after, feedback_share=feedback_share)
         write_weights(path, self.parameters, {_FACTS: facts.model_dump_json()})
 
 
-def read_adapter(path: Path, dimensions: Dimensions) -> Adapter:
-    """The weights of a run, or a LoRA file made by any tool."""
+def read_adapters(path: Path, dimensions: Dimensions, experts: int = 1) -> Adapters:
+    """The weights of a run, or a LoRA file made by any tool. For two experts, either of a pair."""
     tensors, header = read_weights_and_metadata(path)
+    groups = _by_expert(tensors)
+    if len(groups) > experts:
+        raise InputError(
+            f"{path} was trained on two experts, and this model has one. Name its model with "
+            "--model."
+        )
+    if len(groups) < experts:
+        return Adapters([read_adapters(file, dimensions).each[0] for file in require_pair(path)])
+    return Adapters([_parse(group, header, dimensions, path) for group in groups])
+
+
+def read_loras_of_run(path: Path) -> tuple[list[dict[str, Tensor]], Facts]:
+    """The tensors of each expert's LoRA alone, which need no model to read."""
+    tensors, header = read_weights_and_metadata(path)
+    groups = _by_expert(tensors)
+    for group in groups:
+        _take_private(group)
+    return groups, _read_facts(header, path)
+
+
+def _parse(
+    tensors: dict[str, Tensor], header: Mapping[str, str], dimensions: Dimensions, path: Path
+) -> Adapter:
     private = _take_private(tensors)
     lora = parse_lora(tensors, header, dimensions, path)
     if not private:
@@ -83,11 +134,13 @@ def read_adapter(path: Path, dimensions: Dimensions) -> Adapter:
     return adapter
 
 
-def read_lora_of_run(path: Path) -> tuple[dict[str, Tensor], Facts]:
-    """The LoRA's tensors alone, which need no model to read."""
-    tensors, header = read_weights_and_metadata(path)
-    _take_private(tensors)
-    return tensors, _read_facts(header, path)
+def _by_expert(tensors: dict[str, Tensor]) -> list[dict[str, Tensor]]:
+    if not tensors or not all(name.startswith(_PREFIXES) for name in tensors):
+        return [tensors]
+    return [
+        {name.removeprefix(prefix): v for name, v in tensors.items() if name.startswith(prefix)}
+        for prefix in _PREFIXES
+    ]
 
 
 def _take_private(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

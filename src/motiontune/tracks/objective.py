@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from motiontune.backbone.forward import Prediction, Tap, Transformer, forward, read_text
+from motiontune.backbone.image_channels import beside
 from motiontune.data.batches import Batch, TrainingSamples
 from motiontune.flow import add_noise, flow_loss
 from motiontune.surgery import project
@@ -21,7 +22,7 @@ def predict(
     model: Transformer, batch: Batch, tap: Tap | None, tape: Tape | None = None
 ) -> tuple[Prediction, Tensor]:
     """The forward pass on a batch's noised latents, and L_flow for each clip."""
-    noised = add_noise(batch.latents, batch.noise, batch.sigma)
+    noised = beside(add_noise(batch.latents, batch.noise, batch.sigma), batch.image_channels)
     prediction = forward(
         model, noised, batch.sigma, read_text(model, batch.texts), tap=tap, tape=tape
     )

@@ -1,12 +1,15 @@
 """A whole run, feedback included, on a stock diffusers pipeline."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from motiontune.backbone.checkpoint import Dimensions
+from motiontune.backbone.experts import PARTS
 from motiontune.errors import InputError
-from motiontune.tracks.adapter import read_adapter
+from motiontune.tracks.adapter import read_adapters
+from motiontune.tracks.modules import Feedback
 from motiontune.training.run import open_run
 
 ADAPTER_NAME = "motiontune"
@@ -23,23 +26,30 @@ def attach(pipeline: Any, run: str | Path) -> ExitStack:
         pipeline: A diffusers pipeline of the model that the run was trained on.
         run: A run, or one of its checkpoints.
     """
-    transformer = pipeline.transformer
-    if ADAPTER_NAME in getattr(transformer, "peft_config", {}):
+    models = [model for part in PARTS if (model := getattr(pipeline, part, None)) is not None]
+    if any(ADAPTER_NAME in getattr(model, "peft_config", {}) for model in models):
         raise InputError("This pipeline has a run attached. Close what `attach` returned first.")
-    adapter = read_adapter(open_run(run).weights, Dimensions.of(transformer.config))
+    adapters = read_adapters(open_run(run).weights, Dimensions.of(models[0].config), len(models))
 
     attachment = ExitStack()
-    weights = {name: factor.detach() for name, factor in adapter.lora.parameters.items()}
-    others = pipeline.get_active_adapters()
-    pipeline.load_lora_weights(weights, adapter_name=ADAPTER_NAME)
-    transformer.set_adapter([*others, ADAPTER_NAME])  # loading would switch the others off
-    attachment.callback(pipeline.delete_adapters, ADAPTER_NAME)
-    if (feedback := adapter.feedback) is not None:
-        feedback.requires_grad_(False)
-
-        def add_feedback(block: object, inputs: object, h: Any) -> Any:
-            return h + feedback.to(h.device)(h)  # offloading can move the block at any time
-
-        hook = transformer.blocks[adapter.after - 1].register_forward_hook(add_feedback)
-        attachment.callback(hook.remove)
+    for model, adapter in zip(models, adapters.each, strict=True):
+        weights = {name: factor.detach() for name, factor in adapter.lora.parameters.items()}
+        others = _active_adapters(model)
+        second = model is not pipeline.transformer
+        pipeline.load_lora_weights(weights, ADAPTER_NAME, load_into_transformer_2=second)
+        model.set_adapter([*others, ADAPTER_NAME])  # loading would switch the others off
+        attachment.callback(model.delete_adapters, ADAPTER_NAME)
+        if (feedback := adapter.feedback) is not None:
+            add = partial(_add_feedback, feedback.requires_grad_(False))
+            attachment.enter_context(model.blocks[adapter.after - 1].register_forward_hook(add))
     return attachment
+
+
+def _active_adapters(model: Any) -> list[str]:
+    """Each expert has its own, while the pipeline tells only those of the last."""
+    layers = (layer for layer in model.modules() if hasattr(layer, "lora_A"))
+    return next((list(layer.active_adapters) for layer in layers), [])
+
+
+def _add_feedback(feedback: Feedback, block: object, inputs: object, h: Any) -> Any:
+    return h + feedback.to(h.device)(h)  # offloading can move the block at any time

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from motiontune.backbone.experts import adapter_digest
 from motiontune.evaluation.criteria import default_primary
 from motiontune.evaluation.pages.figures import thin
 from motiontune.evaluation.pages.run import logged_curve
@@ -42,9 +43,9 @@ def run_comparison(plan: Plan, folder: Path) -> Results:
     control = measured[plan.sides[0].name]
     hashes |= {f"weights of the metric {name}": each for name, each in control.weights.items()}
     hashes |= {
-        f"weights of {_title(side, plan)}": file_digest(side.weights)
+        f"weights of {_title(side, plan)}": adapter_digest(side.weights, plan.checkpoint.experts)
         for side in plan.sides
-        if side.weights
+        if side.weights and plan.checkpoint
     }
     record = Record(
         control=plan.sides[0].name,
@@ -183,11 +184,12 @@ def _settings(plan: Plan) -> dict[str, str]:
         return settings
     samplings = [plan.sampling(case) for case in plan.cases]
     first, shapes = samplings[0], (f"{s.frames}×{s.height}×{s.width}" for s in samplings)
+    low = "" if first.low_guidance is None else f" then {first.low_guidance:g}"
     return settings | {
-        "Model": Path(plan.checkpoint.name).name,
+        "Model": Path(plan.checkpoint.experts[0].file or plan.checkpoint.name).name,
         "Frames × height × width": ", ".join(dict.fromkeys(shapes)),
         "Sampling": f"{first.steps} step{'s' * (first.steps > 1)}, "
-        f"guidance {first.guidance:g}, from "
+        f"guidance {first.guidance:g}{low}, from "
         + ("each clip's first frame" if plan.from_image else "text"),
         "Negative prompt": first.negative_prompt or "none",
     }

@@ -11,6 +11,7 @@ import numpy as np
 
 from motiontune.backbone.autoencoder import decode
 from motiontune.backbone.checkpoint import PARTS, SamplingDefaults
+from motiontune.backbone.experts import adapter_digest
 from motiontune.backbone.pipeline import Pipeline, clips_per_pass
 from motiontune.cache import Cache, Key
 from motiontune.data.batches import FixedSamples
@@ -49,7 +50,7 @@ class Models:
             Tuned.open(self._pipeline, side.weights)  # A file that does not fit is refused now.
         captions = [case.caption for case in (*self.plan.cases, *self.plan.reference)]
         negative = self.plan.sampling(self.plan.cases[0]).negative_prompt
-        self._examples.prepare([], [negative, *captions])
+        self._examples.prepare([], [negative, *map(self.plan.checkpoint.prompt, captions)])
 
     @cached_property
     def digest(self) -> str:
@@ -59,7 +60,8 @@ class Models:
         """A video and its caption for each case. What an earlier call finished is kept."""
         cases, cache = self.plan.cases, self._examples.cache
         tuned = Tuned.open(self._pipeline, side.weights)
-        weights = file_digest(side.weights) if side.weights else None
+        experts = self._pipeline.checkpoint.experts
+        weights = adapter_digest(side.weights, experts) if side.weights else None
         paths = [folder / f"{index + 1:04d}.mp4" for index in range(len(cases))]
         for sampling, group in self._groups():
             seeds = [sampling_seed(side, index) for index in group]
@@ -70,7 +72,7 @@ class Models:
                 continue
             windows = [case.window for case in batch if case.window and self.plan.from_image]
             videos = tuned.generate(
-                [self._examples.text(case.caption) for case in batch],
+                [self._examples.caption(case.caption) for case in batch],
                 self._examples.text(sampling.negative_prompt),
                 seeds,
                 sampling,
@@ -125,7 +127,7 @@ class Models:
             "model": self.digest,
             "device": self._pipeline.device.type,
             "versions": library_versions(),
-            "sampling": sampling.model_dump(),
+            "sampling": sampling.model_dump(exclude_none=True),
             "cases": [[case.caption, self._fps(case, sampling)] for case in batch],
             "images": images,
         }

@@ -19,6 +19,7 @@ from motiontune.workflows.compare_settings import CompareSettings
 from motiontune.workflows.compare_sides import Side, by_relative_path
 from motiontune.workflows.planning import (
     require_image_model,
+    require_text_model,
     sampling_settings,
     window_request,
     with_trigger,
@@ -52,6 +53,8 @@ class Plan:
         scored = [metric.name for metric in self.settings.scored()]
         if self.from_image and self.checkpoint:
             require_image_model(self.checkpoint)
+        elif self.checkpoint:
+            require_text_model(self.checkpoint, "Give clips with --reference, and --from-image.")
         for case in self.cases:
             if self.checkpoint:
                 self.sampling(case)
@@ -84,6 +87,8 @@ class Plan:
     def from_image(self) -> bool:
         if self.settings.from_image is not None:
             return self.settings.from_image
+        if self.checkpoint and self.checkpoint.needs_image:
+            return True
         return self._trained("image_share") == 1 and not (self.settings.prompts or self._folders)
 
     @cached_property
@@ -106,6 +111,7 @@ class Plan:
             frames=window.frames if window else settings.frames or self._trained("frames"),
             steps=settings.steps,
             guidance=settings.guidance,
+            low_guidance=settings.low_guidance,
             negative_prompt=settings.negative_prompt,
         )
 

@@ -34,7 +34,7 @@ class CompareSettings(Settings):
     checkpoints: bool = False
     """Compare each checkpoint of the contending runs, and name the best."""
     model: PathText = None
-    """A Hugging Face name, a folder, or builtin. By default the runs' own."""
+    """A Hugging Face name, a folder, a transformer's file, or builtin. By default the runs' own."""
     seed: int | None = Field(None, ge=0, le=MAX_SEED)
     """The sampling seed of the first prompt. By default the first run's training seed."""
     max_clips: int = Field(32, ge=1, le=MOST_PROMPTS)
@@ -51,6 +51,8 @@ class CompareSettings(Settings):
     """The strength of classifier-free guidance."""
     negative_prompt: str | None = None
     """What guidance steers away from."""
+    low_guidance: float | None = None
+    """The strength for Wan 2.2 A14B's low-noise expert, if not that of --guidance."""
     weights: PathText = None
     """A folder with a sub-folder for each learned metric's model, instead of downloading."""
     vbench: PathText = None

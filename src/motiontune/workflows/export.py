@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from motiontune.backbone.experts import NAMES
 from motiontune.errors import InputError
 from motiontune.storage import output_file
 from motiontune.training.run import STATE, find_run, open_run
@@ -17,9 +18,12 @@ class Export:
     rank: int
     feedback_share: float
     """How much of the run's effect the file leaves out. 0 for a run without feedback."""
+    low_path: Path | None = None
+    """The file of a low-noise expert, where `path` is that of the high-noise one."""
 
     def __str__(self) -> str:
-        written = f"Wrote {self.path}: a LoRA of rank {self.rank} from step {self.step}."
+        files = f"{self.path} and {self.low_path}" if self.low_path else self.path
+        written = f"Wrote {files}: a LoRA of rank {self.rank} from step {self.step}."
         if not self.feedback_share:
             return written
         return (
@@ -31,20 +35,21 @@ class Export:
 def export(run: str | Path, *, out: str | Path) -> Export:
     """Write a run as a plain LoRA, which diffusers and ComfyUI load at strength 1.
 
-    The file holds no caption and no path.
+    The file holds no caption and no path. Two experts give NAME_high and NAME_low.
 
     Args:
         run: A run, or one of its checkpoints, such as RUN/best.safetensors.
         out: The .safetensors file to write.
     """
     source, path = open_run(run), output_file(out, ".safetensors")
-    if path.is_file() and (find_run(path) or path.name == STATE):
-        raise InputError(f"{out} is part of a run. Choose another name with --out.")
 
     from motiontune.backbone.weights import write_weights
-    from motiontune.tracks.adapter import read_lora_of_run
+    from motiontune.tracks.adapter import read_loras_of_run
 
-    lora, facts = read_lora_of_run(source.weights)
+    loras, facts = read_loras_of_run(source.weights)
+    paths = [path.with_stem(f"{path.stem}_{name}") for name in NAMES] if loras[1:] else [path]
+    if any(file.is_file() and (find_run(file) or file.name == STATE) for file in paths):
+        raise InputError(f"{out} is part of a run. Choose another name with --out.")
     if facts.feedback_share > MAX_FEEDBACK_SHARE:
         raise InputError(
             f"The feedback carries {facts.feedback_share:.0%} of the effect of {run}, and a LoRA "
@@ -55,6 +60,7 @@ def export(run: str | Path, *, out: str | Path) -> Export:
     if not Path(source.record.model).is_absolute():
         header["base_model"] = source.record.model
     # Not sealed: other tools rightly rescale or convert a LoRA, and keep its header.
-    write_weights(path, lora, header, sealed=False)
-    rank = min(next(iter(lora.values())).shape)
-    return Export(path, facts.step, rank, facts.feedback_share)
+    for file, lora in zip(paths, loras, strict=True):
+        write_weights(file, lora, header, sealed=False)
+    rank = min(next(iter(loras[0].values())).shape)
+    return Export(paths[0], facts.step, rank, facts.feedback_share, *paths[1:])

@@ -14,6 +14,7 @@ from motiontune.workflows.planning import (
     checked_seed,
     has_trigger,
     require_image_model,
+    require_text_model,
     sampling_settings,
 )
 
@@ -31,6 +32,7 @@ def generate(
     steps: int | None = None,
     guidance: float | None = None,
     negative_prompt: str | None = None,
+    low_guidance: float | None = None,
     device: str | None = None,
 ) -> Video:
     """Make a video from a prompt, with the base model or a fine-tune.
@@ -39,7 +41,8 @@ def generate(
         prompt: What the video shows.
         run: A run, one of its checkpoints, or a LoRA file made by any tool.
         out: The .mp4 file to write.
-        model: A Hugging Face name, a folder, or builtin. By default the run's.
+        model: A Hugging Face name, a folder, a transformer's file, or builtin. By default the
+            run's.
         image: A file with the first frame, for a model that takes one. The video takes its shape.
         seed: Gives the video that diffusers gives with a CPU generator of this seed.
         frames: 4n+1. By default the model's own, as for the next four.
@@ -47,6 +50,7 @@ def generate(
         steps: Sampling steps.
         guidance: The strength of classifier-free guidance; 1 turns it off.
         negative_prompt: What guidance steers away from.
+        low_guidance: The strength for Wan 2.2 A14B's low-noise expert, if not that of --guidance.
         device: cuda, cuda:1, mps or cpu. By default the accelerator, if there is one.
     """
     if not isinstance(prompt, str) or not isinstance(image, str | Path | None):
@@ -59,7 +63,9 @@ def generate(
         say(f"The run was trained with the trigger word {trigger!r}, which this prompt lacks.")
 
     shape = None
-    if image is not None:
+    if image is None:
+        require_text_model(checkpoint, "Give one with --image.")
+    else:
         require_image_model(checkpoint)
         height, width = read_image(image).shape[:2]
         step = checkpoint.geometry.token_width
@@ -70,6 +76,7 @@ def generate(
         frames=frames,
         steps=steps,
         guidance=guidance,
+        low_guidance=low_guidance,
         negative_prompt=negative_prompt,
     )
     images = None if image is None else read_image(image, sampling.size)[None]

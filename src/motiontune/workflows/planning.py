@@ -42,13 +42,17 @@ def sampling_settings(
     if size is not None:
         changes["height"], changes["width"] = size if isinstance(size, tuple) else parse_size(size)
     given = {name: value for name, value in changes.items() if value is not None}
+    if "low_guidance" in given and len(checkpoint.experts) == 1:
+        raise InputError(f"{checkpoint.name} has no low-noise expert. Use --guidance alone.")
+    if "guidance" in given:  # as in diffusers, it then holds for both experts
+        given.setdefault("low_guidance", None)
     sampling = SamplingDefaults.parse({**checkpoint.defaults.model_dump(), **given})
     checkpoint.geometry.check_frames(sampling.frames)
     checkpoint.geometry.check_size(sampling.size)
     if not 1 <= sampling.steps <= MAX_SAMPLING_STEPS:
         raise InputError(f"steps cannot be {sampling.steps}: use 1 to {MAX_SAMPLING_STEPS}.")
-    if sampling.guidance < 0:
-        raise InputError(f"guidance cannot be {sampling.guidance}: use 1 for none, or more.")
+    if (weakest := min(sampling.guidance, sampling.low_guidance or 0)) < 0:
+        raise InputError(f"guidance cannot be {weakest}: use 1 for none, or more.")
     return sampling
 
 
@@ -72,5 +76,10 @@ def require_image_model(checkpoint: Checkpoint) -> None:
     if not checkpoint.takes_image:
         raise InputError(
             f"{checkpoint.name} makes video from text alone. For image-to-video, use Wan 2.2 "
-            "TI2V-5B."
+            "TI2V-5B or I2V-A14B."
         )
+
+
+def require_text_model(checkpoint: Checkpoint, remedy: str) -> None:
+    if checkpoint.needs_image:
+        raise InputError(f"{checkpoint.name} starts every video from an image. {remedy}")

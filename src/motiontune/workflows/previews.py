@@ -41,7 +41,7 @@ class Previews:
         """What never changes: each clip and the base model's video, and both with tracks."""
         before = []
         for seed, window in enumerate(clip.middle_window for clip in self.clips):
-            base = self._sample(replace(self.tuned, adapter=None), seed)
+            base = self._sample(replace(self.tuned, adapters=None), seed)
             videos = {"clip": Video(window.read(), window.fps), "base": base}
             before.append((videos, tracked(videos)))
         return before
@@ -53,6 +53,7 @@ class Previews:
         sampling = sampling_settings(
             pipeline.checkpoint, window.size, frames=window.frames, steps=steps
         )
-        text, negative = map(self.examples.text, (clip.caption, sampling.negative_prompt))
+        text = self.examples.caption(clip.caption)
+        negative = self.examples.text(sampling.negative_prompt)
         images = window.read()[:1] if self.from_image else None
         return model.generate([text], negative, [seed], sampling, images)[0]

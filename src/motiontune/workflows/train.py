@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.backbone.single_file import split_model
 from motiontune.storage import reading
 from motiontune.training.run import RECORD, RunRecord, find_weights, read_record
-from motiontune.workflows.planning import require_image_model, window_request
+from motiontune.workflows.planning import require_image_model, require_text_model, window_request
 from motiontune.workflows.train_results import Estimate, Trained
 from motiontune.workflows.train_settings import TrainSettings
 
@@ -36,6 +37,8 @@ def train(
     window_request(checkpoint, chosen.frames, chosen.size)  # refuses before torch has loaded
     if chosen.image_share:
         require_image_model(checkpoint)
+    if chosen.image_share not in (None, 1):
+        require_text_model(checkpoint, "Drop --image-share.")
 
     from motiontune.training.state import saved_step
     from motiontune.workflows.train_job import run_job
@@ -50,6 +53,9 @@ def _model(chosen: TrainSettings, earlier: RunRecord | None) -> str | None:
     """A run remembers its model, down to the commit, and passes it on to a run that it starts."""
     start = find_weights(chosen.init)[1] if chosen.init else None
     record = earlier or (start.record if start else None)
-    if record and chosen.model in (None, record.model.partition("@")[0]):
-        return record.model
-    return chosen.model
+    if record is None or chosen.model is None:
+        return record.model if record else chosen.model
+    file, pipeline = split_model(chosen.model)
+    own_file, own_pipeline = split_model(record.model)
+    same = file == own_file and pipeline in (None, str(own_pipeline).partition("@")[0])
+    return record.model if same else chosen.model

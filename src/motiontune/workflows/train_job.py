@@ -6,7 +6,6 @@ from pathlib import Path
 
 import torch
 
-from motiontune.backbone.lora import with_lora
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.cache import Cache
 from motiontune.data.batches import TrainingSamples
@@ -20,12 +19,14 @@ from motiontune.tracks.labels import structure_fault, track_labeller
 from motiontune.tracks.objective import Supervision, TrackObjective
 from motiontune.tracks.presets import PRESETS
 from motiontune.training import workers
+from motiontune.training.by_expert import ByExpert
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.run import write_record
 from motiontune.workflows.train_monitor import Monitor
 from motiontune.workflows.train_plan import Plan
 from motiontune.workflows.train_results import Trained
 from motiontune.workflows.train_resume import describe_run, steps_done
+from motiontune.workflows.tuned import Tuned
 
 _NAMED = 10
 
@@ -69,7 +70,7 @@ def _prepare(plan: Plan) -> Examples:
     clips = (plan.training + plan.heldout)[workers.rank() :: workers.count()]
     examples.prepare(
         (window for clip in clips for window in clip.windows),
-        [checkpoint.defaults.negative_prompt, *(clip.caption for clip in clips)],
+        [checkpoint.defaults.negative_prompt, *(checkpoint.prompt(c.caption) for c in clips)],
     )
     workers.gather(None, "encoding the clips")
     return examples
@@ -98,8 +99,8 @@ def _gate(plan: Plan, examples: Examples) -> Plan:
 
 
 def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> Trained:
-    settings, model = plan.settings, examples.pipeline.transformer
-    adapter = plan.adapter.to(plan.cost.device)
+    settings, experts = plan.settings, examples.pipeline.experts
+    adapters = plan.adapters.to(plan.cost.device)
     samples = TrainingSamples(
         plan.training,
         examples,
@@ -107,6 +108,7 @@ def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> 
         seed=settings.seed,
         image_share=settings.image_share,
         equal_domains=settings.equal_domains,
+        batch_size=settings.batch_size,
     )
     supervision = Supervision(
         track_weight=settings.track_weight,
@@ -115,14 +117,19 @@ def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> 
         blockwise=settings.blockwise,
         detach_head=settings.detach_head,
     )
-    objective = TrackObjective(model, adapter, samples, supervision)
+    objectives = {
+        prefix: TrackObjective(model, adapter, samples, supervision)
+        for prefix, model, adapter in zip(
+            adapters.prefixes, experts.models, adapters.each, strict=True
+        )
+    }
     optimiser = torch.optim.AdamW(
-        adapter.parameters.values(), settings.lr, weight_decay=settings.weight_decay, fused=True
+        adapters.parameters.values(), settings.lr, weight_decay=settings.weight_decay, fused=True
     )
     monitor = Monitor(plan, examples, schedule, folder)
-    with with_lora(model, adapter.lora), monitor.watching():
+    with Tuned(examples.pipeline, adapters).applied(), monitor.watching():
         records = fit(
-            objective,
+            ByExpert(objectives, experts.bring),
             [optimiser],
             schedule,
             folder,

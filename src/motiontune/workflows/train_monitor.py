@@ -12,8 +12,7 @@ from motiontune.data.examples import Examples
 from motiontune.devices import OutOfMemory
 from motiontune.evaluation.pages.run import RunPage, VideoRow, write_run_page
 from motiontune.progress import say
-from motiontune.tracks.adapter import read_lora_of_run
-from motiontune.tracks.probes import clip_losses, feedback_share, head_errors
+from motiontune.tracks.adapter import read_loras_of_run
 from motiontune.training.history import Record
 from motiontune.training.loop import Schedule
 from motiontune.training.run import BEST, LAST, PAGE, checkpoint_path
@@ -30,39 +29,36 @@ _FEEDBACK_CLIPS = 4
 class Monitor:
     def __init__(self, plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> None:
         self._plan, self._schedule, self._folder = plan, schedule, folder
-        self._model = examples.pipeline.transformer
         settings, shown = plan.settings, plan.heldout or plan.training
         from_image = settings.image_share == 1
         self._heldout = FixedSamples(plan.heldout, examples, settings.micro_batch_size, from_image)
         self._few = replace(
             self._heldout, clips=shown[: min(_FEEDBACK_CLIPS, settings.micro_batch_size)]
         )
-        tuned = Tuned(examples.pipeline, plan.adapter, plan.dataset.fps)
-        self._previews = Previews(tuned, examples, shown[: settings.previews], from_image)
+        self._tuned = Tuned(examples.pipeline, plan.adapters, plan.dataset.fps)
+        self._previews = Previews(self._tuned, examples, shown[: settings.previews], from_image)
         self._rows: Sequence[VideoRow] = ()
         self._page: RunPage | None = None
         self._started, self._previewing = time.monotonic(), 0.0
 
     def evaluate(self) -> dict[str, float]:
-        adapter, samples = self._plan.adapter, self._heldout
-        if not samples.clips:
+        if not self._heldout.clips:
             return {}
-        measured = {"heldout_loss": fmean(clip_losses(self._model, adapter, samples))}
-        token_width = self._plan.checkpoint.geometry.token_width
-        if adapter.head and (errors := head_errors(self._model, adapter, samples, token_width)):
+        measured = {"heldout_loss": fmean(self._tuned.clip_losses(self._heldout))}
+        if errors := self._tuned.head_errors(self._heldout):
             measured["heldout_track_error"], measured["heldout_track_zero"] = errors
         return measured
 
     def publish(self, records: Sequence[Record]) -> None:
-        adapter, step = self._plan.adapter, int(records[-1]["step"])
-        share = feedback_share(self._model, adapter, self._few) if adapter.feedback else 0.0
+        step = int(records[-1]["step"])
+        share = self._tuned.feedback_share(self._few)
         paths = [self._folder / LAST]
         if step and self._schedule.evaluates(step):
             paths.append(checkpoint_path(self._folder, step))
         if _best_step(records) == step:
             paths.append(self._folder / BEST)
         for path in paths:
-            adapter.write(path, step, share)
+            self._plan.adapters.write(path, step, share)
 
     def show(self, records: Sequence[Record]) -> None:
         step = int(records[-1]["step"])
@@ -82,12 +78,11 @@ class Monitor:
 
     def result(self, records: Sequence[Record]) -> Trained:
         before, after = _first_and_last_loss(records)
-        cost = self._plan.cost
         return Trained(
             run=self._folder,
             steps=self._schedule.steps,
-            trainable_parameters=cost.trainable,
-            total_parameters=cost.trainable + cost.frozen,
+            trainable_parameters=self._plan.cost.trainable,
+            total_parameters=self._plan.total_parameters,
             heldout_loss_before=before,
             heldout_loss=after,
             best_step=_best_step(records),
@@ -103,13 +98,13 @@ class Monitor:
         except OutOfMemory:
             say("There is no memory for previews, so training goes on without them.")
             self._previews = replace(self._previews, clips=())
-        self._previews.tuned.pipeline.rest_vae()
+        self._tuned.pipeline.rest_vae()
         self._previewing += time.monotonic() - start
 
     def _describe(self, records: Sequence[Record]) -> RunPage:
         plan, settings, step = self._plan, self._plan.settings, int(records[-1]["step"])
         facts = {
-            "Model": Path(settings.model).name.partition("@")[0],
+            "Model": plan.checkpoint.title,
             "Preset": settings.preset,
             "Clips": f"{len(plan.training)} trained on, {len(plan.heldout)} held out",
             "Frame rate": f"{plan.dataset.fps:.4g} fps",
@@ -118,8 +113,8 @@ class Monitor:
         }
         if (best := _best_step(records)) is not None:
             facts["Best checkpoint"] = f"step {best}"
-        if plan.adapter.feedback:
-            share = read_lora_of_run(self._folder / LAST)[1].feedback_share
+        if plan.adapters.each[0].feedback:
+            share = read_loras_of_run(self._folder / LAST)[1].feedback_share
             facts["Feedback"] = f"carries {share:.1%} of the effect"
         return RunPage(
             title=self._folder.resolve().name,

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -15,7 +16,7 @@ from motiontune.data.dataset import Clip, Dataset, hold_out, plan_dataset
 from motiontune.devices import free_memory, pick_device, total_memory
 from motiontune.errors import InputError
 from motiontune.progress import say
-from motiontune.tracks.adapter import Adapter, read_adapter
+from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
 from motiontune.tracks.modules import Feedback, Head
 from motiontune.tracks.presets import PRESETS
 from motiontune.training import workers
@@ -35,14 +36,19 @@ class Plan:
     dataset: Dataset
     training: list[Clip]
     heldout: list[Clip]
-    adapter: Adapter
-    """As it stands at step 0."""
+    adapters: Adapters
+    """As they stand at step 0."""
     cost: StepCost
     notes: list[str]
 
     @cached_property
     def free_bytes(self) -> int:
         return int(_USABLE_MEMORY * free_memory(self.cost.device))
+
+    @property
+    def total_parameters(self) -> int:
+        experts = len(self.checkpoint.experts)
+        return self.cost.trainable + experts * count_parameters(self.checkpoint)
 
     @property
     def checkpoints(self) -> int:
@@ -59,7 +65,7 @@ class Plan:
         per_clip = replace(self.cost, tokens=usual).seconds_per_clip(self.checkpoints, second)
         return Estimate(
             trainable_parameters=self.cost.trainable,
-            total_parameters=self.cost.trainable + self.cost.frozen,
+            total_parameters=self.total_parameters,
             clips=len(self.training),
             heldout_clips=len(self.heldout),
             shapes={f"{t}x{h}x{w}": count for (t, (h, w)), count in shapes.most_common()},
@@ -101,11 +107,18 @@ def plan_training(
 ) -> Plan:
     """`earlier` is the record of the run that this would resume."""
     device, dimensions = workers.join(pick_device(chosen.device)), checkpoint.dimensions
-    start = read_adapter(find_weights(chosen.init)[0], dimensions) if chosen.init else None
-    settings = chosen.resolve(checkpoint, start.lora.rank if start else None)
-    adapter, notes = _first_adapter(settings, checkpoint, start)
-    trainable = sum(parameter.numel() for parameter in adapter.parameters.values())
-    cost = StepCost(dimensions, device, count_parameters(checkpoint), trainable, tokens=1, clips=1)
+    experts = len(checkpoint.experts)
+    starts: Sequence[Adapter | None] = [None] * experts
+    if chosen.init:
+        starts = read_adapters(find_weights(chosen.init)[0], dimensions, experts).each
+    rank = max((start.lora.rank for start in starts if start), default=None)
+    settings = chosen.resolve(checkpoint, rank)
+    firsts = [_first_adapter(settings, checkpoint, start) for start in starts]
+    adapters, notes = Adapters([adapter for adapter, _ in firsts]), firsts[0][1]
+    trainable = sum(parameter.numel() for parameter in adapters.parameters.values())
+    # An expert waits its turn in main memory, which only a CUDA device has apart from its own.
+    frozen = count_parameters(checkpoint) * (1 if device.type == "cuda" else experts)
+    cost = StepCost(dimensions, device, frozen, trainable, tokens=1, clips=1)
 
     def planned(max_frames: int) -> Dataset:
         request = window_request(
@@ -138,7 +151,7 @@ def plan_training(
         say(f"Some workers will idle. Use --batch-size {together * workers.count()} or more.")
     settings = settings.model_copy(update={"max_frames": longest, "micro_batch_size": together})
     cost = replace(cost, tokens=tokens, clips=together)
-    return Plan(settings, checkpoint, dataset, training, heldout, adapter, cost, notes)
+    return Plan(settings, checkpoint, dataset, training, heldout, adapters, cost, notes)
 
 
 def _first_adapter(

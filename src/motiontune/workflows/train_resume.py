@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from motiontune.backbone.checkpoint import PARTS
+from motiontune.backbone.experts import adapter_digest
 from motiontune.cache import Cache
 from motiontune.errors import InputError
 from motiontune.progress import say
-from motiontune.storage import digest, file_digest
-from motiontune.tracks.adapter import read_lora_of_run
+from motiontune.storage import digest
+from motiontune.tracks.adapter import read_loras_of_run
 from motiontune.training.run import (
     BEST,
     CHECKPOINTS,
@@ -49,7 +50,8 @@ def describe_run(plan: Plan) -> RunRecord:
         "data": digest([clip.model_dump() for clip in clips]),
     }
     if plan.settings.init:
-        hashes["init"] = file_digest(find_weights(plan.settings.init)[0])
+        start = find_weights(plan.settings.init)[0]
+        hashes["init"] = adapter_digest(start, plan.checkpoint.experts)
     return RunRecord(
         settings=plan.settings.model_dump(),
         hashes=hashes,
@@ -94,7 +96,7 @@ def steps_done(folder: Path, record: RunRecord) -> int:
 
 def _holds_trained_weights(folder: Path) -> bool:
     files = [folder / LAST, folder / BEST, *(folder / CHECKPOINTS).glob("*.safetensors")]
-    return any(read_lora_of_run(path)[1].step for path in files if path.exists())
+    return any(read_loras_of_run(path)[1].step for path in files if path.exists())
 
 
 def _changes(earlier: RunRecord, record: RunRecord) -> Iterator[str]:

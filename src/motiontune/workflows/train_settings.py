@@ -35,7 +35,7 @@ def _size(text: str | None) -> str | None:
 
 class TrainSettings(Settings):
     model: PathText = None
-    """A Hugging Face name, a folder in diffusers' format, or builtin."""
+    """A Hugging Face name, a folder in diffusers' format, a transformer's file, or builtin."""
     preset: Annotated[str, AfterValidator(_preset)] = "portable"
     """flow (plain LoRA), predict (adds the track loss), feedback (adds the feedback), full (adds
     surgery), or portable (track loss and surgery: exports exactly)."""
@@ -75,7 +75,8 @@ class TrainSettings(Settings):
     heldout: int | None = Field(None, ge=0)
     """Source files to hold out. By default about a tenth, and at most 16."""
     image_share: float | None = Field(None, ge=0, le=1)
-    """The share of samples trained as image-to-video: 0.25 where the model takes an image."""
+    """The share of samples trained as image-to-video: 0.25 where the model takes an image, and 1
+    where it needs one."""
     equal_domains: bool = False
     """Draw domains, rather than clips, with equal probability."""
     tracker: Annotated[str, AfterValidator(lambda name: choose("tracker", name, TRACKERS))] = "klt"
@@ -125,7 +126,7 @@ class TrainSettings(Settings):
             "rank": start_rank or 8,
             # Adam moves every weight by about lr, so a layer's output moves by lr · width.
             "lr": 0.5 / width,
-            "image_share": 0.25 if checkpoint.takes_image else 0.0,
+            "image_share": 1.0 if checkpoint.needs_image else 0.25 * checkpoint.takes_image,
             "tap": max(blocks // 2, 1),
             "micro_batch_size": 1,
         }

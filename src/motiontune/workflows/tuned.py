@@ -1,7 +1,8 @@
 """A model with a run, a LoRA file or nothing on it. Many can share one loaded pipeline."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -14,8 +15,8 @@ from motiontune.backbone.lora import with_lora
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.data.batches import FixedSamples
 from motiontune.devices import within_memory
-from motiontune.tracks.adapter import Adapter, read_adapter
-from motiontune.tracks.probes import clip_losses
+from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
+from motiontune.tracks.probes import TRACK_LEVEL, clip_losses, feedback_share, head_errors
 from motiontune.training.run import find_weights
 from motiontune.video import Video
 
@@ -23,7 +24,7 @@ from motiontune.video import Video
 @dataclass(frozen=True)
 class Tuned:
     pipeline: Pipeline
-    adapter: Adapter | None = None
+    adapters: Adapters | None = None
     fps: float | None = None
     """The rate that a run learned. Otherwise videos play at the model's."""
 
@@ -33,8 +34,17 @@ class Tuned:
         if source is None:
             return cls(pipeline)
         weights, run = find_weights(source)
-        adapter = read_adapter(weights, pipeline.checkpoint.dimensions).to(pipeline.device)
-        return cls(pipeline, adapter, run.record.fps if run else None)
+        checkpoint = pipeline.checkpoint
+        adapters = read_adapters(weights, checkpoint.dimensions, len(checkpoint.experts))
+        return cls(pipeline, adapters.to(pipeline.device), run.record.fps if run else None)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Within this context each expert runs with its own LoRA, on the device or off it."""
+        with ExitStack() as stack:
+            for model, adapter in zip(self.pipeline.experts.models, self._each, strict=True):
+                stack.enter_context(with_lora(model, adapter.lora if adapter else None))
+            yield
 
     def generate(
         self,
@@ -45,12 +55,41 @@ class Tuned:
         images: NDArray[np.uint8] | None = None,
     ) -> list[Video]:
         """A video for each seed and text state, from `Pipeline.encode_texts` or `Examples.text`."""
-        lora, tap = (self.adapter.lora, self.adapter.tap) if self.adapter else (None, None)
+        taps = [adapter.tap if adapter else None for adapter in self._each]
         with within_memory("Use a smaller --size or fewer --frames."):
-            with with_lora(self.pipeline.transformer, lora):
-                clips = self.pipeline.generate(texts, negative, seeds, sampling, images, tap)
+            with self.applied():
+                clips = self.pipeline.generate(texts, negative, seeds, sampling, images, *taps)
             return [Video(frames, self.fps or sampling.fps) for frames in clips]
 
     def clip_losses(self, samples: FixedSamples) -> list[float]:
         """Each clip's flow loss, at noise that is the same for every model."""
-        return clip_losses(self.pipeline.transformer, self.adapter, samples)
+        losses = [
+            clip_losses(self.pipeline.experts.bring(index), adapter, replace(samples, expert=index))
+            for index, adapter in enumerate(self._each)
+        ]
+        return np.mean(losses, axis=0).tolist()
+
+    def head_errors(self, samples: FixedSamples) -> Sequence[float]:
+        """Those of the expert that serves the head's noise level. Empty without a head."""
+        checkpoint = self.pipeline.checkpoint
+        index = checkpoint.expert_at(TRACK_LEVEL)
+        if (adapter := self._each[index]) is None or adapter.head is None:
+            return []
+        model = self.pipeline.experts.bring(index)
+        return head_errors(model, adapter, samples, checkpoint.geometry.token_width)
+
+    def feedback_share(self, samples: FixedSamples) -> float:
+        """The most that a plain LoRA would leave out of any expert's effect."""
+        bring = self.pipeline.experts.bring
+        shares = [
+            feedback_share(bring(index), adapter, replace(samples, expert=index))
+            for index, adapter in enumerate(self._each)
+            if adapter and adapter.feedback
+        ]
+        return max(shares, default=0.0)
+
+    @property
+    def _each(self) -> Sequence[Adapter | None]:
+        return (
+            self.adapters.each if self.adapters else [None] * len(self.pipeline.checkpoint.experts)
+        )
