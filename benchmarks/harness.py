@@ -1,91 +1,145 @@
-"""Timing ours and a baseline in turn, on a model of the 5B's width with random weights."""
+"""Timing ours and a baseline in turn, and checking that their results agree."""
 
 import argparse
+import ctypes
 import json
+import platform
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from threading import Event, Thread
 
-import torch
-from diffusers import WanTransformer3DModel
+import numpy as np
+import psutil
+from numpy.typing import NDArray
 
-from motiontune.devices import pick_device, working_dtype
-
-DEVICE = pick_device()
-LATENT_SHAPE = (48, 5, 30, 52)
-"""17×480×832 on the 5B, which is 1,950 tokens."""
-PROMPT_TOKENS = 40
+Side = Callable[[], NDArray[np.floating]]
+"""Does the work once, waits for it, and returns its result."""
+Options = argparse.Namespace
 
 
 @dataclass(frozen=True)
 class Row:
     case: str
     baseline: str
+    setting: str
+    rounds: int
     ours_seconds: float
+    """The median round."""
     baseline_seconds: float
     ratio: float
     ratio_range: tuple[float, float]
     """The least and the greatest ratio of one round."""
+    ours_peak_bytes: int
+    """Above what was held before the round, so without the weights."""
+    baseline_peak_bytes: int
     difference: float
     """Between the two results, relative to the baseline's norm."""
+    agrees: bool
+    share_of_matmul_peak: float | None
 
-
-def random_transformer(blocks: int) -> WanTransformer3DModel:
-    """The 5B's transformer, with as many blocks as asked and the precision that loading gives."""
-    torch.manual_seed(0)
-    with DEVICE:
-        model = WanTransformer3DModel(
-            num_attention_heads=24,
-            ffn_dim=14336,
-            in_channels=48,
-            out_channels=48,
-            num_layers=blocks,
-        )
-    for name, parameter in model.named_parameters():
-        if not set(name.split(".")) & set(model._keep_in_fp32_modules):
-            parameter.data = parameter.data.to(working_dtype(DEVICE))
-    return model.requires_grad_(False)
-
-
-def race(
-    case: str,
-    description: str,
-    ours: Callable[[], torch.Tensor],
-    baseline: Callable[[], torch.Tensor],
-    rounds: int,
-) -> Row:
-    """Each side returns its result, which must agree. An untimed round comes first."""
-    own, expected = ours().float(), baseline().float()
-    difference = ((own - expected).norm() / expected.norm()).item()
-    if not difference < (1e-3 if DEVICE.type == "cpu" else 5e-2):
-        raise SystemExit(f"{case}: the results differ by {difference:.2g}.")
-    times = [(_seconds(ours), _seconds(baseline)) for _ in range(rounds)]
-    fast, slow = (statistics.median(side) for side in zip(*times, strict=True))
-    ratios = [other / one for one, other in times]
-    return Row(case, description, fast, slow, slow / fast, (min(ratios), max(ratios)), difference)
-
-
-def main(about: str | None, rows: Callable[[int, int], Iterable[Row]]) -> None:
-    """`rows` takes the numbers of blocks and of rounds."""
-    parser = argparse.ArgumentParser(description=about)
-    parser.add_argument("--blocks", type=int, default=2 if DEVICE.type == "cpu" else 30)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
-    found = list(rows(options.blocks, options.rounds))
-    if options.json:
-        print(json.dumps({"rows": [asdict(row) for row in found]}, indent=2))
-        return
-    for row in found:
-        least, most = row.ratio_range
-        print(
-            f"{row.case}: {row.ours_seconds:.2f} s against {row.baseline_seconds:.2f} s for "
-            f"{row.baseline}, {row.ratio:.2f}× ({least:.2f} to {most:.2f})"
+    def __str__(self) -> str:
+        least, most = self.ratio_range
+        share = self.share_of_matmul_peak
+        return (
+            f"{self.case} ({self.setting}), against {self.baseline}\n"
+            f"  {self.ours_seconds:.3g} s against {self.baseline_seconds:.3g} s: {self.ratio:.2f}× "
+            f"({least:.2f} to {most:.2f} in {self.rounds} rounds)\n"
+            f"  peak memory {self.ours_peak_bytes / 2**30:.2f} GiB against "
+            f"{self.baseline_peak_bytes / 2**30:.2f} GiB; results differ by {self.difference:.1g}"
+            + ("" if share is None else f"; {share:.0%} of the matmul peak")
         )
 
 
-def _seconds(work: Callable[[], torch.Tensor]) -> float:
-    start = time.perf_counter()
-    work().flatten()[0].item()  # waits for an accelerator
-    return time.perf_counter() - start
+@contextmanager
+def host_memory() -> Iterator[list[int]]:
+    """Afterwards, the list holds by how many bytes this process grew at most."""
+    if platform.libc_ver()[0] == "glibc":  # Or one side would live in what the other has freed.
+        ctypes.CDLL(None).malloc_trim(0)
+    process, done, growth = psutil.Process(), Event(), [0]
+    before = process.memory_info().rss
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            growth[0] = max(growth[0], process.memory_info().rss - before)
+
+    watcher = Thread(target=watch)
+    watcher.start()
+    try:
+        yield growth
+    finally:
+        done.set()
+        watcher.join()
+
+
+@dataclass(frozen=True)
+class Race:
+    """What all cases of one benchmark share."""
+
+    options: Options
+    tolerance: float
+    memory: Callable = host_memory
+    untimed_round: bool = False
+    matmul_peak: float | None = None
+    """Floating-point operations a second."""
+
+    def run(
+        self, case: str, against: str, setting: str, ours: Side, baseline: Side, flops: float = 0
+    ) -> Row:
+        if self.untimed_round:
+            ours(), baseline()
+        rounds = [(*self._once(ours), *self._once(baseline)) for _ in range(self.options.rounds)]
+        results, times, peaks, expected, other_times, other_peaks = zip(*rounds, strict=True)
+        difference = float(
+            np.linalg.norm(np.subtract(results, expected)) / np.linalg.norm(expected)
+        )
+        ratios = np.divide(other_times, times)
+        seconds, other_seconds = statistics.median(times), statistics.median(other_times)
+        return Row(
+            case=case,
+            baseline=against,
+            setting=setting,
+            rounds=len(rounds),
+            ours_seconds=seconds,
+            baseline_seconds=other_seconds,
+            ratio=other_seconds / seconds,
+            ratio_range=(float(ratios.min()), float(ratios.max())),
+            ours_peak_bytes=max(peaks),
+            baseline_peak_bytes=max(other_peaks),
+            difference=difference,
+            agrees=difference <= self.tolerance,
+            share_of_matmul_peak=self.matmul_peak and flops / seconds / self.matmul_peak,
+        )
+
+    def _once(self, side: Side) -> tuple[NDArray[np.floating], float, int]:
+        with self.memory() as growth:
+            start = clock(self.options)
+            result = side()
+            seconds = clock(self.options) - start
+        return result, seconds, growth[0]
+
+
+def clock(options: Options) -> float:
+    return time.process_time() if options.cpu_time else time.perf_counter()
+
+
+def parser(about: str | None) -> argparse.ArgumentParser:
+    found = argparse.ArgumentParser(description=about)
+    found.add_argument("--rounds", type=int, default=3)
+    found.add_argument("--json", action="store_true")
+    found.add_argument("--tiny", action="store_true", help="only show that it runs and agrees")
+    found.add_argument("--cpu-time", action="store_true", help="count CPU time, on a busy machine")
+    return found
+
+
+def main(options: Options, rows: Callable[[Options], Iterable[Row]], warm_up: bool = True) -> None:
+    """Print the rows, then fail if any disagrees. A tiny run first pays for lazy imports."""
+    if warm_up and not options.tiny:
+        list(rows(Options(**vars(options) | {"tiny": True, "rounds": 1})))
+    found = list(rows(options))
+    document = json.dumps({"rows": [asdict(row) for row in found]}, indent=2)
+    print(document if options.json else "\n".join(map(str, found)))
+    if differing := [row.case for row in found if not row.agrees]:
+        raise SystemExit(f"The results differ in: {', '.join(differing)}.")

@@ -1,14 +1,30 @@
-"""The gradient of one `full` step, against the same method on stock diffusers and PEFT."""
+"""The gradient of one `full` step on one clip, against the same method on diffusers and PEFT."""
 
+import gc
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from typing import Any
 
 import torch
 from diffusers import WanTransformer3DModel
-from harness import DEVICE, LATENT_SHAPE, PROMPT_TOKENS, Row, main, race, random_transformer
+from harness import Options, Race, Row, main
 from peft import LoraConfig
+from random_wan import (
+    DEVICE,
+    DTYPE,
+    ON_CPU,
+    PROMPT_TOKENS,
+    TEXT_WIDTH,
+    WAN_5B,
+    WAN_14B,
+    Shape,
+    padded,
+    parser,
+    random_transformers,
+    start_race,
+)
 from torch import Tensor
-from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from motiontune.backbone.checkpoint import Dimensions
 from motiontune.backbone.lora import LAYERS, Lora, target_layers, with_lora
@@ -24,89 +40,121 @@ from motiontune.training.cost import StepCost
 from motiontune.training.step import micro_gradient
 
 RANK = 8
-GRID = (5, 15, 26)
+CASES = {
+    "as-run": WAN_5B,
+    "no-checkpoints": WAN_5B,
+    "equal-memory": replace(WAN_5B if ON_CPU else WAN_14B, frames=49),
+}
 
 
 class Stock:
-    """As a careful user would write it: one timestep, and autocast on an accelerator."""
+    """As a careful user would write it: one timestep, and autocast on an accelerator.
 
-    def __init__(self, model: WanTransformer3DModel, adapter: Adapter) -> None:
-        self.model, self.adapter, self.lora = model, adapter, []
+    The tap lies outside the checkpoints, so the auxiliary gradient recomputes no block above it.
+    """
+
+    def __init__(self, model: WanTransformer3DModel, adapter: Adapter, checkpointed: bool) -> None:
+        self.model, self.adapter, self.checkpointed, self.lora = model, adapter, checkpointed, []
         targets = ["to_q", "to_k", "to_v", "to_out.0"]
         model.add_adapter(LoraConfig(r=RANK, lora_alpha=RANK, target_modules=targets))
         for (block, name), factors in adapter.lora.factors.items():
             layer = model.blocks[block].get_submodule(LAYERS[name])
             layer.lora_A.default.weight, layer.lora_B.default.weight = factors
             self.lora += factors
-        model.blocks[adapter.after].register_forward_pre_hook(self._tap)
+        model.enable_gradient_checkpointing(self._run_block)
 
-    def _tap(self, _: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        self.tapped = inputs[0] + self.adapter.feedback(inputs[0])
-        return self.tapped, *inputs[1:]
+    def _run_block(self, block: Any, *inputs: Any) -> Tensor:
+        h = checkpoint(block, *inputs, use_reentrant=False) if self.checkpointed else block(*inputs)
+        if block is self.model.blocks[self.adapter.after - 1]:
+            with torch.autocast(DEVICE.type, enabled=False):
+                h = self.tapped = h + self.adapter.feedback(h)
+        return h
 
-    def gradient(self, batch: Batch, checkpointed: bool) -> Tensor:
-        model, labels, dtype = self.model, batch.labels, self.model.proj_out.weight.dtype
-        model.enable_gradient_checkpointing()
-        if not checkpointed:
-            model.disable_gradient_checkpointing()
-        text = F.pad(batch.texts[0], (0, 0, 0, 512 - PROMPT_TOKENS))[None].to(dtype)
-        noised = add_noise(batch.latents, batch.noise, batch.sigma).to(dtype)
-        with torch.autocast(DEVICE.type, dtype, enabled=DEVICE.type != "cpu"):
-            velocity = model(noised, 1000 * batch.sigma[:, 0], text).sample
-        moved, seen = self.adapter.head(self.tapped.unflatten(1, GRID)[:, :-1])
-        tracks = track_loss(moved, labels["displacement"], labels["confidence"])
-        structure = 0.10 * tracks + 0.05 * visibility_loss(seen, labels["confidence"])
+    def gradient(self, batch: Batch) -> Tensor:
+        noised = add_noise(batch.latents, batch.noise, batch.sigma).to(DTYPE)
+        with torch.autocast(DEVICE.type, DTYPE, enabled=torch.float32 != DTYPE):
+            velocity = self.model(noised, 1000 * batch.sigma[:, 0], padded(batch.texts[0])).sample
+        confidence, tokens = batch.labels["confidence"], vars(self).pop("tapped")
+        moved, seen = self.adapter.head(tokens.unflatten(1, (-1, *confidence.shape[2:]))[:, :-1])
+        tracks = track_loss(moved, batch.labels["displacement"], confidence)
+        structure = 0.10 * tracks + 0.05 * visibility_loss(seen, confidence)
 
-        def flat(loss: Tensor) -> Tensor:
-            parameters = [*self.lora, *self.adapter.private.values()]
-            parts = torch.autograd.grad(loss, parameters, retain_graph=True, materialize_grads=True)
+        def flat(loss: Tensor, retain: bool) -> Tensor:
+            weights = [*self.lora, *self.adapter.private.values()]
+            parts = torch.autograd.grad(loss, weights, retain_graph=retain, materialize_grads=True)
             return torch.cat([part.flatten() for part in parts])
 
-        primary = flat(flow_loss(velocity, batch.latents, batch.noise, batch.sigma).mean())
-        auxiliary, shared = flat(structure.mean()), sum(factor.numel() for factor in self.lora)
+        auxiliary, shared = flat(structure.mean(), True), sum(each.numel() for each in self.lora)
+        primary = flat(flow_loss(velocity, batch.latents, batch.noise, batch.sigma).mean(), False)
         auxiliary[:shared] = project(auxiliary[:shared], primary[:shared])
         return primary + auxiliary
 
 
-def random_batch() -> Batch:
+def random_batch(shape: Shape) -> Batch:
     with DEVICE:
-        latents, noise = torch.randn(2, 1, *LATENT_SHAPE)
-        hops = (1, GRID[0] - 1, *GRID[1:])
+        latents, noise = torch.randn(2, 1, *shape.latents)
+        hops = (1, shape.grid[0] - 1, *shape.grid[1:])
         labels = {
             "displacement": torch.randn(*hops, 2),
             "confidence": torch.rand(hops),
             "valid": torch.tensor([True]),
         }
-        sigma, text = torch.full((1, GRID[0]), 0.7), torch.randn(PROMPT_TOKENS, 4096)
+        sigma, text = torch.full((1, shape.grid[0]), 0.7), torch.randn(PROMPT_TOKENS, TEXT_WIDTH)
     return Batch(["random"], latents, noise, sigma, [text], labels)
 
 
-def rows(blocks: int, rounds: int) -> Iterator[Row]:
-    model, batch = random_transformer(blocks), random_batch()
-    sizes = Dimensions.of(model.config)
+def random_adapter(sizes: Dimensions) -> Adapter:
+    """As if part-way through training, with the tap half-way up."""
     lora = Lora.fresh(sizes, target_layers(sizes, feed_forward=False), RANK, 0, None)
-    adapter = Adapter(lora, Head(sizes.width), Feedback(sizes.width), blocks // 2).to(DEVICE)
-    for parameter in adapter.parameters.values():  # as if part-way through training
+    adapter = Adapter(lora, Head(sizes.width), Feedback(sizes.width), max(sizes.blocks // 2, 1))
+    for parameter in adapter.parameters.values():
         parameter.data += 0.01 * torch.randn_like(parameter)
-    objective = TrackObjective(model, adapter, None, Supervision())
-    stock = Stock(random_transformer(blocks), adapter)
+    return adapter.to(DEVICE)
 
-    def ours(checkpoints: int) -> Tensor:
-        with with_lora(model, lora):
-            return micro_gradient(objective, batch, checkpoints)[0]
 
-    cost = StepCost(sizes, DEVICE, frozen=0, trainable=0, tokens=torch.Size(GRID).numel(), clips=1)
+def planned_checkpoints(sizes: Dimensions, shape: Shape) -> int:
+    """The weights are in memory already, so they are not counted again."""
+    cost = StepCost(sizes, DEVICE, frozen=0, trainable=0, tokens=shape.tokens, clips=1)
     planned = cost.fewest_checkpoints(free_memory(DEVICE))
-    cases = {
-        "as-run": (blocks if planned is None else planned, True),
-        "no-checkpoints": (0, False),
-        "all-checkpoints": (blocks, True),
-    }
-    for case, (checkpoints, checkpointed) in cases.items():
-        baseline = "diffusers + PEFT" + ", checkpointed" * checkpointed
-        sides = partial(ours, checkpoints), partial(stock.gradient, batch, checkpointed)
-        yield race(case, baseline, *sides, rounds)
+    return sizes.blocks if planned is None else planned
+
+
+def step_flops(shape: Shape, checkpoints: int, crossed: list[int]) -> float:
+    """`crossed` holds, for each gradient, how many blocks it goes through."""
+    projection, feed, attention = shape.flops()
+    forward = 6 * projection + 2 * feed + attention
+    # The first block's input needs no gradient, which spares three products.
+    backward = sum(blocks * (forward + attention) - 3 * projection for blocks in crossed)
+    return shape.blocks * forward + checkpoints * (forward - feed) + backward
+
+
+def row(race: Race, case: str, shape: Shape) -> Row:
+    model, stock_model = random_transformers(shape)
+    sizes, batch = Dimensions.of(model.config), random_batch(shape)
+    adapter = random_adapter(sizes)
+    objective = TrackObjective(model, adapter, None, Supervision())
+    stock = Stock(stock_model, adapter, checkpointed=case != "no-checkpoints")
+    forced = {"no-checkpoints": 0, "equal-memory": shape.blocks}
+    checkpoints = forced.get(case, planned_checkpoints(sizes, shape))
+    with with_lora(model, adapter.lora):
+        return race.run(
+            case,
+            "diffusers + PEFT" + ", checkpointed" * stock.checkpointed,
+            f"{shape}, {checkpoints} of ours checkpointed",
+            lambda: micro_gradient(objective, batch, checkpoints)[0].cpu().numpy(),
+            lambda: stock.gradient(batch).cpu().numpy(),
+            step_flops(shape, checkpoints, [shape.blocks, adapter.after]),
+        )
+
+
+def rows(options: Options) -> Iterator[Row]:
+    race = start_race(options)
+    for case in options.cases:
+        yield row(race, case, CASES[case].as_asked(options))
+        gc.collect()  # the stock model and its hook hold each other
 
 
 if __name__ == "__main__":
-    main(__doc__, rows)
+    arguments = parser(__doc__, cpu_blocks=2)
+    arguments.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    main(arguments.parse_args(), rows, warm_up=ON_CPU)

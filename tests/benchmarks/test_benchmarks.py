@@ -1,0 +1,49 @@
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+CASES = {
+    "train_step": ["as-run", "no-checkpoints", "equal-memory"],
+    "sample": ["sample"],
+    "prepare": ["prepare", "prepare-one-thread"],
+    "score": ["score", "score-one-thread"],
+}
+# For each benchmark, a fault in code that only our side runs.
+FAULTS = {
+    "train_step": ("motiontune.backbone.block._rotate", lambda x, *_: x),
+    "sample": ("motiontune.backbone.sampler.classifier_free", lambda prompted, *_: 2 * prompted),
+    "prepare": ("motiontune.perception.stepwise.rescale", lambda points, _: points + 0.25),
+    "score": ("motiontune.perception.stepwise._bilinear", lambda _, points: 0 * points),
+}
+
+
+@pytest.fixture
+def run(monkeypatch):
+    def benchmark(name):
+        monkeypatch.syspath_prepend(BENCHMARKS)
+        monkeypatch.setattr("torch.accelerator.current_accelerator", lambda *_, **__: None)
+        monkeypatch.setattr(sys, "argv", [name, "--tiny", "--rounds", "1", "--json"])
+        runpy.run_path(str(BENCHMARKS / f"{name}.py"), run_name="__main__")
+
+    return benchmark
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_benchmark_agrees_with_its_baseline_and_prints_its_rows(name, run, capsys):
+    run(name)
+    rows = json.loads(capsys.readouterr().out)["rows"]
+    assert [row["case"] for row in rows] == CASES[name]
+    for row in rows:
+        assert row["agrees"] and row["baseline"]
+        assert row["ratio"] == pytest.approx(row["baseline_seconds"] / row["ours_seconds"])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_benchmark_fails_if_our_result_is_wrong(name, run, monkeypatch):
+    monkeypatch.setattr(*FAULTS[name])
+    with pytest.raises(SystemExit, match=f"The results differ in: {', '.join(CASES[name])}"):
+        run(name)
