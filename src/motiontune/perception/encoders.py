@@ -114,11 +114,23 @@ class Vjepa2(Encoder):
     def _load(self) -> nn.Module:
         from transformers import VJEPA2Model
 
-        return self.weights.pretrained(self.folder, VJEPA2Model)
+        return self.weights.pretrained(self.folder, VJEPA2Model, crop_size=self.side)
 
     def _encode(self, clips: Sequence[Frames]) -> Sequence[Tensor]:
         tokens = self._model(self._pixels(np.stack(clips)), skip_predictor=True).last_hidden_state
         return normalize(tokens.mean(1), dim=-1).unbind()
+
+
+class Vjepa2At64(Vjepa2):
+    """V-JEPA2 on 64×64 pixels, with a sixteenth of the tokens. It was not trained at that size."""
+
+    def __init__(self, weights: Path | None = None, device: str | None = None) -> None:
+        super().__init__(weights, device)
+        self.side = 64
+
+    @property
+    def key(self) -> Key:
+        return {**super().key, "side": self.side}
 
 
 class I3d(Encoder):

@@ -57,6 +57,26 @@ def does(frames: np.ndarray, motion: str) -> bool:
     return read_block(frames).motion == motion
 
 
+def permanence(frames: np.ndarray) -> float:
+    """How alike the block is in the first frame and the last, wherever it lies, from 0 to 1.
+
+    It is Σ min / Σ max of the two patches about its centre, over pixels and colours, with the grey
+    taken out of each pixel and the floor left out. It is 0 if either frame has no block.
+    """
+    ends = frames[[0, -1]]
+    centres = read_block(ends).path
+    if np.isnan(centres).any():
+        return 0.0
+    side = round(4 * BLOCK_HALF_WIDTH * min(ends.shape[1:3]) / SIZE[0])
+    cover = np.interp(np.ptp(ends, axis=-1, keepdims=True), _FLOOR_TO_BLOCK, (0, 1))
+    paints = ((ends - ends.min(axis=-1, keepdims=True)) * cover).astype(np.float32)
+    first, last = (
+        cv2.getRectSubPix(paint, (side, side), centre.tolist())
+        for paint, centre in zip(paints, centres, strict=True)
+    )
+    return float(np.minimum(first, last).sum() / np.maximum(first, last).sum())
+
+
 def _colour(pixels: np.ndarray) -> str | None:
     hues = np.array(list(COLOURS.values()))
     hues -= hues.mean(1, keepdims=True)

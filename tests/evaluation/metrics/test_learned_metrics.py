@@ -64,6 +64,22 @@ def test_vjepa2_distance_equals_a_direct_computation(weights, clip_files):
     assert scores.sets["vjepa2_mmd"] is not None
 
 
+def test_vjepa2_at_64_pixels_equals_a_model_made_for_that_size(weights, clip_files, tmp_path):
+    larger = shutil.copytree(weights / "vjepa2-vitl-fpc64-256", tmp_path / "model")
+    config = json.loads((larger / "config.json").read_text())
+    (larger / "config.json").write_text(json.dumps({**config, "crop_size": 96}))
+
+    def distances(folder):
+        names, resources = ["vjepa2", "vjepa2_mmd_64"], Resources(folder, "cpu")
+        return score_files(
+            clip_files[:3], names, reference=clip_files[3:], resources=resources
+        ).sets
+
+    expected, found = distances(weights)["vjepa2_mmd"], distances(larger)
+    assert found["vjepa2_mmd_64"] == pytest.approx(expected)
+    assert found["vjepa2_mmd"] != pytest.approx(expected)
+
+
 def test_a_blank_video_is_not_perfectly_consistent(weights, clip_files, tmp_path):
     write_video(Video(np.zeros((5, 64, 64, 3), np.uint8), 8), tmp_path / "blank.mp4")
     paths = [tmp_path / "blank.mp4", clip_files[0]]

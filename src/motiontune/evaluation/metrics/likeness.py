@@ -56,4 +56,11 @@ METRICS = [
         value=mmd,
         better="lower",
     ),
+    SetMetric(
+        name="vjepa2_mmd_64",
+        about="Squared maximum mean discrepancy from the reference clips, by V-JEPA2 at 64×64.",
+        reader=encoder_reader("Vjepa2At64"),
+        value=mmd,
+        better="lower",
+    ),
 ]

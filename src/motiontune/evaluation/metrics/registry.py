@@ -18,6 +18,7 @@ from motiontune.evaluation.metrics import (
     sharpness,
     tracking,
     vbench,
+    world,
 )
 from motiontune.evaluation.metrics.interface import Metric
 from motiontune.settings import choose
@@ -25,7 +26,7 @@ from motiontune.settings import choose
 DEFAULT_METRICS = ("klt", "dis", "sharpness", "motion")
 """The metrics that need no download. The name "default" asks for them."""
 
-_FILES = (tracking, sharpness, motion, consistency, likeness, fvd, vbench)
+_FILES = (tracking, sharpness, motion, consistency, likeness, fvd, vbench, world)
 _RESERVED = ("default", "path")
 
 

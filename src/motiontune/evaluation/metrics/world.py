@@ -1,0 +1,58 @@
+"""What only the simulated world allows: the block's shape, permanence and motion, from pixels.
+
+A video's prompt is the `.txt` file of the same name, which `world` and `compare` both write.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from motiontune.cache import Arrays
+from motiontune.evaluation.metrics.interface import Reader, Resources, VideoMetric
+from motiontune.simulator.motions import MOTIONS
+from motiontune.storage import read_text
+from motiontune.video import Video
+
+
+def prompted_motion(prompt: str) -> str | None:
+    """The motion that a prompt names, if it has a shape. Of "slides up-left" it is not "up"."""
+    words = {name: m.words.format(s="s") for name, m in MOTIONS.items() if m.shape is not None}
+    named = [name for name in words if f"block {words[name]}" in prompt]
+    return max(named, key=lambda name: len(words[name]), default=None)
+
+
+def _reader(_: Resources) -> Reader:
+    from motiontune.simulator.actions import EXTRAS  # It imports MuJoCo.
+    from motiontune.simulator.measures import permanence, read_block
+
+    def read(video: Video, path: Path) -> Arrays:
+        file = path.with_suffix(".txt")
+        prompt = " ".join(read_text(file).split()) if file.is_file() else ""
+        block, wanted = read_block(video.frames), prompted_motion(prompt)
+        values = {
+            "solidity": block.solidity,
+            "permanence": permanence(video.frames) if EXTRAS["bar"] in prompt else None,
+            "following": block.motion == wanted if wanted else None,
+        }
+        return {name: np.array(value, np.float64) for name, value in values.items()}
+
+    return Reader(None, read)  # The cache knows a video by its content, and not its prompt.
+
+
+def _metric(quantity: str, about: str) -> VideoMetric:
+    return VideoMetric(
+        name=f"world_{quantity}",
+        about=about,
+        family="world",
+        reader=_reader,
+        value=lambda reading: reading[quantity].item(),
+        better="higher",
+        defined_on_blank=True,
+    )
+
+
+METRICS = [
+    _metric("solidity", "Overlap of the world's block with a true square."),
+    _metric("permanence", "Likeness of the world's block after it passes under a bar to before."),
+    _metric("following", "Whether the world's block does the motion that its prompt names."),
+]
