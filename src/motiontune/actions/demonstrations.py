@@ -8,7 +8,6 @@ import numpy as np
 from motiontune.actions.material import Material
 from motiontune.actions.rewriting import rewrite
 from motiontune.backbone.checkpoint import PARTS
-from motiontune.backbone.pipeline import Pipeline
 from motiontune.cache import Arrays
 from motiontune.data.pairs import EditPair
 from motiontune.perception.language import VisionLanguageModel
@@ -16,12 +15,6 @@ from motiontune.progress import bar
 from motiontune.storage import digest
 
 REAL_TO_GENERATED = 3
-
-
-def generation_prompt(pipeline: Pipeline, prompt: str) -> str:
-    """With the task's name before it, as the model was trained to see it."""
-    editing = pipeline.checkpoint.editing
-    return (editing.generate_prefix if editing else "") + prompt
 
 
 def generate_for_training(
@@ -44,7 +37,7 @@ def generate_for_training(
         by = {"rewriter": rewriter and rewriter.name}
         return pair.prompt or cache.fetch("prompts", key | by, build)["text"].tobytes().decode()
 
-    prompts = [generation_prompt(pipeline, prompt(pair)) for pair in chosen]
+    prompts = [pipeline.checkpoint.prompt(prompt(pair)) for pair in chosen]
     if rewriter is not None:
         rewriter.free()
     examples.prepare((), prompts)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from motiontune.data.clips import Clip
 from motiontune.data.examples import Examples
 from motiontune.data.windows import Window
 from motiontune.flow import frame_levels, shift_level
-from motiontune.randomness import rng
+from motiontune.randomness import in_epochs, rng
 from motiontune.storage import digest
 
 _FIXED_QUANTILES = (0.125, 0.375, 0.625, 0.875)
@@ -126,8 +126,7 @@ class TrainingSamples(_Samples):
         expert, own_number = self._expert_and_number(number)
         turn, which = divmod(own_number, len(self._groups))
         group = self._groups[which]
-        epoch, place = divmod(turn, len(group))
-        clip = group[_shuffled(self.seed, which, epoch, len(group))[place]]
+        clip = group[in_epochs(self.seed, f"order of group {which}", turn, len(group))]
         return Sample(
             clip=clip,
             window=clip.windows[rng(self.seed, "window", number).integers(len(clip.windows))],
@@ -183,8 +182,3 @@ class FixedSamples(_Samples):
 
     def _noise(self, clip: Clip, index: int) -> np.random.Generator:
         return rng(int(digest(clip.middle_window.key), 16), "fixed", index)
-
-
-@lru_cache(maxsize=256)
-def _shuffled(seed: int, group: int, epoch: int, count: int) -> np.ndarray:
-    return rng(seed, f"order of group {group}", epoch).permutation(count)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from motiontune.errors import InputError
-from motiontune.storage import read_json, write_json
+from motiontune.storage import read_json, reading, write_json
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -19,6 +19,12 @@ HISTORY = "metrics.jsonl"
 CHECKPOINTS = "checkpoints"
 PAGE = "report.html"
 
+Kind: TypeAlias = Literal["lora", "editor"]
+
+_NOT_OF_KIND = {
+    "lora": "is an editor, not a LoRA. Use it with `motiontune edit --run`.",
+    "editor": "is not an editor, but a LoRA. `motiontune train-editor` trains an editor.",
+}
 _LIBRARIES = ("motiontune", "torch", "diffusers", "transformers", "numpy", "av")
 
 
@@ -40,6 +46,7 @@ class RunRecord(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format_version: int = FORMAT_VERSION
+    kind: Kind = "lora"
     settings: dict[str, Any]
     """Every setting, with its default resolved."""
     hashes: dict[str, str]
@@ -82,7 +89,7 @@ def write_record(folder: Path, record: RunRecord) -> None:
     write_json(folder / RECORD, record.model_dump())
 
 
-def read_record(folder: Path) -> RunRecord:
+def read_record(folder: Path, kind: Kind = "lora") -> RunRecord:
     path = folder / RECORD
     document = read_json(path)
     stated = document.get("format_version") if isinstance(document, dict) else None
@@ -96,27 +103,36 @@ def read_record(folder: Path) -> RunRecord:
         raise InputError(f"{path} is not the record of a motiontune run. Restore it.") from error
     if not isinstance(record.settings.get("model"), str):
         raise InputError(f"{path} does not name the run's model. Restore it.")
+    if record.kind != kind:
+        raise InputError(f"The run {folder} {_NOT_OF_KIND[kind]}")
     return record
 
 
-def find_run(path: str | Path) -> Run | None:
+def earlier_record(folder: Path, kind: Kind = "lora") -> RunRecord | None:
+    """Of the run that a folder already holds, if any."""
+    with reading(folder):
+        return read_record(folder, kind) if (folder / RECORD).is_file() else None
+
+
+def find_run(path: str | Path, kind: Kind = "lora") -> Run | None:
     """The run that `path` is, or is a checkpoint of. None for all else, such as a LoRA file."""
     path = Path(path).expanduser()
     if path.is_file():
         own = path.parent.name == CHECKPOINTS or path.name in (LAST, BEST)
         folder = path.parent.parent if path.parent.name == CHECKPOINTS else path.parent
-        return (
-            Run(folder, read_record(folder), path) if own and (folder / RECORD).exists() else None
-        )
+        record = earlier_record(folder, kind) if own else None
+        return record and Run(folder, record, path)
     if not (path / RECORD).is_file():
         return None
     if not (path / LAST).exists():
         raise InputError(f"The run {path} has no weights yet. Run its train command to go on.")
-    return Run(path, read_record(path), path / LAST)
+    return Run(path, read_record(path, kind), path / LAST)
 
 
-def open_run(path: str | Path) -> Run:
-    run = find_run(path)
+def open_run(path: str | Path, kind: Kind = "lora") -> Run:
+    run = find_run(path, kind)
+    if run is None and kind == "editor":
+        raise InputError(f"{path} is not a run. Give the folder that `train-editor --out` wrote.")
     if run is None:
         raise InputError(
             f"{path} is not a run. Give the folder that `motiontune train --out` wrote, "

@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from motiontune.backbone.checkpoint import BERNINI, BUILTIN, open_checkpoint
+from motiontune.backbone.checkpoint import BERNINI, BUILTIN
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.storage import output_file
@@ -13,7 +13,7 @@ from motiontune.video import Video, read_video, write_video
 from motiontune.video.arranging import side_by_side
 from motiontune.workflows.edit_models import require_editing, shipped_editor
 from motiontune.workflows.edit_shape import edit_sampling
-from motiontune.workflows.planning import checked_seed
+from motiontune.workflows.planning import checked_seed, note_other_weights, run_checkpoint
 
 MAX_TRIES = 64
 
@@ -74,8 +74,8 @@ def edit(
     _check_request(instruction, tries, frozen, {"demo": demo, "prompt": prompt, "run": run})
     seeds = range(checked_seed(seed), checked_seed(seed + tries - 1) + 1)
     paths = None if out is None else _outputs(out, source, demo, generates=not (frozen or demo))
-    found = None if run is None else open_run(run)
-    checkpoint = open_checkpoint(model or (found.record.model if found else None))
+    found = None if run is None else open_run(run, "editor")
+    checkpoint = run_checkpoint(model, found)
     require_editing(checkpoint)
     weights = None if frozen else found.weights if found else shipped_editor(checkpoint)
 
@@ -92,8 +92,7 @@ def edit(
     from motiontune.workflows.edit_job import EditJob
 
     job = EditJob(checkpoint, sampling, original, instruction, guidance, device)
-    if found:
-        job.note_other_weights(found)
+    note_other_weights(found, checkpoint)
     best = job.best(weights, shown, prompt, seeds, rewriter=rewriter, judge=judge)
     result = Edit(best.frames, original.fps, best.gates, best.demonstration, best.prompt, best.seed)
     if paths is not None:

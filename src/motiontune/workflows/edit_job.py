@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from motiontune.actions.demonstrations import generation_prompt
 from motiontune.actions.editor import Editor
 from motiontune.actions.rewriting import rewrite
 from motiontune.actions.source_model import SourceModel
 from motiontune.actions.transfer import Demonstrated, transfer
-from motiontune.backbone.checkpoint import BUILTIN, PARTS, Checkpoint, SamplingDefaults
+from motiontune.backbone.checkpoint import BUILTIN, Checkpoint, SamplingDefaults
 from motiontune.backbone.pipeline import Pipeline
-from motiontune.cache import Cache
 from motiontune.devices import pick_device, within_memory
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.footage import footage_gates
@@ -23,7 +21,6 @@ from motiontune.perception.readers import Reader
 from motiontune.perception.tracks import Frames
 from motiontune.progress import say
 from motiontune.simulator.instructions import named_motion
-from motiontune.training.run import Run
 from motiontune.video import Video
 from motiontune.video.arranging import stretch
 from motiontune.workflows.edit_models import choose_rewriter, require_editing
@@ -46,10 +43,6 @@ class EditJob:
     instruction: str
     guidance: float | None
     device: str | None
-
-    def note_other_weights(self, run: Run) -> None:
-        if run.record.hashes.get("model") != self.checkpoint.digest(*PARTS, cache=Cache()):
-            say(f"{run.folder} was trained on other weights than {self.checkpoint.name} now has.")
 
     def best(
         self,
@@ -111,7 +104,7 @@ class EditJob:
             [
                 sampling.negative_prompt,
                 editing.edit_prefix + self.instruction,
-                generation_prompt(pipeline, prompt or ""),
+                self.checkpoint.prompt(prompt or ""),
             ]
         )
         guidance = editing.guidance if self.guidance is None else self.guidance

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from motiontune.backbone.checkpoint import PARTS, open_checkpoint
-from motiontune.cache import Cache
 from motiontune.data.buckets import bucket
 from motiontune.errors import InputError
 from motiontune.progress import say
@@ -13,8 +11,10 @@ from motiontune.video import Video, read_image, write_video
 from motiontune.workflows.planning import (
     checked_seed,
     has_trigger,
+    note_other_weights,
     require_image_model,
     require_text_model,
+    run_checkpoint,
     sampling_settings,
 )
 
@@ -57,7 +57,7 @@ def generate(
         raise InputError("Give one prompt as text, and an image as the path of its file.")
     seed, path = checked_seed(seed), None if out is None else output_file(out, ".mp4")
     found = None if run is None else find_weights(run)[1]
-    checkpoint = open_checkpoint(model or (found.record.model if found else None))
+    checkpoint = run_checkpoint(model, found)
     trigger = found.record.settings.get("trigger") if found else None
     if not has_trigger(prompt, trigger):
         say(f"The run was trained with the trigger word {trigger!r}, which this prompt lacks.")
@@ -86,8 +86,7 @@ def generate(
     from motiontune.workflows.tuned import Tuned
 
     tuned = Tuned.open(Pipeline(checkpoint, pick_device(device)), run)
-    if found and found.record.hashes.get("model") != checkpoint.digest(*PARTS, cache=Cache()):
-        say(f"{run} was trained on other weights than {checkpoint.name} now has.")
+    note_other_weights(found, checkpoint)
     text, negative = tuned.pipeline.encode_texts(
         [checkpoint.prompt(prompt), sampling.negative_prompt]
     )

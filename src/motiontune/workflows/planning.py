@@ -3,12 +3,17 @@
 import re
 from dataclasses import replace
 from numbers import Integral
+from pathlib import Path
 
-from motiontune.backbone.checkpoint import Checkpoint, SamplingDefaults
+from motiontune.backbone.checkpoint import PARTS, Checkpoint, SamplingDefaults, open_checkpoint
+from motiontune.backbone.single_file import split_model
+from motiontune.cache import Cache
 from motiontune.data.clips import Clip
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.geometry import Size, parse_size
+from motiontune.progress import say
+from motiontune.training.run import Run, RunRecord
 
 MAX_SEED = 2**63 - 1
 MAX_SAMPLING_STEPS = 1000
@@ -54,6 +59,26 @@ def sampling_settings(
     if (weakest := min(sampling.guidance, sampling.low_guidance or 0)) < 0:
         raise InputError(f"guidance cannot be {weakest}: use 1 for none, or more.")
     return sampling
+
+
+def remembered_model(chosen: str | None, record: RunRecord | None) -> str | None:
+    """A run remembers its model down to the commit, which its name alone does not override."""
+    if record is None or chosen is None:
+        return record.model if record else chosen
+    file, pipeline = split_model(chosen)
+    own_file, own_pipeline = split_model(record.model)
+    same = file == own_file and pipeline in (None, str(own_pipeline).partition("@")[0])
+    return record.model if same else chosen
+
+
+def run_checkpoint(model: str | Path | None, run: Run | None) -> Checkpoint:
+    """`model`, or else the run's."""
+    return open_checkpoint(model or (run.record.model if run else None))
+
+
+def note_other_weights(run: Run | None, checkpoint: Checkpoint) -> None:
+    if run and run.record.hashes.get("model") != checkpoint.digest(*PARTS, cache=Cache()):
+        say(f"{run.folder} was trained on other weights than {checkpoint.name} now has.")
 
 
 def has_trigger(prompt: str, trigger: str | None) -> bool:

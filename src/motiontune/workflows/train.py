@@ -4,10 +4,13 @@ from pathlib import Path
 from typing import Annotated
 
 from motiontune.backbone.checkpoint import open_checkpoint
-from motiontune.backbone.single_file import split_model
-from motiontune.storage import reading
-from motiontune.training.run import RECORD, RunRecord, find_weights, read_record
-from motiontune.workflows.planning import require_image_model, require_text_model, window_request
+from motiontune.training.run import RunRecord, earlier_record, find_weights
+from motiontune.workflows.planning import (
+    remembered_model,
+    require_image_model,
+    require_text_model,
+    window_request,
+)
 from motiontune.workflows.train_results import Estimate, Trained
 from motiontune.workflows.train_settings import TrainSettings
 
@@ -31,8 +34,7 @@ def train(
     """
     folder = Path(out).expanduser()
     chosen = TrainSettings.gather(config, settings)
-    with reading(folder):
-        earlier = read_record(folder) if (folder / RECORD).is_file() else None
+    earlier = earlier_record(folder)
     checkpoint = open_checkpoint(_model(chosen, earlier))
     window_request(checkpoint, chosen.frames, chosen.size)  # refuses before torch has loaded
     if chosen.image_share:
@@ -50,12 +52,6 @@ def train(
 
 
 def _model(chosen: TrainSettings, earlier: RunRecord | None) -> str | None:
-    """A run remembers its model, down to the commit, and passes it on to a run that it starts."""
+    """A run passes its model on to a run that it starts."""
     start = find_weights(chosen.init)[1] if chosen.init else None
-    record = earlier or (start.record if start else None)
-    if record is None or chosen.model is None:
-        return record.model if record else chosen.model
-    file, pipeline = split_model(chosen.model)
-    own_file, own_pipeline = split_model(record.model)
-    same = file == own_file and pipeline in (None, str(own_pipeline).partition("@")[0])
-    return record.model if same else chosen.model
+    return remembered_model(chosen.model, earlier or (start.record if start else None))

@@ -8,9 +8,9 @@ from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.cache import Cache
 from motiontune.data.pairs import read_pairs
 from motiontune.errors import InputError
-from motiontune.training.run import PAGE, RECORD, read_record
+from motiontune.training.run import PAGE, earlier_record
 from motiontune.workflows.edit_models import require_editing
-from motiontune.workflows.planning import window_request
+from motiontune.workflows.planning import remembered_model, window_request
 from motiontune.workflows.train_editor_settings import EditorSettings
 
 
@@ -44,8 +44,8 @@ def train_editor(
     """
     folder = Path(out).expanduser()
     chosen = EditorSettings.parse({k: v for k, v in settings.items() if v is not None})
-    earlier = read_record(folder) if (folder / RECORD).is_file() else None
-    checkpoint = open_checkpoint(chosen.model or (earlier.model if earlier else None))
+    earlier = earlier_record(folder, "editor")
+    checkpoint = open_checkpoint(remembered_model(chosen.model, earlier))
     require_editing(checkpoint)
     resolved = chosen.resolve(checkpoint)
     if not sum(resolved.phases):

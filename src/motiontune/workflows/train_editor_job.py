@@ -113,10 +113,9 @@ class EditorJob:
     def _train_adapters(self, editor: Editor) -> list[Record]:
         settings, material = self.settings, self._material
         flow_steps, behaviour_steps = settings.phases
-        generated = {}
-        if behaviour_steps:
-            rewriter = choose_rewriter(settings.rewriter, self.checkpoint, material.reader.device)
-            generated = generate_for_training(material, self._training, rewriter)
+        rewriter = choose_rewriter(settings.rewriter, self.checkpoint, material.reader.device)
+        supervised = self._training if behaviour_steps else ()
+        generated = generate_for_training(material, supervised, rewriter)
         preservation = PRESETS[settings.preset].preservation
         curriculum = Curriculum(
             settings.batch_size, flow_steps, preservation, generated, checkpointed=self._large
@@ -178,6 +177,7 @@ class EditorJob:
             for pair in self.pairs
         ]
         return RunRecord(
+            kind="editor",
             settings=self.settings.model_dump(),
             hashes={
                 "model": self.checkpoint.digest(*PARTS, cache=Cache()),

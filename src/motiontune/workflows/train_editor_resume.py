@@ -5,37 +5,32 @@ from pathlib import Path
 
 from motiontune.errors import InputError
 from motiontune.progress import say
-from motiontune.training.run import HISTORY, LAST, RECORD, STATE, RunRecord, read_record
+from motiontune.training.changes import what_changed
+from motiontune.training.history import read_history
+from motiontune.training.run import HISTORY, LAST, RECORD, STATE, RunRecord, earlier_record
 from motiontune.training.state import saved_step
-from motiontune.workflows.train_resume import _changes
 
 ANCHORS = "anchors"
 """The sub-folder with the anchor encoder's log and state."""
 
 
 def resume_or_clear(folder: Path, record: RunRecord) -> bool:
-    """Whether there is something to go on from. Refuses if that is not the run of `record`."""
-    from motiontune.training.history import read_history
-
-    done = saved_step(folder)
-    if (
-        not done
-        and any(line["step"] for line in read_history(folder))
-        and not (folder / STATE).exists()
-    ):
+    """Whether there is an editor to go on from. Refuses to lose one that has learned."""
+    if not (folder / STATE).exists() and any(line["step"] for line in read_history(folder)):
         raise InputError(f"{folder} has no {STATE}, so it cannot resume. Choose another --out.")
-    if not (folder / LAST).exists():
-        return False
-    earlier = read_record(folder)
-    changes = list(_changes(earlier, record))
-    if earlier.settings["steps"] != record.settings["steps"]:
-        changes.append("steps")
-    if changes and done:
-        raise InputError(f"{folder} cannot resume, since {'; '.join(changes)}. See its {RECORD}.")
-    if changes:
-        for name in (HISTORY, STATE, LAST):
-            (folder / name).unlink(missing_ok=True)
-        shutil.rmtree(folder / ANCHORS, ignore_errors=True)
-        return False
-    say(f"Resuming after step {done}.")
-    return True
+    done, earlier = saved_step(folder), earlier_record(folder, "editor")
+    changes = (
+        what_changed(earlier, record, free=["check_reader"]) if earlier else "it has no record"
+    )
+    if not changes and (folder / LAST).exists():
+        say(f"Resuming after step {done}.")
+        return True
+    if done:
+        raise InputError(
+            f"{folder} cannot resume, since {changes or f'its {LAST} is gone'}. Put back what its "
+            f"{RECORD} lists, or choose another --out."
+        )
+    for name in (HISTORY, STATE, LAST):
+        (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / ANCHORS, ignore_errors=True)
+    return False

@@ -1,7 +1,6 @@
 """The record of a planned run, and whether it may continue the one in its folder."""
 
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from motiontune.backbone.checkpoint import PARTS
@@ -11,6 +10,7 @@ from motiontune.errors import InputError
 from motiontune.progress import say
 from motiontune.storage import digest
 from motiontune.tracks.adapter import read_loras_of_run
+from motiontune.training.changes import what_changed
 from motiontune.training.run import (
     BEST,
     CHECKPOINTS,
@@ -26,10 +26,6 @@ from motiontune.training.run import (
 )
 from motiontune.training.state import saved_step
 from motiontune.workflows.train_plan import Plan
-
-_INCIDENTAL = ("previews", "checkpointed_blocks", "device", "model", "init")
-"""These do not change what is learned. The content of the last two is compared by its hash."""
-_LISTED = 8
 
 
 def describe_run(plan: Plan) -> RunRecord:
@@ -78,11 +74,10 @@ def steps_done(folder: Path, record: RunRecord) -> int:
         return 0
 
     earlier = read_record(folder)
-    if changes := list(_changes(earlier, record)):
-        more = [f"and {len(changes) - _LISTED} more"] * (len(changes) > _LISTED)
+    if changes := what_changed(earlier, record, free=["steps"]):
         raise InputError(
-            f"{folder} cannot resume, since {'; '.join(changes[:_LISTED] + more)}. Put back what "
-            f"its {RECORD} lists, or start a new run with --init {folder} and another --out."
+            f"{folder} cannot resume, since {changes}. Put back what its {RECORD} lists, or start "
+            f"a new run with --init {folder} and another --out."
         )
     if record.settings["steps"] < done:
         raise InputError(f"{folder} is already at step {done}. Use --steps {done} or more.")
@@ -97,30 +92,3 @@ def steps_done(folder: Path, record: RunRecord) -> int:
 def _holds_trained_weights(folder: Path) -> bool:
     files = [folder / LAST, folder / BEST, *(folder / CHECKPOINTS).glob("*.safetensors")]
     return any(read_loras_of_run(path)[1].step for path in files if path.exists())
-
-
-def _changes(earlier: RunRecord, record: RunRecord) -> Iterator[str]:
-    settings = [
-        f"{name} was {was} and is now {now}"
-        for name, now in record.settings.items()
-        if name not in ("steps", *_INCIDENTAL) and (was := earlier.settings.get(name, now)) != now
-    ]
-    yield from settings
-    for name, thing in (("model", "the model"), ("init", "the warm start (init)")):
-        if earlier.hashes.get(name) != record.hashes.get(name):
-            yield f"{thing} has other weights than {earlier.settings.get(name)} had"
-    if earlier.hashes.get("data") != record.hashes["data"] and not settings:
-        yield from list(_clip_changes(earlier, record)) or ["the clips are in another order"]
-
-
-def _clip_changes(earlier: RunRecord, record: RunRecord) -> Iterator[str]:
-    before, after = ({clip.name for clip in each.clips} for each in (earlier, record))
-    yield from (f"{name} was added" for name in sorted(after - before))
-    yield from (f"{name} is gone" for name in sorted(before - after))
-    aspects = {"digest": "content", "caption": "caption", "domain": "domain", "windows": "frames"}
-    named = after ^ before
-    for field, aspect in aspects.items():
-        old, new = ({(c.name, getattr(c, field)) for c in each.clips} for each in (earlier, record))
-        changed = {name for name, _ in old ^ new} - named
-        yield from (f"the {aspect} of {name} changed" for name in sorted(changed))
-        named |= changed
