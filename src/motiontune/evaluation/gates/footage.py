@@ -48,7 +48,7 @@ def footage_gates(
     reference: Frames | None,
     instruction: str,
     *,
-    reader: Reader,
+    reader: Reader | None,
     judge: VisionLanguageModel | None,
 ) -> Gates:
     """Judge an edit of `source`, whose action should be that of a demonstration or a target."""
@@ -61,7 +61,7 @@ def footage_gates(
 
 @torch.no_grad()
 def _action(
-    output: Frames, source: Frames, reference: Frames | None, reader: Reader
+    output: Frames, source: Frames, reference: Frames | None, reader: Reader | None
 ) -> tuple[Gate, Gate, Gate]:
     """Each gate asks that the output be nearer the reference than to its rivals.
 
@@ -71,7 +71,7 @@ def _action(
     edits: all of s and then all of r, and the first half of s and then the second half of r.
     Order: o is nearer r than to r reversed or shuffled.
     """
-    if reference is None:
+    if reference is None or reader is None:
         return unjudged_action("There is no demonstration or target to compare the action with.")
     if min(map(len, (output, source, reference))) < _FEWEST_FRAMES:
         return unjudged_action(f"An action needs at least {_FEWEST_FRAMES} frames of each video.")
