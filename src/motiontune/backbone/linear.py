@@ -47,14 +47,14 @@ class _FrozenProduct(torch.autograd.Function):
         context: Any, x: Tensor, weight: Tensor, bias: Tensor | None, values: bool
     ) -> Tensor:
         context.save_for_backward(weight.T)
-        return _multiply(x, weight, bias) if values else x.new_zeros(*x.shape[:-1], len(weight))
+        return multiply(x, weight, bias) if values else x.new_zeros(*x.shape[:-1], len(weight))
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        return _multiply(upstream, context.saved_tensors[0], None), None, None, None
+        return multiply(upstream, context.saved_tensors[0], None), None, None, None
 
 
-def _multiply(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def multiply(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     # oneDNN's operator has no derivative of its own, which a gradient of a gradient would need.
     if torch.is_grad_enabled() or not _suits_onednn(x, weight):
         return F.linear(x, weight, bias)
