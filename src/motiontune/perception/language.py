@@ -64,7 +64,7 @@ class VisionLanguageModel:
             gc.collect()
             torch.get_device_module(self.device).empty_cache()
 
-    def _pictures(self, video: Frames) -> list[Frames]:
+    def _pictures(self, video: Frames) -> list[np.ndarray]:
         picks = np.linspace(0, len(video) - 1, min(self.frames, len(video))).round().astype(int)
         height, width = video.shape[1:3]
         scale = min(1, _LONGEST_SIDE / max(height, width))

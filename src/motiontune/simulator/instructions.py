@@ -46,6 +46,7 @@ def named_motion(instruction: str) -> str | None:
     said = [meaning for meaning in meanings if meaning]
     ways = [word for word in said if word in ("left", "right", "up", "down")]
     manner = set(said) - set(ways)
+    name: str
     match ways, sorted(manner - {"then"}):
         case [], ["still" | "wander" | "circle" as name]:
             pass
