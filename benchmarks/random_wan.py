@@ -118,7 +118,7 @@ def start_race(options: Options) -> Race:
     """On a GPU an untimed round compiles. Two sound computations in bf16 differ by percents."""
     peak = _matmul_peak(options)
     torch.backends.mkldnn.enabled = not options.no_onednn
-    memory = _gpu_memory if DEVICE.type == "cuda" else harness.host_memory
+    memory = gpu_memory if DEVICE.type == "cuda" else harness.host_memory
     tolerance = 1e-4 if torch.float32 == DTYPE else 0.1
     return Race(options, tolerance, memory, untimed_round=not ON_CPU, matmul_peak=peak)
 
@@ -139,7 +139,7 @@ def _matmul_peak(options: Options) -> float:
 
 
 @contextmanager
-def _gpu_memory() -> Iterator[list[int]]:
+def gpu_memory() -> Iterator[list[int]]:
     torch.cuda.synchronize()
     torch.cuda.reset_peak_memory_stats()
     before, growth = torch.cuda.memory_allocated(), []
