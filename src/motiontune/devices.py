@@ -1,5 +1,6 @@
 """Where the models run, in what precision, and with how much memory."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,11 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from motiontune.errors import InputError
+
+USABLE_MEMORY = 0.9
+"""The share of the free memory that a plan may fill."""
+RUNTIME_BYTES = 2**30
+"""The libraries, the device's own context, and the allocator's slack."""
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -46,6 +52,15 @@ def total_memory(device: torch.device) -> int:
     if device.type == "mps":
         return torch.mps.recommended_max_memory()
     return psutil.virtual_memory().total
+
+
+def release_memory(device: torch.device) -> None:
+    """Hand back what torch has kept from finished work, on an accelerator and pinned beside it."""
+    if device.type != "cpu":
+        gc.collect()
+        torch.get_device_module(device).empty_cache()
+    if device.type == "cuda":
+        torch._C._host_emptyCache()
 
 
 class OutOfMemory(InputError):

@@ -32,27 +32,6 @@ def rewrite(path, change, fps=8):
     motiontune.write_video(motiontune.Video(change(motiontune.read_video(path).frames), fps), path)
 
 
-@pytest.fixture
-def configs_of_the_5b(tmp_path):
-    files = {
-        "model_index.json": {"_class_name": "WanPipeline", "expand_timesteps": True},
-        "vae/config.json": {"z_dim": 48, "scale_factor_spatial": 16, "scale_factor_temporal": 4},
-        "transformer/config.json": {
-            "patch_size": [1, 2, 2],
-            "num_layers": 30,
-            "num_attention_heads": 24,
-            "attention_head_dim": 128,
-            "ffn_dim": 14336,
-            "in_channels": 48,
-            "out_channels": 48,
-        },
-    }
-    for name, config in files.items():
-        (tmp_path / "5b" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "5b" / name).write_text(json.dumps(config))
-    return tmp_path / "5b"
-
-
 @pytest.mark.parametrize("settings", [{"preset": "full"}, {"config": "paper"}])
 def test_a_dry_run_on_the_5bs_configs_counts_the_papers_parameters(
     configs_of_the_5b, world_clips, tmp_path, settings
@@ -68,7 +47,7 @@ def test_a_dry_run_on_the_5bs_configs_counts_the_papers_parameters(
 def test_a_job_that_cannot_fit_is_refused_before_it_starts(
     configs_of_the_5b, quick_train, tmp_path
 ):
-    little = patch("motiontune.workflows.train_plan.free_memory", return_value=2**30)
+    little = patch("motiontune.training.memory.free_memory", return_value=2**30)
     with little, pytest.raises(InputError, match=r"needs \d+.* GiB .* smaller"):
         quick_train(model=configs_of_the_5b)
     assert not (tmp_path / "run").exists()
@@ -184,8 +163,8 @@ def test_training_goes_on_when_previews_do_not_fit(quick_train, capsys):
 def test_windows_are_shortened_only_if_these_clips_would_not_fit(configs_of_the_5b, world_clips):
     def shapes(**settings):
         with (
-            patch("motiontune.workflows.train_plan.free_memory", return_value=26 * 2**30),
-            patch("motiontune.workflows.train_plan.total_memory", return_value=26 * 2**30),
+            patch("motiontune.training.memory.free_memory", return_value=26 * 2**30),
+            patch("motiontune.training.memory.total_memory", return_value=26 * 2**30),
         ):
             plan = motiontune.train(
                 world_clips, out="-", model=configs_of_the_5b, dry_run=True, **settings
@@ -290,6 +269,8 @@ def test_a_clip_without_tracks_is_named_and_dropped_only_on_request(
         ({"tap": 9}, "has 4 blocks"),
         ({"image_share": 0.5}, "text alone"),
         ({"device": "tpu"}, "no device 'tpu'"),
+        ({"offloaded_blocks": 1, "device": "cpu"}, "Drop --offloaded-blocks"),
+        ({"memory": 0}, "greater than 0"),
         ({"init": "nowhere"}, "no nowhere"),
     ],
 )

@@ -1,6 +1,5 @@
 """A checkpoint's parts on a device, each loaded when it is first needed."""
 
-import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -17,15 +16,25 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from motiontune.backbone.autoencoder import decode, encode
-from motiontune.backbone.checkpoint import Checkpoint, SamplingDefaults
+from motiontune.backbone.checkpoint import Checkpoint, Dimensions, SamplingDefaults
+from motiontune.backbone.convolution import convolve_with_onednn
 from motiontune.backbone.experts import Expert
 from motiontune.backbone.forward import Tap, Transformer
 from motiontune.backbone.image_channels import image_channels
 from motiontune.backbone.linear import freeze_linear_layers
 from motiontune.backbone.residence import Residence
 from motiontune.backbone.sampler import Handover, sample, seeded_noise
+from motiontune.backbone.stored import store_blocks
 from motiontune.backbone.text import encode_text
-from motiontune.devices import OutOfMemory, free_memory, within_memory, working_dtype
+from motiontune.devices import (
+    RUNTIME_BYTES,
+    USABLE_MEMORY,
+    OutOfMemory,
+    free_memory,
+    release_memory,
+    within_memory,
+    working_dtype,
+)
 from motiontune.errors import InputError
 from motiontune.progress import bar, say
 from motiontune.storage import read_json
@@ -39,10 +48,22 @@ def clips_per_pass(tokens: int) -> int:
     return max(1, _PASS_TOKENS // tokens)
 
 
+def sampling_bytes(dimensions: Dimensions, device: torch.device, tokens: int) -> int:
+    """The most that a pass without gradients holds, over `tokens` tokens in all."""
+    size = working_dtype(device).itemsize
+    return tokens * (
+        2 * dimensions.width * 4 + (3 * dimensions.width + 2 * dimensions.ffn_width) * size
+    )
+
+
 @dataclass
 class Pipeline:
     checkpoint: Checkpoint
     device: torch.device
+    fp8: bool = False
+    """Whether to round the blocks' linear weights to fp8."""
+    offloaded: int | None = None
+    """How many blocks' weights stay in main memory. By default, the fewest that sampling needs."""
     _vae: Any = field(default=None, init=False, repr=False)
 
     @property
@@ -52,7 +73,13 @@ class Pipeline:
     @cached_property
     def experts(self) -> Residence:
         """The transformers of `checkpoint.experts`, of which the device holds one at a time."""
-        return Residence([self._load_expert(each) for each in self.checkpoint.experts], self.device)
+        models = [self._load_expert(each) for each in self.checkpoint.experts]
+        experts, defaults = Residence(models, self.device), self.checkpoint.defaults
+        experts.offload(self.offloaded or 0)
+        streams = 2 if self.checkpoint.editing else 1
+        tokens = self.checkpoint.geometry.tokens(defaults.frames, defaults.size)
+        self._leave_room(experts, streams * tokens)
+        return experts
 
     @property
     def transformer(self) -> Transformer:
@@ -63,6 +90,8 @@ class Pipeline:
     def vae(self) -> Any:
         if self._vae is None:
             self._vae = self._load("vae", diffusers.AutoencoderKLWan, torch_dtype=torch.float32)
+            if self.device.type == "cpu":
+                convolve_with_onednn(self._vae.encoder)
         return self._vae if self._vae.device == self.device else self._vae.to(self.device)
 
     def rest_vae(self) -> None:
@@ -88,9 +117,7 @@ class Pipeline:
             verbatim = self.checkpoint.reads_verbatim(prompt)
             yield encode_text(tokenizer, encoder, prompt, verbatim=verbatim).cpu()
         del encoder
-        if self.device.type != "cpu":
-            gc.collect()
-            torch.get_device_module(self.device).empty_cache()
+        release_memory(self.device)
 
     def generate(
         self,
@@ -114,6 +141,7 @@ class Pipeline:
         with bar("Sampling", len(parts) * sampling.steps) as progress:
             for part in parts:
                 first_frames, channels = self._encode_images(images, part, sampling.frames)
+                self._leave_room(self.experts, len(seeds[part]) * geometry.tokens(*shape))
                 latents = sample(
                     self.transformer,
                     self.scheduler,
@@ -137,11 +165,20 @@ class Pipeline:
         with suppress(OutOfMemory), within_memory():
             return decode(self.vae, latents)
         say("The frames are too large to decode whole on this device, and are decoded in tiles.")
+        if "experts" in vars(self):
+            self.experts.rest()
         self.vae.enable_tiling()
         try:
             return decode(self.vae, latents)
         finally:
             self.vae.disable_tiling()
+
+    def _leave_room(self, experts: Residence, tokens: int) -> None:
+        """For both guidance passes over that many tokens."""
+        if self.offloaded is None and self.device.type == "cuda":
+            needed = sampling_bytes(self.checkpoint.dimensions, self.device, 2 * tokens)
+            spare = int(USABLE_MEMORY * free_memory(self.device)) - RUNTIME_BYTES - needed
+            experts.fit_within(spare)
 
     def _encode_images(
         self, images: NDArray[np.uint8] | None, part: slice, frames: int
@@ -169,6 +206,7 @@ class Pipeline:
                     str(expert.file), config=config, torch_dtype=self.dtype
                 ).requires_grad_(False)
         freeze_linear_layers(model)
+        store_blocks(model, self.fp8)
         return model
 
     def _load(self, part: str, kind: Any, **options: object) -> Any:

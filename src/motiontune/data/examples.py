@@ -1,7 +1,7 @@
 """Latents, text states and labels: each made once, and cached by content."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,7 +30,12 @@ class Examples:
     cache: Cache
     labeller: Labeller | None = None
 
-    def prepare(self, windows: Iterable[Window], prompts: Iterable[str]) -> None:
+    def prepare(
+        self,
+        windows: Iterable[Window],
+        prompts: Iterable[str],
+        on_window: Callable[[], None] = lambda: None,
+    ) -> None:
         """Fill the cache, loading the text encoder and decoding each file at most once."""
         self._prepare_texts([p for p in dict.fromkeys(prompts) if self._cached_text(p) is None])
         missing: dict[Window, list[Labeller]] = defaultdict(list)
@@ -41,6 +46,7 @@ class Examples:
         with bar("Encoding clips", len(missing)) as progress:
             for _ in self._make(missing):
                 progress.advance()
+                on_window()
         self.pipeline.rest_vae()
 
     def text(self, prompt: str) -> Tensor:

@@ -4,8 +4,11 @@ from collections.abc import Collection, Iterator
 
 from motiontune.training.run import RunRecord
 
-_INCIDENTAL = ("previews", "checkpointed_blocks", "device", "model", "init")
+_MEMORY = ("checkpointed_blocks", "offloaded_blocks", "memory", "host_memory")
+_INCIDENTAL = ("previews", *_MEMORY, "device", "model", "init")
 """These do not change what is learned. The content of the last two is compared by its hash."""
+_UNRECORDED = {"fp8": False}
+"""How runs were trained before these settings existed."""
 _HASHED = {"model": "the model", "init": "the warm start (init)", "reader": "the reader"}
 _LISTED = 8
 
@@ -18,10 +21,11 @@ def what_changed(earlier: RunRecord, record: RunRecord, free: Collection[str] = 
 
 
 def _changes(earlier: RunRecord, record: RunRecord, free: Collection[str]) -> Iterator[str]:
+    before = _UNRECORDED | earlier.settings
     settings = [
         f"{name} was {was} and is now {now}"
         for name, now in record.settings.items()
-        if name not in (*free, *_INCIDENTAL) and (was := earlier.settings.get(name, now)) != now
+        if name not in (*free, *_INCIDENTAL) and (was := before.get(name, now)) != now
     ]
     yield from settings
     for name, thing in _HASHED.items():

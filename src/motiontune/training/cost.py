@@ -1,17 +1,20 @@
-"""What a training step costs in memory and arithmetic, from a checkpoint's sizes alone."""
+"""What a training step holds in memory, from a checkpoint's sizes alone.
 
-import time
+`benchmarks/memory.py` measures the same things.
+"""
+
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import torch
 
 from motiontune.backbone.checkpoint import Dimensions
-from motiontune.devices import working_dtype
+from motiontune.devices import RUNTIME_BYTES, working_dtype
 
-_RUNTIME_BYTES = 2**30
-"""The libraries, the device's own context, and the allocator's slack."""
-_SHARE_OF_PEAK = 0.6
-"""A step's arithmetic against a bare matrix product's, as measured on a CPU."""
+_TEXT_TOKENS = 64
+"""Of a usual caption."""
+_HOST_RUNTIME_BYTES = 3 * 2**30
+"""In main memory beside a GPU: its libraries, the compiler and the VAE."""
 
 
 @dataclass(frozen=True)
@@ -21,56 +24,106 @@ class StepCost:
     dimensions: Dimensions
     device: torch.device
     frozen: int
+    """One expert's parameters."""
     trainable: int
     tokens: int
     clips: int
+    experts: int = 1
+    feed_forward: bool = False
+    """Whether the feed-forward layers have a LoRA, which keeps their inputs."""
+    fp8: bool = False
+    offloaded: int = 0
+    """How many blocks' linear weights stay in main memory."""
+
+    def peak_bytes(self, checkpoints: int) -> int:
+        """On the device, with that many blocks keeping only their output."""
+        if self.has_own_memory:
+            weights = self._expert_bytes - self.offloaded_bytes
+            return RUNTIME_BYTES + weights + self.step_bytes(checkpoints)
+        stepping = self.experts * self._expert_bytes + self.step_bytes(checkpoints)
+        return RUNTIME_BYTES + max(stepping, self._loading_bytes)
+
+    def step_bytes(self, checkpoints: int) -> int:
+        """The most that training holds beside the frozen weights."""
+        width, rows = self.dimensions.width, self.tokens * self.clips
+        kept = self.dimensions.blocks - checkpoints + (checkpoints > 0)  # and the one being rebuilt
+        activations = kept * self.block_bytes + checkpoints * rows * width * self._size
+        # A block's keys and values, and what their norm keeps.
+        text = self.dimensions.blocks * self.clips * _TEXT_TOKENS * width * (8 + 2 * self._size)
+        # The feedback's and the head's inputs and norms, and the output's.
+        ends = 5 * rows * width * 4
+        # The gradients on both sides of the feed-forward's activation, and of the stream.
+        in_flight = rows * (2 * self.dimensions.ffn_width + 2 * width) * self._size
+        # Weights, their average, Adam's moments, the accumulated gradient, two gradients twice.
+        training = self.trainable * 4 * 9
+        return activations + text + ends + in_flight + training + self._fetched_bytes
 
     @property
     def block_bytes(self) -> int:
         """What one block keeps for the backward pass."""
-        width, size = self.dimensions.width, working_dtype(self.device).itemsize
+        width, ffn_width = self.dimensions.width, self.dimensions.ffn_width
         # Three layer norms and three RMS norms keep fp32. Attention keeps 9 more vectors a token.
-        per_token = 6 * width * 4 + (9 * width + self.dimensions.ffn_width) * size
+        per_token = 6 * width * 4 + (9 * width + ffn_width) * self._size
+        per_token += self.feed_forward * (width + ffn_width) * self._size
         if self.device.type == "mps":  # no fused backward there, so the attention weights are kept
             per_token += self.dimensions.heads * self.tokens * 4
         return per_token * self.tokens * self.clips
 
-    def peak_bytes(self, checkpoints: int) -> int:
-        """With that many blocks keeping only their output."""
-        size = working_dtype(self.device).itemsize
-        output = self.tokens * self.clips * self.dimensions.width * size
-        # One block's worth for the gradients in flight, and one for a block being recomputed.
-        live = self.dimensions.blocks - checkpoints + 1 + (checkpoints > 0)
-        # Weights, their average, Adam's moments, the accumulated gradient, two gradients twice.
-        training = self.trainable * 4 * 9
-        activations = live * self.block_bytes + checkpoints * output
-        return _RUNTIME_BYTES + self.frozen * size + training + activations
+    @property
+    def has_own_memory(self) -> bool:
+        """Whether the device's memory is apart from main memory, where weights can then wait."""
+        return self.device.type == "cuda"
+
+    @property
+    def offloaded_bytes(self) -> int:
+        """Of one expert."""
+        return self.offloaded * sum(self._stored_layers)
+
+    @property
+    def host_bytes(self) -> int:
+        """What one worker holds in main memory, if that is apart from the device's."""
+        if not self.has_own_memory:
+            return 0
+        # Torch rounds each piece of pinned memory up to a power of two.
+        pinned = self.offloaded * sum(1 << (size - 1).bit_length() for size in self._stored_layers)
+        waiting = self._expert_bytes - self.offloaded_bytes
+        held = self.experts * (pinned + waiting * (self.experts > 1))
+        return _HOST_RUNTIME_BYTES + max(held, self._loading_bytes)
 
     def fewest_checkpoints(self, budget: int) -> int | None:
         """How many blocks must be recomputed to stay within `budget` bytes. None if none do."""
         counts = range(self.dimensions.blocks + 1)
-        return next((count for count in counts if self.peak_bytes(count) <= budget), None)
+        # The first checkpoint saves nothing, and each further one something.
+        fewest = bisect_left(counts, True, lo=1, key=lambda n: self.peak_bytes(n) <= budget)
+        return 0 if self.peak_bytes(0) <= budget else fewest if fewest in counts else None
 
-    def seconds_per_clip(self, checkpoints: int, second_gradient_blocks: int) -> float:
-        """From the arithmetic of a step, and a moment's measurement of the device."""
-        width, blocks = self.dimensions.width, self.dimensions.blocks
-        linear = 2 * self.tokens * width * (6 * width + 2 * self.dimensions.ffn_width)
-        attention = 4 * self.tokens**2 * width
-        forward, backward = linear + attention, linear + 2.5 * attention  # the weights are frozen
-        work = (blocks + checkpoints) * forward + (blocks + second_gradient_blocks) * backward
-        return work / (_SHARE_OF_PEAK * self._matmul_rate())
+    @property
+    def _size(self) -> int:
+        return working_dtype(self.device).itemsize
 
-    def _matmul_rate(self) -> float:
-        """Floating-point operations a second."""
-        rows, width = min(self.tokens * self.clips, 1024), self.dimensions.width
-        x = torch.ones(rows, width, dtype=working_dtype(self.device), device=self.device)
-        weight, fastest = x.new_ones(width, width), float("inf")
-        # An accelerator needs a queue of work to reach its speed.
-        repeats = 1 if self.device.type == "cpu" else 100
-        for _ in range(4):
-            start = time.perf_counter()
-            for _ in range(repeats):
-                product = x @ weight
-            product[0, 0].item()
-            fastest = min(fastest, (time.perf_counter() - start) / repeats)
-        return 2 * rows * width**2 / fastest
+    @property
+    def _layers(self) -> list[int]:
+        """The weights in each of a block's linear layers."""
+        width = self.dimensions.width
+        return 8 * [width * width] + 2 * [width * self.dimensions.ffn_width]
+
+    @property
+    def _stored_layers(self) -> list[int]:
+        """The same in bytes."""
+        return [weights * (1 if self.fp8 else self._size) for weights in self._layers]
+
+    @property
+    def _expert_bytes(self) -> int:
+        saved = sum(self._layers) * self._size - sum(self._stored_layers)
+        return self.frozen * self._size - self.dimensions.blocks * saved
+
+    @property
+    def _loading_bytes(self) -> int:
+        """An expert is read whole before it is rounded to fp8."""
+        return (self.experts - 1) * self._expert_bytes + self.frozen * self._size
+
+    @property
+    def _fetched_bytes(self) -> int:
+        """Copies of the largest weight, for one product. A CPU makes one to transpose it."""
+        copies = (self.fp8 or self.offloaded > 0) + (self.device.type == "cpu")
+        return max(self._layers) * (copies * self._size + (self.fp8 and self.offloaded > 0))

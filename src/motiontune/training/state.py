@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from torch.nn import Parameter
 from torch.optim import Optimizer
@@ -16,8 +18,12 @@ from motiontune.training.run import STATE
 
 
 def saved_step(folder: Path) -> int:
-    """The step that training would continue after."""
+    """The step that training would continue after. Loading the state checks the rest of it."""
     path = folder / STATE
+    with suppress(SafetensorError, OSError), safe_open(path, framework="pt") as file:
+        if step := int(file.get_tensor("step")):
+            return step
+    # A state at step 0 is discarded, so that is believed only of a sound file.
     return int(read_weights(path).get("step", 0)) if path.exists() else 0
 
 

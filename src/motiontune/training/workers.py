@@ -6,7 +6,8 @@ would wait out its timeout. Every step exchanges some before its gradient.
 
 import atexit
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar, cast
@@ -19,6 +20,7 @@ from motiontune.errors import InputError
 T = TypeVar("T")
 
 START_SECONDS = 120
+CHECK_SECONDS = 10
 _PATIENCE = timedelta(hours=6)
 """With a worker that is alive, and may be encoding clips or sampling previews."""
 
@@ -29,6 +31,11 @@ def count() -> int:
 
 def rank() -> int:
     return distributed.get_rank() if _joined() else 0
+
+
+def on_host() -> int:
+    """How many workers share this machine's main memory."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 def is_first() -> bool:
@@ -67,6 +74,29 @@ def gather(value: T, stage: str) -> list[T]:
     with _stage(stage):
         distributed.all_gather_object(values, value)
     return cast(list[T], values)
+
+
+def own_share(items: Sequence[T]) -> Sequence[T]:
+    return items[rank() :: count()]
+
+
+@contextmanager
+def apart(stage: str) -> Iterator[Callable[[], None]]:
+    """For long work that each worker does alone. It ends when all of them have finished.
+
+    Call what this yields between pieces of the work, and it raises if another worker has died.
+    """
+    checked = time.monotonic()
+
+    def check() -> None:
+        nonlocal checked
+        if time.monotonic() - checked >= CHECK_SECONDS:
+            gather(True, stage)
+            checked = time.monotonic()
+
+    yield check
+    while any(gather(False, stage)):
+        pass
 
 
 def add_up(tensor: torch.Tensor, stage: str) -> None:

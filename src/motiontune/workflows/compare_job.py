@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from motiontune.backbone.experts import adapter_digest
 from motiontune.evaluation.criteria import default_primary
+from motiontune.evaluation.metrics.interface import VideoMetric
 from motiontune.evaluation.pages.figures import thin
 from motiontune.evaluation.pages.run import logged_curve
 from motiontune.evaluation.prompts import distinct
@@ -71,6 +72,31 @@ def run_comparison(plan: Plan, folder: Path) -> Results:
     return report_in_place(folder, record.control)
 
 
+def run_models(
+    plan: Plan, models: "Models", folder: Path
+) -> dict[int, tuple[list[Path], list[Score]]]:
+    """The videos and losses of each side that is a model, by its place. Workers share the sides.
+
+    Each also scores its own videos, which the first worker then finds in the cache.
+    """
+    from motiontune.training import workers
+
+    titles = [_title(side, plan) for side in plan.sides]
+    folders = distinct(re.sub(r"[^\w=-]+", "-", title).strip("-")[:60] for title in titles)
+    metrics = [metric.name for metric in plan.settings.scored() if isinstance(metric, VideoMetric)]
+    sides, made = [each for each in enumerate(plan.sides) if each[1].is_model], {}
+    with workers.apart("generating") as check:
+        for place, side in workers.own_share(sides):
+            say(f"Generating {len(plan.cases)} videos with {titles[place]}.")
+            paths = models.generate(side, folder / "videos" / folders[place], check)
+            made[place] = paths, list(models.losses(side)) if plan.measures_loss else []
+            if workers.count() > 1:
+                score_files(paths, metrics, resources=plan.settings.resources)
+    return {
+        place: each for own in workers.gather(made, "generating") for place, each in own.items()
+    }
+
+
 def _gather(plan: Plan, folder: Path) -> tuple[list[Entry], list[Score], dict[str, str]]:
     """Every side's videos, the scores that only a model can give, and the model's hash."""
     entries = {
@@ -88,22 +114,21 @@ def _gather(plan: Plan, folder: Path) -> tuple[list[Entry], list[Score], dict[st
     from motiontune.workflows.compare_models import Models, sampling_seed
 
     models, gathered, rows = Models(plan), [], list[Score]()
-    titles = [_title(side, plan) for side in plan.sides]
-    folders = distinct(re.sub(r"[^\w=-]+", "-", title).strip("-")[:60] for title in titles)
-    for side, title, name in zip(plan.sides, titles, folders, strict=True):
+    made = run_models(plan, models, folder)
+    for place, side in enumerate(plan.sides):
         if not side.is_model:
             gathered += entries[side.name]
             continue
-        say(f"Generating {len(plan.cases)} videos with {title}.")
-        paths = models.generate(side, folder / "videos" / name)
+        paths, losses = made[place]
         gathered += [
             Entry(side.name, side.seed, case.prompt, case.caption, path, sampling_seed(side, index))
             for index, (case, path) in enumerate(zip(plan.cases, paths, strict=True))
         ]
-        if plan.measures_loss:
-            rows += models.losses(side)
+        rows += losses
         if side.run and side.run.record.hashes.get("model") != models.digest:
-            plan.notes.append(f"{title} was trained on other weights than this model has.")
+            plan.notes.append(
+                f"{_title(side, plan)} was trained on other weights than this model has."
+            )
     if plan.measures_loss and plan.cases == plan.reference:
         rows += _attainable(plan, models, folder / "reference")
     return gathered, rows, {"model": models.digest}

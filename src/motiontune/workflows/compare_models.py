@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -56,7 +56,7 @@ class Models:
     def digest(self) -> str:
         return self._pipeline.checkpoint.digest(*PARTS, cache=self._examples.cache)
 
-    def generate(self, side: Side, folder: Path) -> list[Path]:
+    def generate(self, side: Side, folder: Path, on_pass: Callable[[], None]) -> list[Path]:
         """A video and its caption for each case. What an earlier call finished is kept."""
         cases, cache = self.plan.cases, self._examples.cache
         tuned = Tuned.open(self._pipeline, side.weights)
@@ -82,6 +82,7 @@ class Models:
                 write_text(path.with_suffix(".txt"), f"{case.caption}\n")
                 write_video(replace(video, fps=self._fps(case, sampling)), path)
             cache.put("sampled", key, {"digests": _digests(files)})
+            on_pass()
         return paths
 
     def losses(self, side: Side) -> Iterator[Score]:

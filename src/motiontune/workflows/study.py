@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 from motiontune.backbone.checkpoint import PARTS, open_checkpoint
 from motiontune.cache import Cache
@@ -99,15 +100,26 @@ def study(
     ]
     shared = _checked(chosen.training, [*screens, *arms], comparing, folder)
 
-    with claim_folder(folder, "comparison"):
+    from motiontune.devices import pick_device
+    from motiontune.training import workers
+
+    workers.join(pick_device(TrainSettings.parse(shared).device))
+    with _claim(folder):
         trainer = _Trainer(clips, str(shared["model"]))
         shared = _warm_start(trainer, shared, chosen.warm_steps, folder)
         notes = []
         if screens:
-            with claim_folder(folder / "screens", "comparison") as apart:
+            with _claim(folder / "screens") as apart:
                 results = _contest(trainer, screens, shared, comparing, apart, [])
             notes.append("The screens in screens/report.html are no part of this result.")
         return _contest(trainer, arms, shared, comparing, folder, notes) if arms else results
+
+
+def _claim(folder: Path) -> AbstractContextManager[Path]:
+    """The first worker holds it for all."""
+    from motiontune.training import workers
+
+    return claim_folder(folder, "comparison") if workers.is_first() else nullcontext(folder)
 
 
 def _checked(
@@ -166,8 +178,6 @@ def _contest(
     folder: Path,
     notes: list[str],
 ) -> Results:
-    from motiontune.workflows.compare_job import run_comparison
-
     names = distinct(re.sub(r"[^\w=.]+", "-", arm.name)[:60] + f"-seed-{arm.seed}" for arm in arms)
     sides = []
     for number, (arm, name) in enumerate(zip(arms, names, strict=True), start=1):
@@ -178,8 +188,21 @@ def _contest(
         trainer(folder / "runs" / name, {**shared, **arm.settings})
         run = open_run(folder / "runs" / name)
         sides.append(Side(arm.name, arm.seed, run.weights, run))
-        if "max_frames" not in arm.settings:  # the free memory must not decide it anew for each run
-            shared = {**shared, "max_frames": run.record.settings["max_frames"]}
+        # The free memory must not decide these anew for each run.
+        decided = [name for name in ("max_frames", "fp8") if name not in arm.settings]
+        shared = {**shared, **{name: run.record.settings[name] for name in decided}}
     plan = Plan(sides, comparing, notes)
     plan.check()
-    return run_comparison(plan, folder)
+    return _compare(plan, folder)
+
+
+def _compare(plan: Plan, folder: Path) -> Results:
+    """All workers generate, and the first writes the report."""
+    from motiontune.training import workers
+    from motiontune.workflows.compare_job import run_comparison, run_models
+    from motiontune.workflows.compare_models import Models
+
+    if workers.is_first():
+        return workers.gather(run_comparison(plan, folder), "scoring")[0]
+    run_models(plan, Models(plan), folder)
+    return cast(Results, workers.gather(None, "scoring")[0])

@@ -47,7 +47,7 @@ def train(
     from motiontune.workflows.train_plan import plan_training
 
     begun = earlier if saved_step(folder) else None  # one that has learned nothing binds nothing
-    plan = plan_training(Path(clips).expanduser(), chosen, checkpoint, begun)
+    plan = plan_training(Path(clips).expanduser(), chosen, checkpoint, begun, dry_run)
     return plan.estimate() if dry_run else run_job(plan, folder, resuming=earlier is not None)
 
 

@@ -22,6 +22,7 @@ from motiontune.training import workers
 from motiontune.training.by_expert import ByExpert
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.run import write_record
+from motiontune.training.shards import cache_shard
 from motiontune.workflows.train_monitor import Monitor
 from motiontune.workflows.train_plan import Plan
 from motiontune.workflows.train_results import Trained
@@ -32,8 +33,9 @@ _NAMED = 10
 
 
 def run_job(plan: Plan, folder: Path, *, resuming: bool) -> Trained:
-    plan.require_fit()
-    remedy = "Raise --checkpointed-blocks, or use a smaller --size or --max-frames."
+    if refusal := plan.refusal:
+        raise InputError(refusal)
+    remedy = "Plan for less with --memory, or use a smaller --size or --max-frames."
     with ExitStack() as stack, within_memory(remedy):
         record = describe_run(plan)
         if workers.is_first():
@@ -56,9 +58,10 @@ def _schedule(plan: Plan) -> Schedule:
         batch_size=settings.batch_size,
         rate=lambda step: min(1.0, step / max(settings.warmup_steps, 1)),
         averaged=settings.average,
-        checkpoints=plan.checkpoints,
+        checkpoints=plan.memory.checkpoints,
         share=settings.micro_batch_size,
-        precision=str(working_dtype(plan.cost.device)).removeprefix("torch."),
+        precision=str(working_dtype(plan.cost.device)).removeprefix("torch.")
+        + " over fp8 weights" * plan.cost.fp8,
     )
 
 
@@ -66,13 +69,15 @@ def _prepare(plan: Plan) -> Examples:
     settings, checkpoint = plan.settings, plan.checkpoint
     tracked = PRESETS[settings.preset].track_loss or settings.require_tracks
     labeller = track_labeller(checkpoint.geometry, settings.tracker) if tracked else None
-    examples = Examples(Pipeline(checkpoint, plan.cost.device), Cache(), labeller)
-    clips = (plan.training + plan.heldout)[workers.rank() :: workers.count()]
-    examples.prepare(
-        (window for clip in clips for window in clip.windows),
-        [checkpoint.defaults.negative_prompt, *(checkpoint.prompt(c.caption) for c in clips)],
-    )
-    workers.gather(None, "encoding the clips")
+    pipeline = Pipeline(checkpoint, plan.cost.device, plan.cost.fp8, plan.cost.offloaded)
+    examples = Examples(pipeline, Cache(), labeller)
+    clips = cache_shard(plan.training + plan.heldout, examples.cache)
+    with workers.apart("encoding the clips") as check:
+        examples.prepare(
+            (window for clip in clips for window in clip.windows),
+            [checkpoint.defaults.negative_prompt, *(checkpoint.prompt(c.caption) for c in clips)],
+            on_window=check,
+        )
     return examples
 
 

@@ -111,6 +111,8 @@ class Monitor:
             "LoRA": f"rank {settings.rank}, {plan.cost.trainable:,} trained parameters",
             "Optimiser": f"rate {settings.lr:.2g}, {settings.batch_size} clips a step",
         }
+        if settings.fp8:
+            facts["Frozen weights"] = "stored in fp8"
         if (best := _best_step(records)) is not None:
             facts["Best checkpoint"] = f"step {best}"
         if plan.adapters.each[0].feedback:

@@ -4,8 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 from motiontune.backbone.checkpoint import Checkpoint
@@ -13,20 +11,19 @@ from motiontune.backbone.lora import Lora, target_layers
 from motiontune.backbone.pipeline import clips_per_pass, count_parameters
 from motiontune.cache import Cache
 from motiontune.data.dataset import Clip, Dataset, hold_out, plan_dataset
-from motiontune.devices import free_memory, pick_device, total_memory
-from motiontune.errors import InputError
 from motiontune.progress import say
 from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
 from motiontune.tracks.modules import Feedback, Head
 from motiontune.tracks.presets import PRESETS
 from motiontune.training import workers
 from motiontune.training.cost import StepCost
+from motiontune.training.duration import seconds_per_clip
+from motiontune.training.memory import MemoryPlan
 from motiontune.training.run import RunRecord, find_weights
 from motiontune.workflows.planning import window_request, with_trigger
-from motiontune.workflows.train_results import GIB, Estimate
+from motiontune.workflows.train_memory import Room, Shape
+from motiontune.workflows.train_results import Estimate
 from motiontune.workflows.train_settings import ResolvedSettings, TrainSettings
-
-_USABLE_MEMORY = 0.9
 
 
 @dataclass(frozen=True)
@@ -38,31 +35,21 @@ class Plan:
     heldout: list[Clip]
     adapters: Adapters
     """As they stand at step 0."""
-    cost: StepCost
+    room: Room
+    memory: MemoryPlan
     notes: list[str]
 
-    @cached_property
-    def free_bytes(self) -> int:
-        return int(_USABLE_MEMORY * free_memory(self.cost.device))
+    @property
+    def cost(self) -> StepCost:
+        return self.memory.cost
 
     @property
     def total_parameters(self) -> int:
-        experts = len(self.checkpoint.experts)
-        return self.cost.trainable + experts * count_parameters(self.checkpoint)
-
-    @property
-    def checkpoints(self) -> int:
-        """How many blocks recompute their activations."""
-        asked, blocks = self.settings.checkpointed_blocks, self.checkpoint.dimensions.blocks
-        count = self.cost.fewest_checkpoints(self.free_bytes) if asked is None else asked
-        return blocks if count is None else min(count, blocks)
+        return self.cost.trainable + self.cost.experts * self.cost.frozen
 
     def estimate(self, done: int = 0) -> Estimate:
-        settings, geometry = self.settings, self.checkpoint.geometry
-        shapes = Counter((w.frames, w.size) for clip in self.training for w in clip.windows)
-        usual = sum(geometry.tokens(*shape) * n for shape, n in shapes.items()) // shapes.total()
-        second = settings.tap if PRESETS[settings.preset].surgery else 0
-        per_clip = replace(self.cost, tokens=usual).seconds_per_clip(self.checkpoints, second)
+        settings, shapes = self.settings, _shapes(self.training)
+        clips = settings.batch_size * (settings.steps - done) / workers.count()
         return Estimate(
             trainable_parameters=self.cost.trainable,
             total_parameters=self.total_parameters,
@@ -71,43 +58,42 @@ class Plan:
             shapes={f"{t}x{h}x{w}": count for (t, (h, w)), count in shapes.most_common()},
             fps=self.dataset.fps,
             device=str(self.cost.device),
-            checkpointed_blocks=self.checkpoints,
-            seconds=per_clip * settings.batch_size * (settings.steps - done) / workers.count(),
-            memory_bytes=self.cost.peak_bytes(self.checkpoints),
-            free_bytes=self.free_bytes,
+            checkpointed_blocks=self.memory.checkpoints,
+            offloaded_blocks=self.cost.offloaded,
+            fp8=self.cost.fp8,
+            seconds=clips * self._seconds_per_clip(shapes) if self.room.is_here else None,
+            memory_bytes=self.memory.device_bytes,
+            free_bytes=self.room.budget.device,
+            host_memory_bytes=self.cost.host_bytes,
+            refusal=self.refusal,
             settings=settings.model_dump(),
         )
 
-    def require_fit(self) -> None:
-        """Refuse a job that the memory cannot hold, with the setting that would fit."""
-        cost, needed = self.cost, self.cost.peak_bytes(self.checkpoints)
-        if needed <= self.free_bytes:
-            return
-        fewest = cost.fewest_checkpoints(self.free_bytes)
-        largest = max(
-            (window for clip in self.training for window in clip.windows),
-            key=lambda window: self.checkpoint.geometry.tokens(window.frames, window.size),
-        )
-        frames = _most_frames(self.checkpoint, cost, largest.frames, largest.size, self.free_bytes)
-        if fewest is not None:
-            remedy = f"Use --checkpointed-blocks {fewest}."
-        elif frames is not None:
-            option = "--frames" if self.settings.frames else "--max-frames"
-            remedy = f"Use {option} {frames}" + " --micro-batch-size 1" * (cost.clips > 1) + "."
-        else:
-            remedy = "Use a smaller --size, a smaller model or a larger device."
-        raise InputError(
-            f"This job needs {needed / GIB:.1f} GiB on {cost.device}, which has "
-            f"{self.free_bytes / GIB:.1f} GiB free. {remedy}"
-        )
+    @property
+    def refusal(self) -> str | None:
+        """Why the memory cannot hold this job, and the setting that would fit."""
+        geometry = self.checkpoint.geometry
+        largest = max(_shapes(self.training + self.heldout), key=lambda s: geometry.tokens(*s))
+        flag = "--frames" if self.settings.frames else "--max-frames"
+        return self.room.refusal(self.memory, geometry, largest, flag)
+
+    def _seconds_per_clip(self, shapes: Counter[Shape]) -> float:
+        geometry = self.checkpoint.geometry
+        usual = sum(geometry.tokens(*shape) * n for shape, n in shapes.items()) // shapes.total()
+        second = self.settings.tap if PRESETS[self.settings.preset].surgery else 0
+        return seconds_per_clip(replace(self.cost, tokens=usual), self.memory.checkpoints, second)
 
 
 def plan_training(
-    clips: Path, chosen: TrainSettings, checkpoint: Checkpoint, earlier: RunRecord | None
+    clips: Path,
+    chosen: TrainSettings,
+    checkpoint: Checkpoint,
+    earlier: RunRecord | None,
+    dry_run: bool = False,
 ) -> Plan:
     """`earlier` is the record of the run that this would resume."""
-    device, dimensions = workers.join(pick_device(chosen.device)), checkpoint.dimensions
-    experts = len(checkpoint.experts)
+    room, experts = Room.find(chosen, earlier, dry_run), len(checkpoint.experts)
+    dimensions, geometry = checkpoint.dimensions, checkpoint.geometry
     starts: Sequence[Adapter | None] = [None] * experts
     if chosen.init:
         starts = read_adapters(find_weights(chosen.init)[0], dimensions, experts).each
@@ -116,9 +102,9 @@ def plan_training(
     firsts = [_first_adapter(settings, checkpoint, start) for start in starts]
     adapters, notes = Adapters([adapter for adapter, _ in firsts]), firsts[0][1]
     trainable = sum(parameter.numel() for parameter in adapters.parameters.values())
-    # An expert waits its turn in main memory, which only a CUDA device has apart from its own.
-    frozen = count_parameters(checkpoint) * (1 if device.type == "cuda" else experts)
-    cost = StepCost(dimensions, device, frozen, trainable, tokens=1, clips=1)
+    wide = any(layer.name.startswith("ffn") for layer in adapters.each[0].lora.factors)
+    frozen = count_parameters(checkpoint)
+    cost = StepCost(dimensions, room.device, frozen, trainable, 1, 1, experts, feed_forward=wide)
 
     def planned(max_frames: int) -> Dataset:
         request = window_request(
@@ -130,7 +116,8 @@ def plan_training(
     fixed = chosen.max_frames or (earlier.settings.get("max_frames") if earlier else None)
     longest = fixed or checkpoint.defaults.frames
     dataset = planned(longest)
-    if not (fixed or chosen.frames) and (fewer := _affordable_frames(checkpoint, cost, dataset)):
+    shapes = _shapes(dataset.require_usable())
+    if not (fixed or chosen.frames) and (fewer := room.affordable_frames(cost, geometry, shapes)):
         notes.append(f"The memory allows windows of at most {fewer} frames.")
         longest, dataset = fewer, planned(fewer)
     usable = [with_trigger(clip, chosen.trigger) for clip in dataset.require_usable()]
@@ -141,7 +128,7 @@ def plan_training(
     for note in notes:
         say(note)
 
-    tokens = max(checkpoint.geometry.tokens(w.frames, w.size) for c in usable for w in c.windows)
+    tokens = max(geometry.tokens(*shape) for shape in _shapes(usable))
     # Micro-batches decide what is projected together, so a run keeps those too.
     kept = earlier.settings.get("micro_batch_size") if earlier else None
     each = math.ceil(settings.batch_size / workers.count())
@@ -149,9 +136,14 @@ def plan_training(
     together = min(together, settings.batch_size)
     if settings.batch_size <= together * (workers.count() - 1):
         say(f"Some workers will idle. Use --batch-size {together * workers.count()} or more.")
-    settings = settings.model_copy(update={"max_frames": longest, "micro_batch_size": together})
-    cost = replace(cost, tokens=tokens, clips=together)
-    return Plan(settings, checkpoint, dataset, training, heldout, adapters, cost, notes)
+    memory = room.plan(replace(cost, tokens=tokens, clips=together))
+    settled = {"max_frames": longest, "micro_batch_size": together, "fp8": memory.cost.fp8}
+    settings = settings.model_copy(update=settled)
+    return Plan(settings, checkpoint, dataset, training, heldout, adapters, room, memory, notes)
+
+
+def _shapes(clips: Sequence[Clip]) -> Counter[Shape]:
+    return Counter((window.frames, window.size) for clip in clips for window in clip.windows)
 
 
 def _first_adapter(
@@ -172,28 +164,3 @@ def _first_adapter(
     if start and start.feedback and feedback is not start.feedback:
         notes.append(f"The feedback of {settings.init} is left behind: the preset or tap differs.")
     return Adapter(lora, head, feedback, settings.tap), notes
-
-
-def _affordable_frames(checkpoint: Checkpoint, cost: StepCost, dataset: Dataset) -> int | None:
-    """The longest window that fits the device, if some of these would not."""
-    # A share of the whole device, where that is free, gives the same answer from day to day.
-    steady = _USABLE_MEMORY * total_memory(cost.device)
-    budget = int(_USABLE_MEMORY * min(steady, free_memory(cost.device)))
-    shapes = {(w.frames, w.size) for clip in dataset.require_usable() for w in clip.windows}
-    limits = [
-        (frames, _most_frames(checkpoint, cost, frames, size, budget)) for frames, size in shapes
-    ]
-    own = [most for frames, most in limits if most and most < frames]
-    return min(chain(*workers.gather(own, "planning")), default=None)
-
-
-def _most_frames(
-    checkpoint: Checkpoint, cost: StepCost, limit: int, size: tuple[int, int], budget: int
-) -> int | None:
-    """The longest single clip that fits `budget`. None if no clip that moves does."""
-    geometry = checkpoint.geometry
-    for frames in range(limit, 1, -geometry.time_stride):
-        alone = replace(cost, tokens=geometry.tokens(frames, size), clips=1)
-        if alone.fewest_checkpoints(budget) is not None:
-            return frames
-    return None

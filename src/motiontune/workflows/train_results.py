@@ -23,24 +23,39 @@ class Estimate:
     fps: float
     device: str
     checkpointed_blocks: int
-    seconds: float
-    """For the training steps that are left, without encoding and previews."""
+    offloaded_blocks: int
+    fp8: bool
+    seconds: float | None
+    """For the steps that are left, without encoding and previews. None on a stated card."""
     memory_bytes: int
     free_bytes: int
+    host_memory_bytes: int
+    """In main memory beside a GPU, for each worker."""
+    refusal: str | None
+    """Why the job would be refused for its memory, and what would fit."""
     settings: dict[str, Any]
 
     def __str__(self) -> str:
         shapes = ", ".join(f"{count} of {shape}" for shape, count in self.shapes.items())
-        return (
+        time = "" if self.seconds is None else f"a time of about {clock(self.seconds)}, and "
+        offload = f" and {self.offloaded_blocks} offloaded" * (self.offloaded_blocks > 0)
+        lines = [
             f"{self.clips} clips to train on and {self.heldout_clips} held out, at {self.fps:.4g} "
-            f"fps. Windows: {shapes}.\n"
+            f"fps. Windows: {shapes}.",
             f"Preset {self.settings['preset']}: {self.trainable_parameters:,} of "
             f"{self.total_parameters:,} parameters, {self.settings['steps']} steps of "
-            f"{self.settings['batch_size']} clips.\n"
-            f"Expect a time of about {clock(self.seconds)} on {self.device}, and "
-            f"{self.memory_bytes / GIB:.1f} GiB of memory ({self.free_bytes / GIB:.1f} free), "
-            f"with {self.checkpointed_blocks} blocks checkpointed."
-        )
+            f"{self.settings['batch_size']} clips.",
+            f"Expect {time}{self.memory_bytes / GIB:.1f} GiB of memory on {self.device} "
+            f"({self.free_bytes / GIB:.1f} free), with {self.checkpointed_blocks} blocks "
+            f"checkpointed{offload}.",
+        ]
+        if self.host_memory_bytes:
+            lines.append(
+                f"Each worker needs {self.host_memory_bytes / GIB:.1f} GiB of main memory."
+            )
+        if self.fp8:
+            lines.append("The frozen weights are stored in fp8, which changes the result a little.")
+        return "\n".join(filter(None, [*lines, self.refusal]))
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,15 @@ class TrainSettings(Settings):
     """Prompts to show before and after on the run's page: 2, or 4 on a miniature."""
     checkpointed_blocks: int | None = Field(None, ge=0)
     """Blocks that recompute their activations. By default the fewest that fit in memory."""
+    offloaded_blocks: int | None = Field(None, ge=0)
+    """Blocks whose frozen weights wait in main memory. By default the fewest that fit the GPU."""
+    fp8: bool | None = None
+    """Store the frozen weights in fp8, which changes the result a little. By default only on a
+    GPU, and only if nothing else fits."""
+    memory: float | None = Field(None, gt=0, le=2**16)
+    """Use at most this many GB of the device. A dry run plans for an NVIDIA card of this size."""
+    host_memory: float | None = Field(None, gt=0, le=2**16)
+    """The GB of main memory beside a GPU, to plan for. By default what is free."""
     device: str | None = None
     """cuda, cuda:1, mps or cpu. By default the accelerator, if there is one."""
 

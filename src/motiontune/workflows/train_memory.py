@@ -1,0 +1,129 @@
+"""A run's settings against the machine's memory: the plan, the longest window, or a refusal."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Self
+
+import torch
+
+from motiontune.devices import pick_device, release_memory
+from motiontune.errors import InputError
+from motiontune.geometry import Geometry, Size
+from motiontune.training import workers
+from motiontune.training.cost import StepCost
+from motiontune.training.memory import Budget, Forced, MemoryPlan, plan_memory
+from motiontune.training.run import RunRecord
+from motiontune.workflows.train_results import GIB
+from motiontune.workflows.train_settings import TrainSettings
+
+Shape = tuple[int, Size]
+"""A window's frames and size."""
+
+
+@dataclass(frozen=True)
+class Room:
+    """Where a job would run, and what is settled about how."""
+
+    device: torch.device
+    is_here: bool
+    """A dry run can plan for a card that this machine lacks."""
+    budget: Budget
+    steady_budget: Budget
+    forced: Forced
+    resuming: bool
+    """A run under way keeps its precision and its windows."""
+
+    @classmethod
+    def find(cls, chosen: TrainSettings, earlier: RunRecord | None, dry_run: bool) -> Self:
+        kept = bool(earlier.settings.get("fp8")) if earlier else None
+        fp8 = kept if chosen.fp8 is None else chosen.fp8
+        keeps = kept is not None
+        forced = Forced(chosen.checkpointed_blocks, chosen.offloaded_blocks, fp8)
+        stated = Budget.stated(chosen.memory or 0, chosen.host_memory)
+        if dry_run and chosen.memory and chosen.device in (None, "cuda"):
+            return cls(torch.device("cuda"), False, stated, stated, forced, keeps)
+
+        device = workers.join(pick_device(chosen.device))
+        _require_means(forced, device)
+        release_memory(device)  # of the run before, in a study
+
+        def limited(budget: Budget) -> Budget:
+            own = min(budget.device, stated.device) if chosen.memory else budget.device
+            return Budget(own, stated.host or budget.host)
+
+        now, steady = (limited(Budget.measure(device, steady)) for steady in (False, True))
+        return cls(device, True, now, steady, forced, keeps)
+
+    def plan(self, cost: StepCost) -> MemoryPlan:
+        """Workers may checkpoint and offload as each needs, but must all round alike."""
+        own = plan_memory(cost, self.budget, self.forced)
+        fp8 = any(workers.gather(own.cost.fp8, "planning"))
+        return plan_memory(cost, self.budget, replace(self.forced, fp8=fp8)) if fp8 else own
+
+    def affordable_frames(
+        self, cost: StepCost, geometry: Geometry, shapes: Iterable[Shape]
+    ) -> int | None:
+        """The longest window that fits, if some of these would not."""
+        # Forcing checkpoints or offload must not change what is learned.
+        steady = replace(self, budget=self.steady_budget, forced=Forced(fp8=self.forced.fp8))
+        longest = {size: frames for frames, size in sorted(shapes)}
+        limits = [
+            (n, steady._most_frames(cost, geometry, (n, size))) for size, n in longest.items()
+        ]
+        own = [most for frames, most in limits if most and most < frames]
+        return min(chain(*workers.gather(own, "planning")), default=None)
+
+    def refusal(
+        self, plan: MemoryPlan, geometry: Geometry, largest: Shape, flag: str
+    ) -> str | None:
+        """Why the memory cannot hold `plan`, if it cannot, with the setting that would fit.
+
+        Args:
+            flag: What shortens the windows.
+        """
+        if plan.fits(self.budget):
+            return None
+        if plan.device_bytes > self.budget.device or self.budget.host is None:
+            fault = f"{plan.device_bytes / GIB:.1f} GiB on {self.device}, which has "
+            fault += f"{self.budget.device / GIB:.1f} GiB free"
+        else:
+            fault = f"{plan.cost.host_bytes / GIB:.1f} GiB of main memory for each worker, which "
+            fault += f"has {self.budget.host / GIB:.1f} GiB free"
+        remedy = next(self._remedies(plan.cost, geometry, largest, flag))
+        return f"This job needs {fault}. {remedy}"
+
+    def _remedies(
+        self, cost: StepCost, geometry: Geometry, largest: Shape, flag: str
+    ) -> Iterator[str]:
+        """From the one that changes the least."""
+        free = Forced(fp8=self.forced.fp8)
+        if (plan := plan_memory(cost, self.budget, free)).fits(self.budget):
+            counts = {"checkpointed": plan.checkpoints, "offloaded": plan.cost.offloaded}
+            given = [kind for kind in counts if getattr(self.forced, f"{kind}_blocks") is not None]
+            yield "Use " + " ".join(f"--{kind}-blocks {counts[kind]}" for kind in given) + "."
+        anew = " in a new run" * self.resuming
+        rounded = plan_memory(cost, self.budget, replace(self.forced, fp8=True))
+        if self.device.type != "mps" and rounded.fits(self.budget):
+            yield f"Use --fp8{anew}."
+        if frames := self._most_frames(cost, geometry, largest):
+            yield f"Use {flag} {frames}" + " --micro-batch-size 1" * (cost.clips > 1) + f"{anew}."
+        yield "Use a smaller --size, a smaller model or a machine with more memory."
+
+    def _most_frames(self, cost: StepCost, geometry: Geometry, shape: Shape) -> int | None:
+        """The longest single clip that fits, up to `shape`. None if no clip that moves does."""
+        for frames in range(shape[0], 1, -geometry.time_stride):
+            alone = replace(cost, tokens=geometry.tokens(frames, shape[1]), clips=1)
+            if plan_memory(alone, self.budget, self.forced).fits(self.budget):
+                return frames
+        return None
+
+
+def _require_means(forced: Forced, device: torch.device) -> None:
+    if forced.offloaded_blocks and device.type != "cuda":
+        raise InputError(
+            f"Blocks are offloaded to main memory, and {device} has no other. "
+            "Drop --offloaded-blocks."
+        )
+    if forced.fp8 and device.type == "mps":
+        raise InputError("Apple devices have no fp8. Use --no-fp8, or --device cpu.")
