@@ -100,7 +100,8 @@ def random_batch(shape: Shape) -> Batch:
             "valid": torch.tensor([True]),
         }
         sigma, text = torch.full((1, shape.grid[0]), 0.7), torch.randn(PROMPT_TOKENS, TEXT_WIDTH)
-    return Batch(["random"], latents, noise, sigma, [text], labels)
+    on_host = {"valid": labels["valid"].cpu()}
+    return Batch(["random"], latents, noise, sigma, [text], labels, host_labels=on_host)
 
 
 def random_adapter(sizes: Dimensions) -> Adapter:

@@ -1,5 +1,6 @@
 """A whole `full` step: checkpointed, compiled, in bf16, and without waiting for the device."""
 
+from dataclasses import replace
 from functools import cache, partial
 from types import SimpleNamespace
 
@@ -13,7 +14,7 @@ from motiontune.backbone.checkpoint import Dimensions
 from motiontune.backbone.forward import forward, read_text
 from motiontune.backbone.linear import freeze_linear_layers
 from motiontune.backbone.lora import Lora, target_layers, with_lora
-from motiontune.data.batches import Batch
+from motiontune.data.batches import Batch, _send
 from motiontune.tape import Tape
 from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.modules import Feedback, Head
@@ -35,9 +36,8 @@ def random_batch(device, frames=3, rows=4, words=5):
     }
     latents, noise = torch.randn(2, 1, 4, frames, 2 * rows, 14).to(device)
     sigma, text = torch.full((1, frames), 0.6, device=device), torch.randn(words, 16).to(device)
-    return Batch(
-        ["clip"], latents, noise, sigma, [text], {k: v.to(device) for k, v in labels.items()}
-    )
+    sent = {name: label.to(device) for name, label in labels.items()}
+    return Batch(["clip"], latents, noise, sigma, [text], sent, host_labels=labels)
 
 
 def random_job(device, dtype=torch.float32, feed_forward=False):
@@ -111,13 +111,23 @@ def test_the_compiled_bf16_gradient_is_as_near_to_fp32_as_the_eager_one(monkeypa
     assert max(distance(compiled, exact), distance(rebuilt, exact)) < 2 * distance(eager, exact)
 
 
+def test_a_step_reads_no_value_from_its_device():
+    """The meta device has no values, so any read raises."""
+    job = random_job("cpu")
+    job.model.to("meta")
+    for parameter in job.objective.parameters.values():
+        torch.utils.swap_tensors(parameter, torch.nn.Parameter(parameter.detach().to("meta")))
+    assert job.gradient(random_batch("meta"), 2).is_meta
+
+
 @pytest.mark.cuda
 def test_a_step_never_waits_for_the_gpu():
     job, batch = random_job("cuda", torch.bfloat16), random_batch("cuda")
+    noise = batch.noise.cpu()
     job.gradient(batch, 2)  # compiling does wait
     torch.cuda.set_sync_debug_mode("error")
     try:
-        job.gradient(batch, 2)
+        job.gradient(replace(batch, noise=_send(noise, batch.noise.device)), 2)
     finally:
         torch.cuda.set_sync_debug_mode("default")
 

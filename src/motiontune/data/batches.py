@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -36,6 +36,8 @@ class Batch:
     image_channels: Tensor | None = None
     """`(B, 4 + C, F, H, W)`, for a model that takes the first frame beside its latents."""
     expert: int = 0
+    host_labels: dict[str, Tensor] = field(default_factory=dict)
+    """`labels` on the CPU, where a branch on them need not wait for the device."""
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,12 @@ class _Samples:
                 yield chosen, self._load([samples[place] for place in chosen], expert)
 
     def _load(self, samples: Sequence[Sample], expert: int) -> Batch:
-        examples, device = self.examples, self.examples.pipeline.device
+        examples, send = self.examples, partial(_send, device=self.examples.pipeline.device)
         latents = torch.stack([examples.latents(sample.window) for sample in samples])
         noise = [sample.noise.standard_normal(latents.shape[1:], np.float32) for sample in samples]
         channels, clean_first = None, [s.from_image and s.window.frames > 1 for s in samples]
         if self._checkpoint.needs_image:
-            channels = torch.stack([examples.image_channels(s.window) for s in samples]).to(device)
+            channels = send(torch.stack([examples.image_channels(s.window) for s in samples]))
             clean_first = [False] * len(samples)
         sigma = frame_levels(
             torch.tensor([[sample.sigma] for sample in samples]),
@@ -92,19 +94,19 @@ class _Samples:
             torch.tensor(clean_first),
         )
         labels = [examples.labels(sample.window) for sample in samples]
-
-        def stacked(arrays: Sequence[np.ndarray]) -> Tensor:
-            return torch.from_numpy(np.stack(arrays)).to(device)
-
+        stacked = {
+            name: torch.from_numpy(np.stack([each[name] for each in labels])) for name in labels[0]
+        }
         return Batch(
             names=[sample.clip.name for sample in samples],
-            latents=latents.to(device),
-            noise=stacked(noise),
-            sigma=sigma.to(device),
-            texts=[examples.caption(sample.clip.caption) for sample in samples],
-            labels={name: stacked([each[name] for each in labels]) for name in labels[0]},
+            latents=send(latents),
+            noise=send(torch.from_numpy(np.stack(noise))),
+            sigma=send(sigma),
+            texts=[send(examples.caption(sample.clip.caption)) for sample in samples],
+            labels={name: send(label) for name, label in stacked.items()},
             image_channels=channels,
             expert=expert,
+            host_labels=stacked,
         )
 
 
@@ -182,3 +184,10 @@ class FixedSamples(_Samples):
 
     def _noise(self, clip: Clip, index: int) -> np.random.Generator:
         return rng(int(digest(clip.middle_window.key), 16), "fixed", index)
+
+
+def _send(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy from pinned memory joins the GPU's queue. Any other waits for the queue to empty."""
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

@@ -1,8 +1,7 @@
 """Latents, text states and labels: each made once, and cached by content."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,12 +13,9 @@ from motiontune.backbone.image_channels import image_channels
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.cache import Arrays, Cache, Key
 from motiontune.data.labellers import Labeller
-from motiontune.data.windows import Window, read_windows
+from motiontune.data.windows import Window, map_windows
 from motiontune.progress import bar
 from motiontune.video.display import Pixels
-
-_LABELLING_AHEAD = 4
-"""Windows whose pixels may wait for a labelling thread while the VAE goes on."""
 
 
 @dataclass
@@ -70,19 +66,18 @@ class Examples:
         return self.labeller.fetch(self.cache, window) if self.labeller else {}
 
     def _make(self, missing: dict[Window, list[Labeller]]) -> Iterator[Window]:
-        pending: deque[Future[Arrays]] = deque()
-        with ThreadPoolExecutor(_LABELLING_AHEAD) as pool:
-            for window, pixels in read_windows(missing):
-                if self.labeller and self.labeller in missing[window]:
-                    pending.append(pool.submit(self.labeller.fetch, self.cache, window, pixels))
-                for encoder in missing[window]:
-                    if encoder is not self.labeller:
-                        encoder.fetch(self.cache, window, pixels)
-                if len(pending) > _LABELLING_AHEAD:
-                    pending.popleft().result()
-                yield window
-            for future in pending:
-                future.result()
+        """Threads decode and label the next windows while the VAE encodes this one."""
+
+        def label(window: Window, pixels: Pixels) -> tuple[Window, Pixels]:
+            if self.labeller and self.labeller in missing[window]:
+                self.labeller.fetch(self.cache, window, pixels)
+            return window, pixels
+
+        for window, pixels in map_windows(label, missing):
+            for encoder in missing[window]:
+                if encoder is not self.labeller:
+                    encoder.fetch(self.cache, window, pixels)
+            yield window
 
     @cached_property
     def _encoder(self) -> Labeller:

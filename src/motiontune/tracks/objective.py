@@ -66,7 +66,8 @@ class TrackObjective(Objective[Batch]):
         if feedback is not None:
             logs["gate"] = feedback.gate.tanh()
         valid = batch.labels.get("valid")
-        if head is None or prediction.tapped is None or valid is None or not valid.any():
+        tracked = valid is not None and batch.host_labels.get("valid", valid).any()
+        if head is None or prediction.tapped is None or valid is None or not tracked:
             return Losses(logs["flow_loss"], logs=logs)
 
         tokens = prediction.tapped[:, :-1]  # the last latent frame has no target
