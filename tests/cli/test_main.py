@@ -62,3 +62,23 @@ def test_bad_input_exits_with_2_and_one_message(arguments, message, tmp_path, mo
 def test_a_missing_or_unknown_flag_exits_with_2(arguments):
     with pytest.raises(SystemExit, match="2"):
         run(arguments)
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("motiontune tr", ["train", "train-editor"]),
+        ("motiontune train clips --no-b", ["--no-buckets"]),
+        ("motiontune train-editor pairs --anch", ["--anchor-steps"]),
+        ("motiontune edit --fr", ["--frozen"]),
+        ("motiontune edit cl", []),
+        ("motiontune nothing --", []),
+    ],
+)
+def test_the_shell_is_offered_commands_then_flags_and_else_files(
+    line, offered, monkeypatch, capsys
+):
+    monkeypatch.setenv("COMP_LINE", f"{line} --later")
+    monkeypatch.setenv("COMP_POINT", str(len(line)))
+    assert run(["--complete", "motiontune", "", ""]) == 0
+    assert capsys.readouterr().out.split() == offered

@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from io import TextIOWrapper
 from typing import NoReturn, cast
@@ -62,6 +63,8 @@ def _answer(arguments: Sequence[str]) -> str:
         from importlib.metadata import version
 
         return f"motiontune {version('motiontune')}\n"
+    if arguments[0] == "--complete":
+        return "".join(f"{word}\n" for word in _completions())
 
     from motiontune.cli.calls import parse_call
     from motiontune.cli.results import as_document, as_text
@@ -69,7 +72,7 @@ def _answer(arguments: Sequence[str]) -> str:
     from motiontune.settings import choose
 
     name = choose("command", arguments[0], COMMANDS)
-    call = parse_call(getattr(motiontune, name.replace("-", "_")), arguments[1:])
+    call = parse_call(function_of(name), arguments[1:])
     with redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the document
         result = call.function(*call.positional, **call.options)
     if not SPEAKS:
@@ -77,6 +80,23 @@ def _answer(arguments: Sequence[str]) -> str:
     if call.json:
         return json.dumps(as_document(result, call.options), indent=2, allow_nan=False) + "\n"
     return as_text(result, call.options) + "\n"
+
+
+def function_of(command: str) -> Callable[..., object]:
+    return getattr(motiontune, command.replace("-", "_"))
+
+
+def _completions() -> list[str]:
+    """For `complete -o default -C 'motiontune --complete' motiontune`. None means file names."""
+    line = os.environ.get("COMP_LINE", "")
+    typed = line[: int(os.environ.get("COMP_POINT", len(line)))]
+    *before, begun = re.split(r"\s+", typed.lstrip())
+    words = list(COMMANDS) if len(before) == 1 else []
+    if before[1:] and before[1] in COMMANDS and begun.startswith("-"):
+        from motiontune.cli.arguments import arguments_of
+
+        words = [argument.spelling for argument in arguments_of(function_of(before[1]))]
+    return [word for word in words if word.startswith(begun)]
 
 
 def _overview() -> str:

@@ -1,0 +1,86 @@
+"""A command's arguments, read off its function's signature and docstring."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+import docstring_parser
+
+from motiontune.settings import Settings
+from motiontune.video import Video
+
+REQUIRED = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    kind: Any
+    sentence: str
+    default: object
+    form: Literal["positional", "several", "flag", "setting"] = "flag"
+    """A setting is passed on only if it is typed, so that it overrides a settings file."""
+
+    @property
+    def spelling(self) -> str:
+        if self.form in ("positional", "several"):
+            return self.name.upper() + "..." * (self.form == "several")
+        flag = self.name.replace("_", "-")
+        switched_off = self.kind is bool and self.default is True
+        return f"--no-{flag}" if switched_off else f"--{flag}"
+
+
+def summary_of(function: Callable[..., object]) -> str:
+    return (docstring_parser.parse(inspect.getdoc(function) or "").description or "").strip()
+
+
+def arguments_of(function: Callable[..., object]) -> list[Argument]:
+    """Required parameters before `*` are positional, and the rest are flags.
+
+    `**settings: Annotated[object, SomeSettings]` stands for a flag per field.
+    """
+    doc = docstring_parser.parse(inspect.getdoc(function) or "")
+    sentences = {entry.arg_name: _one_line(entry.description) for entry in doc.params}
+    signature = inspect.signature(function, eval_str=True)
+    returned = signature.return_annotation
+    needs_file = isinstance(returned, type) and issubclass(returned, Video)  # no terminal shows one
+
+    found: list[Argument] = []
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            settings = _settings(get_args(parameter.annotation)[1])
+            found += [each for each in settings if each.name not in signature.parameters]
+            continue
+        own = name, _typed_form(parameter.annotation), sentences.get(name, "")
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            found.append(Argument(*own, REQUIRED, "several"))
+        elif parameter.kind is not parameter.KEYWORD_ONLY and parameter.default is REQUIRED:
+            found.append(Argument(*own, REQUIRED, "positional"))
+        else:
+            found.append(
+                Argument(*own, REQUIRED if needs_file and name == "out" else parameter.default)
+            )
+    return [*found, Argument("json", bool, "Print the result as one JSON document.", False)]
+
+
+def _settings(settings: type[Settings]) -> Iterator[Argument]:
+    for name, info in settings.model_fields.items():
+        kind, sentence = _typed_form(info.annotation), _one_line(info.description)
+        yield Argument(name, kind, sentence, info.default, "setting")
+
+
+def _one_line(text: str | None) -> str:
+    return " ".join((text or "").split())
+
+
+def _typed_form(annotation: Any) -> Any:
+    """Of the types that Python callers may pass, the one that is typed on a command line."""
+    if get_origin(annotation) not in (Union, UnionType):
+        return annotation
+    members = get_args(annotation)
+    # Paths stay text: a hub name or a word such as "base" may stand in their place.
+    kind = str if Path in members else members[0]
+    return kind | None if NoneType in members else kind
