@@ -104,7 +104,25 @@ def test_an_export_has_comfyui_keys_and_holds_no_caption_or_path(quick_train, tm
         for factor in "AB"
     }
     with safe_open(file, "pt") as opened:
-        assert opened.metadata() == {"format": "pt", "software": "motiontune", "step": "2"}
+        header = opened.metadata()
+    record = json.loads((tmp_path / "run/run.json").read_text())
+    stated = {"format": "pt", "software": "motiontune", "step": "2", "rank": "8", "clips": "5"}
+    assert header.items() >= {**stated, "model_sha256": record["hashes"]["model"]}.items()
+    card = (tmp_path / "a.card.md").read_text()
+    assert "s3cret" in card and "s3cret" not in str(header)
+    for private in "block ", ".mp4", str(tmp_path.parent):
+        assert private not in card + str(header)
+
+
+def test_the_model_card_reads_as_one_and_gives_the_held_out_loss(quick_train, tmp_path):
+    from huggingface_hub import ModelCard
+
+    run = quick_train(trigger="<b>[x](y)")
+    card = ModelCard.load(motiontune.export(run, out=tmp_path / "a.safetensors").card)
+    assert "lora" in card.data.tags
+    last = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])
+    assert f"{last['heldout_loss']:.4f} after" in card.text
+    assert "\n\n    <b>[x](y)\n\n" in card.text
 
 
 def test_an_export_never_replaces_a_runs_own_weights(quick_train):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from motiontune.backbone.experts import NAMES
 from motiontune.errors import InputError
-from motiontune.storage import output_file
+from motiontune.storage import output_file, write_text
 from motiontune.training.run import STATE, find_run, open_run
+from motiontune.workflows.export_card import model_card, provenance
 
 MAX_FEEDBACK_SHARE = 0.10
 
@@ -18,6 +19,7 @@ class Export:
     rank: int
     feedback_share: float
     """How much of the run's effect the file leaves out. 0 for a run without feedback."""
+    card: Path
     low_path: Path | None = None
     """The file of a low-noise expert, where `path` is that of the high-noise one."""
 
@@ -35,7 +37,8 @@ class Export:
 def export(run: str | Path, *, out: str | Path) -> Export:
     """Write a run as a plain LoRA, which diffusers and ComfyUI load at strength 1.
 
-    The file holds no caption and no path. Two experts give NAME_high and NAME_low.
+    A model card, NAME.card.md, goes beside it. Neither holds a caption or a path. Two experts
+    give NAME_high and NAME_low.
 
     Args:
         run: A run, or one of its checkpoints, such as RUN/best.safetensors.
@@ -56,11 +59,10 @@ def export(run: str | Path, *, out: str | Path) -> Export:
             f"cannot hold it (the limit is {MAX_FEEDBACK_SHARE:.0%}). In diffusers, use "
             f"motiontune.attach(pipeline, {str(run)!r}). For ComfyUI, train with --preset portable."
         )
-    header = {"format": "pt", "software": "motiontune", "step": str(facts.step)}
-    if not Path(source.record.model).is_absolute():
-        header["base_model"] = source.record.model
+    header, card = provenance(source, facts.step), path.with_suffix(".card.md")
     # Not sealed: other tools rightly rescale or convert a LoRA, and keep its header.
     for file, lora in zip(paths, loras, strict=True):
         write_weights(file, lora, header, sealed=False)
+    write_text(card, model_card(source, header, paths))
     rank = min(next(iter(loras[0].values())).shape)
-    return Export(paths[0], facts.step, rank, facts.feedback_share, *paths[1:])
+    return Export(paths[0], facts.step, rank, facts.feedback_share, card, *paths[1:])

@@ -1,0 +1,67 @@
+"""An export's provenance and its model card. Neither holds a caption or a path."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from textwrap import indent
+
+from motiontune.training.history import read_history
+from motiontune.training.run import Run
+
+_SETTINGS = ("preset", "rank", "lr", "batch_size", "seed")
+
+
+def provenance(run: Run, step: int) -> dict[str, str]:
+    """The header of an export. The hashes tie it to its `run.json`, and reveal nothing."""
+    record = run.record
+    facts = {
+        "format": "pt",
+        "software": "motiontune",
+        "step": step,
+        **{name: record.settings.get(name) for name in _SETTINGS},
+        "fps": f"{record.fps:.4g}",
+        "clips": sum(not clip.heldout for clip in record.clips),
+        "base_model": None if Path(record.model).is_absolute() else record.model,
+        **{f"{name}_sha256": value for name, value in record.hashes.items()},
+        "versions": ", ".join(f"{name} {number}" for name, number in record.versions.items()),
+    }
+    return {name: str(value) for name, value in facts.items() if value is not None}
+
+
+def model_card(run: Run, header: Mapping[str, str], files: list[Path]) -> str:
+    """In the form of a Hugging Face README. What users typed stands in code blocks only."""
+    base = header.get("base_model", "").partition("@")[0]
+    front = ["library_name: diffusers", "tags: [lora, text-to-video, wan, motiontune]"]
+    front += [f"base_model: {json.dumps(base)}"] * ("/" in base)
+    experts = ["", ", load_into_transformer_2=True"]
+    loading = [
+        f"pipeline.load_lora_weights({f.name!r}{x})" for f, x in zip(files, experts, strict=False)
+    ]
+    trigger = run.record.settings.get("trigger")
+    parts = [
+        "\n".join(["---", *front, "---"]),
+        "# A motion LoRA for Wan",
+        f"Load it at strength 1, and play its videos at {header['fps']} fps. In ComfyUI, use "
+        "*LoraLoaderModelOnly*. In diffusers:",
+        _code(loading),
+        *(["Put its trigger word in the prompt:", _code([trigger])] if trigger else []),
+        "## Evidence",
+        _evidence(run, int(header["step"])),
+        "## Provenance",
+        _code([f"{name}: {value}" for name, value in header.items() if name != "format"]),
+        "The licences of the base model and of the training clips apply to it.",
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _evidence(run: Run, step: int) -> str:
+    losses = {line["step"]: line.get("heldout_loss") for line in read_history(run.folder)}
+    before, after = losses.get(0), losses.get(step)
+    if before is None or after is None:
+        return "No held-out loss was measured at this step."
+    count = sum(clip.heldout for clip in run.record.clips)
+    return f"Flow loss on held-out clips ({count}): {before:.4f} before, and {after:.4f} after."
+
+
+def _code(lines: list[str]) -> str:
+    return indent("\n".join(lines), "    ")
