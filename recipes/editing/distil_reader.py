@@ -1,8 +1,8 @@
 """Distil the small reader from V-JEPA2.
 
 At 64 pixels V-JEPA2 reacts more to colour and to the VAE's artefacts than to motion. So the
-teacher sees each action under one fixed appearance, and the student must give those features from
-any other appearance, before or after a round trip through the VAE.
+teacher sees each action at twice the size, with a yellow block on a plain floor. The student must
+give those features from any appearance, before or after a round trip through the VAE.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from motiontune.backbone.autoencoder import decode, encode
 from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.cache import Arrays, Cache
-from motiontune.perception.behaviour import centred, describe
+from motiontune.perception.behaviour import describe
 from motiontune.perception.readers import SmallReader, Vjepa2Reader, small_network
 from motiontune.randomness import rng
 from motiontune.simulator.appearances import Appearance, draw_appearance
@@ -30,15 +30,27 @@ from motiontune.simulator.motions import STRAIGHT, TRAINED
 from motiontune.tape import Tape
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.objective import Losses, Objective
+from motiontune.training.rates import rise_and_fall
 
 SEED = 1004
-GROUP, GROUPS = 16, 64
+GROUP, GROUPS = 16, 20
 """Actions are made in groups. The first is held out."""
 CPU = torch.device("cpu")
 
 
+class Teacher(Vjepa2Reader):
+    """Every patch, with none averaged."""
+
+    _features = Vjepa2Reader._patches
+
+
+class Plain(Appearance):
+    def floor_pattern(self, points: np.ndarray) -> np.ndarray:
+        return np.ones(points.shape[:2], np.float32)
+
+
 def make_group(index: int, teacher: Vjepa2Reader, pipeline: Pipeline) -> Arrays:
-    """The teacher's features of each action, and three videos of it: one through the VAE."""
+    """The teacher's features of each action, and six videos of it: two through the VAE."""
     random = rng(SEED, "looks", index)
     scenes = [(STRAIGHT, ["pusher"]), (TRAINED, ["pusher"]), (TRAINED, []), (TRAINED, ["ball"])]
     shots = [
@@ -46,10 +58,11 @@ def make_group(index: int, teacher: Vjepa2Reader, pipeline: Pipeline) -> Arrays:
         for n in range(index * GROUP, (index + 1) * GROUP)
     ]
     with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
-        features = teacher(np.stack([shot.render(Appearance("yellow")) for shot in shots]))
-    videos = np.array([[shot.render(draw_appearance(random)) for _ in range(3)] for shot in shots])
-    videos[:, 0] = decode(pipeline.vae, encode(pipeline.vae, videos[:, 0]))
-    return {"features": centred(features.float()).half().numpy(), "videos": videos}
+        features = teacher(np.stack([shot.render(Plain("yellow")) for shot in shots]))
+    videos = np.array([[shot.render(draw_appearance(random)) for _ in range(6)] for shot in shots])
+    for look in 0, 1:
+        videos[:, look] = decode(pipeline.vae, encode(pipeline.vae, videos[:, look]))
+    return {"features": features.half().numpy(), "videos": videos}
 
 
 @dataclass(frozen=True)
@@ -61,7 +74,7 @@ class Lessons:
 
 class Distillation(Objective[Lessons]):
     def __init__(self) -> None:
-        teacher, pipeline = Vjepa2Reader(16, 64, CPU), Pipeline(open_checkpoint("builtin"), CPU)
+        teacher, pipeline = Teacher(16, 128, CPU), Pipeline(open_checkpoint("builtin"), CPU)
         groups = [
             Cache().fetch(
                 "distillation",
@@ -79,18 +92,19 @@ class Distillation(Objective[Lessons]):
         self.student = SmallReader(CPU, self.network)
         self.shared = dict(self.network.named_parameters())
         axes = principal_axes(features[GROUP:].split(GROUP), self.network[-1].out_channels)
-        self.features = features.float() @ axes
+        compressed = torch.stack([each.float() @ axes for each in features])
+        self.features = compressed - compressed[GROUP:].mean(0)  # less each place's own
 
     def batches(self, samples: range) -> Iterator[Lessons]:
         random = rng(SEED, "lessons", samples.start)
         actions = random.integers(GROUP, len(self.videos), len(samples))
-        videos = self.videos[actions, random.choice([0, 0, 1, 2], len(samples))]
+        videos = self.videos[actions, random.integers(6, size=len(samples))]
         # Swapping channels turns each of the world's colours into another.
         videos = videos[..., random.permutation(3)]
         yield Lessons(list(map(str, actions)), videos, self.features[actions])
 
     def losses(self, batch: Lessons, tape: Tape) -> Losses:
-        loss = F.mse_loss(centred(self.student(batch.videos)), batch.features)
+        loss = F.mse_loss(self.student(batch.videos), batch.features)
         return Losses(loss, logs={"loss": loss})
 
     @torch.no_grad()
@@ -106,15 +120,13 @@ class Distillation(Objective[Lessons]):
         safetensors.torch.save_file(weights, path)
 
 
-def main(work: Path, /, steps: int = 1500) -> None:
+def main(work: Path, /, steps: int = 1000) -> None:
     """Write WORK/reader.safetensors. The same command again resumes."""
     objective = Distillation()
     fit(
         objective,
         [torch.optim.AdamW(objective.parameters.values(), 3e-3, betas=(0.9, 0.99))],
-        Schedule(
-            steps, 16, rate=lambda step: min(step / 50, (steps + 1 - step) / (0.7 * steps), 1)
-        ),
+        Schedule(steps, 16, rate=lambda step: rise_and_fall(step, steps)),
         work,
         evaluate=objective.evaluate,
         publish=lambda _: objective.publish(work / "reader.safetensors"),

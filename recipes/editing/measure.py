@@ -20,7 +20,7 @@ from motiontune.evaluation.gates.world import world_gates
 from motiontune.simulator.clips import Pair, draw_pair
 from motiontune.simulator.measures import read_block
 from motiontune.simulator.motions import STRAIGHT
-from motiontune.training.run import find_weights
+from motiontune.training.run import open_run
 from motiontune.workflows.edit_models import shipped_editor
 
 DEVELOPMENT, TEST = 3001, 3002
@@ -99,7 +99,11 @@ def main(
     for name in editors:
         editor = None
         if name != "frozen":
-            weights = shipped_editor(checkpoint) if name == "shipped" else find_weights(name)[0]
+            weights = (
+                shipped_editor(checkpoint)
+                if name == "shipped"
+                else open_run(name, "editor").weights
+            )
             editor = Editor.read(weights, checkpoint)
         edits = bench.edit(editor, [pair.demo.frames for pair in pairs])
         judged = [

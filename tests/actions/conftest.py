@@ -27,7 +27,7 @@ def scenes(model):
 def new_editor(model):
     def make(gate=0.8, trained=False, anchored=True):
         reader = {"reader": "small", "reader_frames": 16, "reader_side": 64, "reader_weights": ""}
-        design = Design(**reader, gate=gate, rank=4, anchored=anchored)
+        design = Design(**reader, gate=gate, rank=4, centred=True, anchored=anchored)
         editor = Editor(design, torch.eye(48)[:, :5].contiguous(), model.pipeline.checkpoint)
         if trained:
             for name, parameter in editor.named_parameters():

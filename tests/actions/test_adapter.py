@@ -5,11 +5,12 @@ import pytest
 import torch
 
 from motiontune.actions.adapter import Injection, source_context
-from motiontune.actions.condition import compress, condition, principal_axes
+from motiontune.actions.condition import condition, condition_width, principal_axes
 from motiontune.actions.editor import Editor
 from motiontune.backbone.autoencoder import encode
 from motiontune.backbone.weights import write_weights
 from motiontune.errors import InputError
+from motiontune.perception.behaviour import centred
 from motiontune.tape import Tape
 
 
@@ -94,17 +95,27 @@ def test_each_sample_follows_its_own_demonstration_and_context(model, scenes, ne
 
 
 def test_the_condition_gives_each_token_its_own_moment_and_place():
-    step, row, column = torch.meshgrid(*map(torch.arange, (8.0, 4.0, 4.0)), indexing="ij")
+    step, row, column = torch.meshgrid(*[torch.arange(8.0)] * 3, indexing="ij")
     compressed = torch.stack([step, row, column], -1)[None].requires_grad_()
     anchor = torch.randn(1, 8, 16) * 5 + 3
     k = condition(anchor, compressed, (5, 4, 4))
     assert not k.requires_grad
-    k = k.view(5, 4, 4, 2, 19)
-    assert k[:, 2, 3, :, 16].tolist() == [[0, 0], [0, 1], [2, 3], [4, 5], [6, 7]]
-    assert k[4, 2, 3, 0, 17:].tolist() == [2, 3]
+    features, anchors = k.view(5, 4, 4, condition_width(16, 3)).split([24, 32], dim=-1)
+    features = features.unflatten(-1, (2, 4, 3))
+    assert features[:, 2, 3, :, 0, 0].tolist() == [[0, 0], [0, 1], [2, 3], [4, 5], [6, 7]]
+    assert features[4, 2, 3, 0, :, 1:].tolist() == [[4, 6], [4, 7], [5, 6], [5, 7]]
     wanted = (anchor[0, 7] - anchor[0, 7].mean()) / anchor[0, 7].std(correction=0)
-    torch.testing.assert_close(k[4, 1, 0, 1, :16], wanted)
-    assert condition(None, compressed, (21, 30, 52)).shape == (1, 21 * 30 * 52, 6)
+    torch.testing.assert_close(anchors[4, 1, 0, 16:], wanted)
+    assert condition(None, compressed, (21, 30, 52)).shape == (1, 21 * 30 * 52, 24)
+
+
+def test_what_stands_still_in_a_demonstration_never_reaches_the_model(model, scenes, new_editor):
+    editor, noise = new_editor(trained=True), torch.randn_like(scenes.sources)
+    plain, dressed = (
+        model.velocity(noise, torch.ones(2, 1), scenes, editor.steering(each, scenes), None)
+        for each in (shown(), shown() + shown(2)[:, :1])
+    )
+    torch.testing.assert_close(plain, dressed, atol=1e-4, rtol=1e-4)
 
 
 def test_compression_keeps_the_leading_components_of_what_changes():
@@ -113,7 +124,7 @@ def test_compression_keeps_the_leading_components_of_what_changes():
     features[..., 0] += 100 * torch.randn(64, 1, 2, 2)  # large, but still
     axes = principal_axes(features.split(10), 2)
     assert axes.abs().argmax(0).tolist() == [1, 4]
-    assert compress(features, axes).square().mean().item() == pytest.approx(1, abs=1e-4)
+    assert (centred(features) @ axes).square().mean().item() == pytest.approx(1, abs=1e-4)
 
 
 def test_the_context_holds_four_frames_each_encoded_alone(model):

@@ -47,14 +47,14 @@ def test_preservation_has_a_finite_gradient_where_nothing_differs():
 
 
 def test_dynamic_features_hold_signed_changes_and_their_size():
-    series = torch.tensor([1.0, -2.0, 1.0]).view(1, 3, 1, 1, 1)
+    series = torch.tensor([6.0, 3.0, 6.0]).view(1, 3, 1, 1, 1)
     assert dynamic_features(series).view(3, 3).tolist() == [[1, 0, 0], [-2, -3, 3], [1, 3, 3]]
 
 
 def test_each_patch_is_in_exactly_one_view_and_its_neighbours_in_the_other():
     for row, column in np.ndindex(4, 4):
         compressed = torch.zeros(1, 8, 4, 4, 1)
-        compressed[0, :, row, column] = 1
+        compressed[0, 3, row, column] = 1
         seen = patch_views(compressed).flatten(1).any(1)
         assert seen.tolist() == [(row + column) % 2 == 0, (row + column) % 2 == 1]
 

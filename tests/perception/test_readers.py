@@ -50,7 +50,7 @@ def test_the_small_reader_sees_the_action_through_another_appearance():
 def test_a_reader_takes_any_length_and_shape_and_passes_a_gradient():
     video = torch.rand(1, 5, 48, 80, 3).mul(255).requires_grad_()
     features = open_reader("small", 5, (48, 80), CPU)(video)
-    assert features.shape == (1, 8, 4, 4, 48)
+    assert features.shape == (1, 8, 8, 8, 24)
     features.square().sum().backward()
     assert video.grad.flatten(2).any(2).all()
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 from torch.nn import functional as F
 
+from motiontune.perception.behaviour import centred
 from motiontune.perception.readers import pool
 
 WIDTH = 16
@@ -20,9 +21,9 @@ _ORDER_MARGIN = 0.4
 
 
 def dynamic_features(compressed: Tensor) -> Tensor:
-    """Time-centred `(B, S, h, w, c)`, with its signed changes and their magnitudes: `(…, 3c)`."""
+    """`(B, S, h, w, c)` centred over time, with its signed changes and their size: `(…, 3c)`."""
     changes = compressed.diff(dim=1, prepend=compressed[:, :1])
-    return torch.cat([compressed, changes, changes.abs()], dim=-1)
+    return torch.cat([centred(compressed), changes, changes.abs()], dim=-1)
 
 
 def patch_views(compressed: Tensor) -> Tensor:

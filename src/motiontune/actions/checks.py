@@ -10,13 +10,14 @@ from motiontune.actions.material import Material
 from motiontune.actions.source_model import SourceModel
 from motiontune.backbone.sampler import seeded_noise
 from motiontune.data.pairs import EditPair
+from motiontune.evaluation.gates.world import is_world, world_gates
 from motiontune.flow import add_noise
 from motiontune.perception.behaviour import action_margin, describe
 
 PAPER_GATE = 0.955
 """Between the 8th and the 9th of Bernini's 40 steps."""
 GATES = (PAPER_GATE, 0.9, 0.8, 0.6, 0.4)
-SURVIVAL_BAR = 0.9
+SURVIVAL_BAR = 0.95
 READER_BAR = 0.75
 
 
@@ -26,7 +27,8 @@ def survival(
     """The injection test: the share of true targets that outlast the steps after `gate`.
 
     The frozen sampler starts from the target, noised to where the adapters would stop, and should
-    end nearer to it than to the source. No adapter that stops there can be expected to do better.
+    end nearer to it than to the source, or on the world pass every gate against it. No adapter
+    that stops there can be expected to do better.
     """
     start = model.steps_within(gate)
     if start == model.steps:
@@ -37,14 +39,20 @@ def survival(
         noise = seeded_noise(targets.shape[1:], range(len(group))).to(targets)
         noisy = add_noise(targets, noise, targets.new_full((len(group), 1), model.levels[start]))
         ended = model.sample(noisy, scenes, span=slice(start, None))
-        survived += (_distance(ended, targets) < _distance(ended, scenes.sources)).tolist()
+        nearer = _distance(ended, targets) < _distance(ended, scenes.sources)
+        for pair, latents, is_nearer in zip(group, ended, nearer.tolist(), strict=True):
+            source = pair.source.read()
+            if is_nearer and is_world(source):
+                [output] = model.pipeline.decode(latents[None])
+                is_nearer = world_gates(output, source, reference=pair.target.read()).passed
+            survived.append(is_nearer)
     return fmean(survived)
 
 
 def choose_gate(
     model: SourceModel, material: Material, pairs: Sequence[EditPair]
 ) -> tuple[float, dict[float, float]]:
-    """The earliest gate that nine in ten targets survive, or else 0, with each share measured."""
+    """The earliest gate that 95% of the targets survive, or else 0, with each share measured."""
     shares = {}
     for gate in GATES:
         shares[gate] = survival(model, material, pairs, gate)

@@ -8,12 +8,14 @@ from torch.nn import functional as F
 
 from motiontune.perception.behaviour import centred
 
-PHASES = 2
+_PHASES = 2
 """A latent frame holds four frames, and reads `K` in the middle of each half of them."""
+_PLACES = 2
+"""A token reads it at 2 × 2 places, which tells it where within itself a thing is."""
 
 
 def principal_axes(batches: Iterable[Tensor], count: int) -> Tensor:
-    """`(C, count)`: the leading axes of time-centred `(B, S, h, w, C)`, at a mean square of 1."""
+    """`(C, count)`: what compresses time-centred `(B, S, h, w, C)`, to a mean square of 1."""
     moments, total = torch.zeros(()), 0
     for features in batches:
         rows = centred(features.float()).flatten(0, -2)
@@ -22,25 +24,33 @@ def principal_axes(batches: Iterable[Tensor], count: int) -> Tensor:
     return (axes.flip(1) / variances.mean().clamp(min=1e-12).sqrt()).float()
 
 
-def compress(features: Tensor, axes: Tensor) -> Tensor:
-    """`(B, S, h, w, C)` to `(B, S, h, w, c)`, centred over time."""
-    return centred(features.float()) @ axes
-
-
 def condition(anchor: Tensor | None, compressed: Tensor, grid: tuple[int, int, int]) -> Tensor:
-    """k for each token of a `grid` of frames, rows and columns: `(B, tokens, PHASES · (a + c))`.
+    """k for each token of a `grid` of frames, rows and columns: `(B, tokens, condition_width)`.
 
     The demonstration is stretched over the output's whole duration and frame. Each token takes the
-    normalised anchor `(B, S, a)` of its moment, and the features of its moment and place.
+    features `(B, S, h, w, c)` of its moment and place, and the normalised anchor `(B, S, a)` of its
+    moment.
     """
-    parts = [compressed]
+    frames, rows, columns = grid
+    parts = [_per_token(compressed, grid, _PLACES)]
     if anchor is not None:
-        normalised = F.layer_norm(anchor, anchor.shape[-1:])
-        parts.insert(0, normalised[:, :, None, None].expand(*compressed.shape[:-1], -1))
+        normalised = F.layer_norm(anchor, anchor.shape[-1:])[:, :, None, None]
+        parts.append(_per_token(normalised, (frames, 1, 1), 1).expand(-1, -1, rows, columns, -1))
+    return torch.cat(parts, dim=-1).flatten(1, 3).detach()
+
+
+def condition_width(anchor: int, compressed: int) -> int:
+    return _PHASES * (_PLACES**2 * compressed + anchor)
+
+
+def _per_token(values: Tensor, grid: tuple[int, int, int], places: int) -> Tensor:
+    """`(B, S, h, w, c)` to `(B, *grid, phases · places² · c)`."""
     frames, rows, columns = grid
     # Later latent frames share the duration equally. The first is the instant that it begins.
-    size = max(frames - 1, 1) * PHASES, rows, columns
-    later = F.interpolate(torch.cat(parts, -1).movedim(-1, 1), size, mode="trilinear")
-    phases = torch.cat([later[:, :, :1].expand(-1, -1, PHASES, -1, -1), later], dim=2)
-    by_frame = phases[:, :, : frames * PHASES].unflatten(2, (frames, PHASES))
-    return by_frame.permute(0, 2, 4, 5, 3, 1).flatten(4).flatten(1, 3).detach()
+    size = max(frames - 1, 1) * _PHASES, rows * places, columns * places
+    later = F.interpolate(values.movedim(-1, 1), size, mode="trilinear").movedim(1, -1)
+    phases = torch.cat([later[:, :1].expand(-1, _PHASES, -1, -1, -1), later], dim=1)
+    cells = phases[:, : frames * _PHASES].reshape(
+        len(values), frames, _PHASES, rows, places, columns, -1
+    )
+    return cells.permute(0, 1, 3, 5, 2, 4, 6).flatten(4)

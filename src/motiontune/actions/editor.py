@@ -9,12 +9,13 @@ from torch import Tensor, nn
 
 from motiontune.actions import anchors
 from motiontune.actions.adapter import CONTEXT_FRAMES, Adapters
-from motiontune.actions.condition import PHASES, compress, condition
+from motiontune.actions.condition import condition, condition_width
 from motiontune.actions.source_model import Scenes
 from motiontune.backbone.checkpoint import Checkpoint
 from motiontune.backbone.sampler import Steering
 from motiontune.backbone.weights import assign, read_weights_and_metadata, write_weights
 from motiontune.errors import InputError
+from motiontune.perception.behaviour import centred
 from motiontune.perception.readers import Reader, open_reader
 from motiontune.randomness import rng
 
@@ -36,6 +37,8 @@ class Design(BaseModel):
     gate: float
     """The adapters act in the sampling steps that start at this σ or above."""
     rank: int
+    centred: bool
+    """Whether `K` leaves out all that stands still, which would leak a demonstration's look."""
     anchored: bool
     """Whether `K` holds the anchor, or the compressed features alone."""
 
@@ -49,21 +52,20 @@ class Editor(nn.Module):
         self.design, self._patch = design, checkpoint.geometry.patch
         self.register_buffer("axes", axes)
         compressed, sizes = axes.shape[1], checkpoint.dimensions
-        condition_width = PHASES * (compressed + anchors.WIDTH * design.anchored)
-        context_width = CONTEXT_FRAMES * checkpoint.latent_channels * self._patch**2
+        k_width = condition_width(anchors.WIDTH * design.anchored, compressed)
+        b_width = CONTEXT_FRAMES * checkpoint.latent_channels * self._patch**2
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(rng(seed, "editor").integers(2**63)))
-            self.adapters = Adapters(
-                sizes.blocks, sizes.width, design.rank, condition_width, context_width
-            )
+            self.adapters = Adapters(sizes.blocks, sizes.width, design.rank, k_width, b_width)
             self.anchors = anchors.AnchorEncoder(compressed) if design.anchored else None
 
     def steering(self, demonstrations: Tensor, scenes: Scenes) -> Steering:
         """What makes the sampler follow `demonstrations`, a reader's features `(B, S, h, w, C)`."""
         frames, height, width = scenes.sources.shape[2:]
         with torch.no_grad():
-            compressed = compress(demonstrations, self.axes)
+            compressed = demonstrations.float() @ self.axes
             anchor = self.anchors(compressed) if self.anchors else None
+            compressed = centred(compressed) if self.design.centred else compressed
             k = condition(anchor, compressed, (frames, height // self._patch, width // self._patch))
         return Steering(self.adapters(k, scenes.context), self.design.gate)
 

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from motiontune.actions import anchors
-from motiontune.actions.condition import compress
 from motiontune.actions.editor import Editor
 from motiontune.actions.losses import PRESERVATION_CAP, action_loss, appearance, preservation_loss
 from motiontune.actions.material import Material
@@ -67,8 +66,8 @@ class AnchorObjective(_PairObjective):
     def losses(self, batch: Draw, tape: Tape) -> Losses:
         material, axes = self._material, self._editor.axes
         versions = material.stack([material.demonstration(p) for p in batch.pairs], "features")
-        clip, *controls = (compress(version, axes) for version in versions.unbind(1))
-        partner = compress(material.features([pair.target for pair in batch.pairs]), axes)
+        clip, *controls = (versions @ axes).unbind(1)
+        partner = material.features([pair.target for pair in batch.pairs]) @ axes
         noise = batch.noise((2, clip.shape[1], anchors.WIDTH), axes.device).transpose(0, 1)
         parts = self._encoder.losses(clip, partner, torch.stack(controls), noise)
         return Losses(parts.total, logs={"anchor_loss": parts.total, **parts._asdict()})

@@ -7,11 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from motiontune.perception.readers import pool
 from motiontune.perception.tracks import Frames
 
 _Video = TypeVar("_Video", Tensor, Frames)
-_GRID = 4
 _STRIDES = (1, 2, 4)
 
 
@@ -23,10 +21,10 @@ def centred(features: Tensor) -> Tensor:
 def describe(features: Tensor) -> Tensor:
     """e: a reader's `(B, S, h, w, C)` as unit vectors `(B, n)`, whose dot product is `sim`.
 
-    It joins a coarse grid of features, centred over time, with its differences at strides 1, 2
+    It joins the grid of features, centred over time, with its differences at strides 1, 2
     and 4. A clip in which nothing changes gives zero.
     """
-    grid = centred(pool(features.float(), _GRID))
+    grid = centred(features.float())
     parts = [grid, *(grid[:, stride:] - grid[:, :-stride] for stride in _STRIDES)]
     return normalize(torch.cat(parts, dim=1).flatten(1), eps=1e-3)
 

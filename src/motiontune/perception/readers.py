@@ -17,34 +17,36 @@ from motiontune.perception.tracks import Frames
 from motiontune.settings import choose
 from motiontune.storage import file_digest
 
-VERSION = 1
+VERSION = 2
 LAYER = 8
 """Of V-JEPA2's 24. Deeper layers tell directions apart no better, and cost more."""
 SMALL_WEIGHTS = Path(__file__).parents[1] / "builtin/editor/reader.safetensors"
 
 _PATCH = 16
 _LARGEST_SIDE = 256
-_LARGEST_GRID = 8
+_VJEPA2_GRID = 4
+"""Coarse, since a real demonstration is never laid out quite as the source is."""
 
 
 class Reader(ABC):
     """Any video is first brought to `frames` evenly spaced frames, squeezed to a square."""
 
     name: ClassVar[str]
+    sees_appearance: ClassVar[bool]
+    """Whether its features hold how things look, beside where they are."""
 
     def __init__(self, frames: int, side: int, device: torch.device) -> None:
         self.frames, self.side, self.device = frames, side, device
 
     def __call__(self, videos: Tensor | Frames) -> Tensor:
-        """`(B, T, H, W, 3)`, from 0 to 255, to `(B, frames / 2, h, w, C)`, with h = w ≤ 8."""
+        """`(B, T, H, W, 3)`, from 0 to 255, to `(B, frames / 2, h, w, C)`, with h = w."""
         picks = torch.linspace(0, videos.shape[1] - 1, self.frames).round().long()
         chosen = videos[:, picks] if isinstance(videos, Tensor) else videos[:, picks.numpy()]
         pixels = torch.as_tensor(chosen, device=self.device).flatten(0, 1).movedim(-1, 1) / 255
         if pixels.shape[2:] != (self.side, self.side):
             pixels = F.interpolate(pixels, self.side, mode="bilinear", antialias=True)
         mean, deviation = pixels.new_tensor([Vjepa2.mean, Vjepa2.deviation])[..., None, None]
-        features = self._features(((pixels - mean) / deviation).unflatten(0, (-1, self.frames)))
-        return pool(features, _LARGEST_GRID)
+        return self._features(((pixels - mean) / deviation).unflatten(0, (-1, self.frames)))
 
     @property
     def key(self) -> Key:
@@ -65,14 +67,18 @@ class Reader(ABC):
 
 
 class Vjepa2Reader(Reader):
-    """The patch tokens after V-JEPA2's eighth layer."""
+    """The patch tokens after V-JEPA2's eighth layer, averaged down to 4 × 4."""
 
     name = "vjepa2"
+    sees_appearance = True
 
     def _hash_weights(self) -> str:
         return Vjepa2.weights.fingerprint()
 
     def _features(self, pixels: Tensor) -> Tensor:
+        return pool(self._patches(pixels), _VJEPA2_GRID)
+
+    def _patches(self, pixels: Tensor) -> Tensor:
         tokens = self._encoder(pixels).last_hidden_state
         return tokens.unflatten(1, (self.frames // 2, self.side // _PATCH, -1))
 
@@ -91,6 +97,7 @@ class SmallReader(Reader):
     """Distilled from `Vjepa2Reader` on the simulated world. It ships in the package."""
 
     name = "small"
+    sees_appearance = False
 
     def __init__(self, device: torch.device, network: nn.Module | None = None) -> None:
         super().__init__(16, 64, device)
@@ -110,20 +117,14 @@ READERS = (Vjepa2Reader.name, SmallReader.name)
 
 
 def small_network() -> nn.Module:
-    """`(B, 3, 16, 64, 64)` to `(B, 48, 8, 4, 4)`: V-JEPA2's grid."""
-
-    def spatial(inputs: int, outputs: int, stride: int) -> nn.Module:
-        return nn.Conv3d(inputs, outputs, (1, 3, 3), (1, stride, stride), (0, 1, 1))
-
+    """`(B, 3, 16, 64, 64)` to `(B, 24, 8, 8, 8)`: V-JEPA2's grid for the clip at twice its size."""
     hidden = [
         nn.Conv3d(3, 48, (2, 4, 4), (2, 4, 4)),
-        spatial(48, 64, 2),
-        spatial(64, 128, 2),
-        nn.Conv3d(128, 128, (3, 1, 1), padding=(1, 0, 0)),
-        spatial(128, 128, 1),
+        nn.Conv3d(48, 64, (1, 4, 4), (1, 2, 2), (0, 1, 1)),
+        nn.Conv3d(64, 64, (1, 3, 3), padding=(0, 1, 1)),
     ]
     layers = (part for layer in hidden for part in (layer, nn.SiLU()))
-    return nn.Sequential(*layers, nn.Conv3d(128, 48, 1))
+    return nn.Sequential(*layers, nn.Conv3d(64, 24, 1))
 
 
 def open_reader(name: str, frames: int, size: Size, device: torch.device) -> Reader:

@@ -121,7 +121,7 @@ def find_run(path: str | Path, kind: Kind = "lora") -> Run | None:
         own = path.parent.name == CHECKPOINTS or path.name in (LAST, BEST)
         folder = path.parent.parent if path.parent.name == CHECKPOINTS else path.parent
         record = earlier_record(folder, kind) if own else None
-        return record and Run(folder, record, path)
+        return Run(folder, record, path) if record else None
     if not (path / RECORD).is_file():
         return None
     if not (path / LAST).exists():

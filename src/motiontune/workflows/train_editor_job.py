@@ -95,6 +95,7 @@ class EditorJob:
             reader_weights=reader.fingerprint,
             gate=gate,
             rank=settings.rank,
+            centred=reader.sees_appearance,
             anchored=preset.anchor,
         )
         editor = Editor(
