@@ -11,9 +11,42 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+import motiontune
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback device")
 
 LOCAL = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+STUDY = """
+presets = ["flow", "full"]
+seeds = [0]
+
+[compare]
+steps = 1
+metrics = ["klt"]
+
+[train]
+steps = 2
+batch_size = 2
+micro_batch_size = 1
+frames = 5
+size = "32x32"
+heldout = 2
+device = "cpu"
+"""
+
+
+def torchrun(port, *arguments):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    address = ["--master-addr", "127.0.0.1", "--master-port", port]
+    command, env = [*launcher, *address, "-m", "motiontune", *arguments], {**os.environ, **LOCAL}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def scores(study):
+    rows = (line.rpartition(",") for line in (study / "scores.csv").read_text().splitlines()[1:])
+    return {name: float(value or "nan") for name, _, value in rows}
 
 
 @pytest.fixture
@@ -35,13 +68,13 @@ def start_worker(arguments, port):
     """One of two, with no launcher that would end the other."""
     started = []
 
-    def start(rank, patience=120):
+    def start(rank, patience=120, command=(*arguments, "--steps", "100000")):
         program = (
             f"from motiontune.training import workers; workers.START_SECONDS = {patience}\n"
             "from motiontune.cli.main import main; main()"
         )
         place = {"MASTER_PORT": port, "WORLD_SIZE": "2", "RANK": str(rank)}
-        command = [sys.executable, "-c", program, *arguments, "--steps", "100000"]
+        command = [sys.executable, "-c", program, *command]
         env = {**os.environ, **LOCAL, **place}
         started.append(subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True))
         return started[-1]
@@ -53,16 +86,38 @@ def start_worker(arguments, port):
 
 
 def test_two_workers_give_the_weights_of_one(arguments, port, quick_train, tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    address = ["--master-addr", "127.0.0.1", "--master-port", port]
-    command = [*torchrun, *address, "-m", "motiontune", *arguments, "--steps", "3", "--json"]
-    done = subprocess.run(command, env={**os.environ, **LOCAL}, capture_output=True, timeout=600)
-    assert done.returncode == 0, done.stderr.decode()
+    done = torchrun(port, *arguments, "--steps", "3", "--json")
     assert json.loads(done.stdout)["steps"] == 3
 
     alone = quick_train(preset="full", batch_size=6, micro_batch_size=2, steps=3, device="cpu")
     weights = [load_file(run / "adapter.safetensors") for run in (tmp_path / "shared", alone)]
     torch.testing.assert_close(*weights, atol=1e-5, rtol=0)
+
+
+def test_a_study_that_loses_a_worker_resumes_under_torchrun_to_the_result_of_one(
+    world_clips, wan21, port, start_worker, tmp_path, monkeypatch
+):
+    config, shared, alone = tmp_path / "study.toml", tmp_path / "shared", tmp_path / "alone"
+    config.write_text(f"{STUDY}model = '{wan21}'")
+    study = ["study", str(world_clips), "--out", str(shared), "--config", str(config)]
+    monkeypatch.setenv("MOTIONTUNE_CACHE", str(tmp_path / "cache"))
+
+    first, second = start_worker(0, command=study), start_worker(1, command=study)
+    while first.poll() is None and not (shared / "runs/flow-seed-0/metrics.jsonl").exists():
+        time.sleep(0.01)
+    second.kill()
+    messages = first.communicate(timeout=60)[1]
+    assert first.returncode == 2 and "Another worker failed" in messages
+    assert not (shared / "results.json").exists()
+
+    done = torchrun(port, *study, "--json")
+    assert done.stderr.count("Generating 2 videos") == 1  # the other worker made the other side
+    expected = motiontune.study(world_clips, out=alone, config=config)
+    assert json.loads(done.stdout)["verdicts"] == expected.verdicts
+    for run in ("warm-start", "runs/flow-seed-0", "runs/full-seed-0"):
+        weights = [load_file(each / run / "adapter.safetensors") for each in (shared, alone)]
+        torch.testing.assert_close(*weights, atol=1e-5, rtol=0)
+    assert scores(shared) == pytest.approx(scores(alone), rel=1e-3, nan_ok=True)
 
 
 def test_when_a_worker_never_starts_the_other_exits_and_names_the_stage(start_worker):

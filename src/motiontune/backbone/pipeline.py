@@ -50,9 +50,8 @@ def clips_per_pass(tokens: int) -> int:
 
 def sampling_bytes(dimensions: Dimensions, device: torch.device, tokens: int) -> int:
     """The most that a pass without gradients holds, over `tokens` tokens in all."""
-    size = working_dtype(device).itemsize
-    return tokens * (
-        2 * dimensions.width * 4 + (3 * dimensions.width + 2 * dimensions.ffn_width) * size
+    return (
+        tokens * (5 * dimensions.width + 2 * dimensions.ffn_width) * working_dtype(device).itemsize
     )
 
 

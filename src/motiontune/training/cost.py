@@ -50,13 +50,15 @@ class StepCost:
         activations = kept * self.block_bytes + checkpoints * rows * width * self._size
         # A block's keys and values, and what their norm keeps.
         text = self.dimensions.blocks * self.clips * _TEXT_TOKENS * width * (8 + 2 * self._size)
-        # The feedback's and the head's inputs and norms, and the output's.
-        ends = 5 * rows * width * 4
-        # The gradients on both sides of the feed-forward's activation, and of the stream.
-        in_flight = rows * (2 * self.dimensions.ffn_width + 2 * width) * self._size
+        # The head, the feedback and the output keep five vectors a token. A first block that is
+        # not rebuilt keeps four fewer than the rest, since its input needs no gradient.
+        ends = (5 if checkpoints else 1) * rows * width * 4
+        # Gradients pass through a norm, the feed-forward's activation, or its product.
+        inner = rows * self.dimensions.ffn_width * self._size
+        in_flight = max(9 * rows * width * 4, 2 * inner, inner + self._fetched_bytes)
         # Weights, their average, Adam's moments, the accumulated gradient, two gradients twice.
         training = self.trainable * 4 * 9
-        return activations + text + ends + in_flight + training + self._fetched_bytes
+        return activations + text + ends + in_flight + training
 
     @property
     def block_bytes(self) -> int:

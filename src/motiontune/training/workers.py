@@ -115,7 +115,8 @@ def _stage(name: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
         raise InputError(
             f"Another worker failed, or did not answer, while {name}. See its messages, then run "
-            f"the same command to resume. ({str(error).splitlines()[0]})"
+            f"the same command to resume. ({cause})"
         ) from error
