@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -57,16 +58,21 @@ def our_gradient(model, adapter, batches, how, checkpoints=0):
         )
 
 
-def naive_gradient(pipeline, adapter, batches, surgery, groups=1):
-    """Two backward passes for each micro-batch, with every equation spelled out."""
-    model, phi = pipeline.transformer, copy.deepcopy(adapter.private)
+def load_into(pipeline, adapter):
+    """PEFT's copy of the LoRA's factors."""
+    model = pipeline.transformer
     pipeline.load_lora_weights({k: v.detach() for k, v in adapter.lora.parameters.items()}, "a")
-    theta = [
+    return [
         model.blocks[block].get_submodule(f"{LAYERS[name]}.lora_{x}.a").weight.requires_grad_()
         for block, name in adapter.lora.factors
         for x in "AB"
     ]
-    tapped = []
+
+
+def naive_gradient(pipeline, adapter, batches, surgery, groups=1):
+    """Two backward passes for each micro-batch, with every equation spelled out."""
+    model, phi = pipeline.transformer, copy.deepcopy(adapter.private)
+    theta, tapped = load_into(pipeline, adapter), []
 
     def normed(h, module):
         return F.layer_norm(h, (24,), phi[f"{module}.norm.weight"], phi[f"{module}.norm.bias"])
@@ -109,7 +115,7 @@ def naive_gradient(pipeline, adapter, batches, surgery, groups=1):
     return total, sum(conflicts) / len(batches)
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", ["flow", "predict", "feedback", "full", "portable"])
 def test_the_gradient_equals_the_naive_one_with_and_without_checkpointing(wan5b, name):
     preset, pipeline = PRESETS[name], WanPipeline.from_pretrained(wan5b)
     adapter, how = trained_adapter(preset), Supervision(surgery=preset.surgery)
@@ -123,6 +129,49 @@ def test_the_gradient_equals_the_naive_one_with_and_without_checkpointing(wan5b,
         assert ours[0].logs["conflict"] == pytest.approx(conflict)
 
 
+def naive_steady_loss(model, batch):
+    sigma = batch.sigma.view(3, 1, 1)
+    text = F.pad(batch.texts[0], (0, 0, 0, 512 - len(batch.texts[0])))[None]
+    noised = (1 - sigma) * batch.latents + sigma * batch.noise
+    velocity = model(noised, 1000 * batch.sigma.repeat_interleave(6, dim=1), text).sample[0]
+    errors, true = [], (batch.noise - batch.latents)[0]
+    for k, level in enumerate(batch.sigma[0]):
+        alone = model(noised[:, :, [k]], 1000 * level[None], text).sample[0, :, 0].detach()
+        errors.append((velocity[:, k] - (1.3 * true[:, k] - 0.3 * alone)) * (level > 0))
+    flow = sum(error.square().mean() for error in errors) / (batch.sigma > 0).sum()
+    changes = [(1 + (b - a).square().mean(0) / 0.01).log().mean() for a, b in pairwise(errors)]
+    return flow + 3 * sum(changes) / len(changes)
+
+
+@pytest.mark.parametrize("from_image", [False, True])
+def test_the_steady_gradient_equals_the_naive_one(wan5b, from_image):
+    pipeline, adapter = WanPipeline.from_pretrained(wan5b), trained_adapter(PRESETS["flow"])
+    one, two = random_batch(0, from_image), random_batch(1)
+    joined = (torch.cat([getattr(b, x) for b in (one, two)]) for x in ("latents", "noise", "sigma"))
+    both = Batch(["one", "two"], *joined, one.texts + two.texts, {})
+    how = Supervision(surgery=False, steady=True)
+    ours = [our_gradient(pipeline.transformer, adapter, [both], how, n).flat for n in (0, 4)]
+    theta = load_into(pipeline, adapter)
+    loss = sum(naive_steady_loss(pipeline.transformer, batch) for batch in (one, two)) / 2
+    expected = torch.cat([part.flatten() for part in torch.autograd.grad(loss, theta)])
+    for gradient in ours:
+        torch.testing.assert_close(gradient, expected, atol=1e-5, rtol=1e-3)
+
+
+def test_on_a_still_the_steady_gradient_points_as_the_flow_gradient_does(wan21):
+    model, adapter = (
+        WanPipeline.from_pretrained(wan21).transformer,
+        trained_adapter(PRESETS["flow"]),
+    )
+    clip = random_batch(0)
+    first = clip.latents[:, :, :1], clip.noise[:, :, :1], clip.sigma[:, :1]
+    still = Batch(clip.names, *first, clip.texts, {})
+    flow, steady = (
+        our_gradient(model, adapter, [still], Supervision(steady=on)).flat for on in (False, True)
+    )
+    torch.testing.assert_close(steady, 1.3 * flow, atol=1e-6, rtol=1e-4)
+
+
 def test_the_presets_are_the_papers():
     switches = {name: (p.track_loss, p.feedback, p.surgery) for name, p in PRESETS.items()}
     assert switches == {
@@ -131,7 +180,9 @@ def test_the_presets_are_the_papers():
         "feedback": (True, True, False),
         "full": (True, True, True),
         "portable": (True, False, True),
+        "steady": (False, False, False),
     }
+    assert [name for name, preset in PRESETS.items() if preset.steady] == ["steady"]
 
 
 def test_blockwise_surgery_projects_within_each_block(wan21):

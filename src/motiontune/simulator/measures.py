@@ -18,6 +18,7 @@ _CHROMA = 85
 _FLOOR_TO_BLOCK = (40, 110)
 _AREA = (0.4, 1.6)
 _PURITY = 0.9
+_PALE = 195
 _LONGEST_STEP = 9.0
 
 
@@ -75,6 +76,11 @@ def permanence(frames: np.ndarray) -> float:
         for paint, centre in zip(paints, centres, strict=True)
     )
     return float(np.minimum(first, last).sum() / np.maximum(first, last).sum())
+
+
+def pale_share(frames: np.ndarray) -> float:
+    """The share of pixels that are paler than the floor: those of a ball, and most of a bar's."""
+    return float((frames.min(axis=-1) > _PALE).mean())
 
 
 def _colour(pixels: np.ndarray) -> str | None:

@@ -15,6 +15,7 @@ from motiontune.surgery import project
 from motiontune.tape import Tape
 from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.losses import track_loss, visibility_loss
+from motiontune.tracks.steadiness import steady_loss, velocity_apart
 from motiontune.training.objective import Losses, Objective
 
 
@@ -22,11 +23,14 @@ def predict(
     model: Transformer, batch: Batch, tap: Tap | None, tape: Tape | None = None
 ) -> tuple[Prediction, Tensor]:
     """The forward pass on a batch's noised latents, and L_flow for each clip."""
-    noised = beside(add_noise(batch.latents, batch.noise, batch.sigma), batch.image_channels)
     prediction = forward(
-        model, noised, batch.sigma, read_text(model, batch.texts), tap=tap, tape=tape
+        model, _noised(batch), batch.sigma, read_text(model, batch.texts), tap=tap, tape=tape
     )
     return prediction, flow_loss(prediction.velocity, batch.latents, batch.noise, batch.sigma)
+
+
+def _noised(batch: Batch) -> Tensor:
+    return beside(add_noise(batch.latents, batch.noise, batch.sigma), batch.image_channels)
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Supervision:
     """Project within each block, rather than over the whole LoRA at once."""
     detach_head: bool = False
     """Train the head alone on L_str."""
+    steady: bool = False
+    """Train the loss of `steadiness.py` in place of both L_flow and L_str."""
 
 
 class TrackObjective(Objective[Batch]):
@@ -61,6 +67,8 @@ class TrackObjective(Objective[Batch]):
 
     def losses(self, batch: Batch, tape: Tape) -> Losses:
         head, feedback, how = self._adapter.head, self._adapter.feedback, self._how
+        if how.steady:
+            return self._steady_losses(batch, tape)
         prediction, flow = predict(self._model, batch, self._adapter.tap, tape)
         logs = {"flow_loss": flow.mean()}
         if feedback is not None:
@@ -79,6 +87,14 @@ class TrackObjective(Objective[Batch]):
         logs["visibility_loss"] = visible.sum() / valid.sum()
         structure = how.track_weight * tracks + how.visibility_weight * visible
         return Losses(logs["flow_loss"], structure.mean(), logs)
+
+    def _steady_losses(self, batch: Batch, tape: Tape) -> Losses:
+        # First, so that this pass never has to fit beside the other's activations.
+        apart = velocity_apart(self._model, _noised(batch), batch.sigma, batch.texts)
+        prediction, flow = predict(self._model, batch, None, tape)
+        target = batch.noise - batch.latents
+        loss = steady_loss(prediction.velocity, target, apart, batch.sigma).mean()
+        return Losses(loss, logs={"flow_loss": flow.mean(), "steady_loss": loss})
 
     def _project_blockwise(self, auxiliary: Tensor, primary: Tensor) -> Tensor:
         sizes: Counter[int] = Counter()

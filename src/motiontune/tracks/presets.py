@@ -1,4 +1,4 @@
-"""The variants of track supervision. They differ in these switches and in nothing else."""
+"""The variants of training. They differ in these switches and in nothing else."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ class Preset:
     track_loss: bool = False
     feedback: bool = False
     surgery: bool = False
+    steady: bool = False
 
 
 PRESETS = {
@@ -20,4 +21,5 @@ PRESETS = {
     "full": Preset(track_loss=True, feedback=True, surgery=True),
     # The feedback is not a LoRA. Without it, the export is exactly what was trained.
     "portable": Preset(track_loss=True, surgery=True),
+    "steady": Preset(steady=True),
 }

@@ -121,6 +121,7 @@ def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> 
         surgery=PRESETS[settings.preset].surgery,
         blockwise=settings.blockwise,
         detach_head=settings.detach_head,
+        steady=PRESETS[settings.preset].steady,
     )
     objectives = {
         prefix: TrackObjective(model, adapter, samples, supervision)

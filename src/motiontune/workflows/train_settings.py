@@ -38,7 +38,8 @@ class TrainSettings(Settings):
     """A Hugging Face name, a folder in diffusers' format, a transformer's file, or builtin."""
     preset: Annotated[str, AfterValidator(_preset)] = "portable"
     """flow (plain LoRA), predict (adds the track loss), feedback (adds the feedback), full (adds
-    surgery), or portable (track loss and surgery: exports exactly)."""
+    surgery), portable (track loss and surgery: exports exactly), or steady (no tracks; a loss on
+    what changes between frames: exports exactly)."""
     steps: int | None = Field(None, ge=1, le=10**7)
     """Optimiser steps: 1000, or 600 on a miniature. Raise it to train a finished run further."""
     frames: int | None = None

@@ -37,7 +37,7 @@ def test_a_true_clip_follows_its_own_prompt_and_no_other(scored, clip):
     assert own["world_following"] == 1
     assert own["world_permanence"] > 0.85
     other = scored(clip.frames, caption("red", "left"))
-    assert other == {**own, "world_following": 0, "world_permanence": None}
+    assert other == {**own, "world_following": 0, "world_permanence": None, "world_bar": None}
 
 
 def test_without_a_prompt_only_solidity_is_defined(scored, clip):
@@ -52,6 +52,12 @@ def test_a_block_that_comes_out_changed_is_not_permanent(scored, clip):
     halved[9:, round(clip.shot.centres()[-1, 1]) + 1 :] = 128
     for frames in (recoloured, halved):
         assert 0 < scored(frames, clip.caption)["world_permanence"] < 0.7
+
+
+def test_a_bar_that_is_left_out_is_missed(scored, clip):
+    area, bare = clip.shot.mask("bar").mean(), draw_clip(5, 0, ["right"], extras=["pan"])
+    assert area / 3 < scored(clip.frames, clip.caption)["world_bar"] <= area
+    assert scored(bare.frames, clip.caption)["world_bar"] == 0
 
 
 def test_a_blank_video_scores_nothing_rather_than_being_left_out(scored, clip):

@@ -23,15 +23,17 @@ def prompted_motion(prompt: str) -> str | None:
 
 def _reader(_: Resources) -> Reader:
     from motiontune.simulator.actions import EXTRAS  # It imports MuJoCo.
-    from motiontune.simulator.measures import permanence, read_block
+    from motiontune.simulator.measures import pale_share, permanence, read_block
 
     def read(video: Video, path: Path) -> Arrays:
         file = path.with_suffix(".txt")
         prompt = " ".join(read_text(file).split()) if file.is_file() else ""
         block, wanted = read_block(video.frames), prompted_motion(prompt)
+        barred = EXTRAS["bar"] in prompt
         values = {
             "solidity": block.solidity,
-            "permanence": permanence(video.frames) if EXTRAS["bar"] in prompt else None,
+            "permanence": permanence(video.frames) if barred else None,
+            "bar": pale_share(video.frames) if barred else None,
             "following": block.motion == wanted if wanted else None,
         }
         return {name: np.array(value, np.float64) for name, value in values.items()}
@@ -54,5 +56,6 @@ def _metric(quantity: str, about: str) -> VideoMetric:
 METRICS = [
     _metric("solidity", "Overlap of the world's block with a true square."),
     _metric("permanence", "Likeness of the world's block after it passes under a bar to before."),
+    _metric("bar", "Share of the picture that is as pale as the bar that the prompt names."),
     _metric("following", "Whether the world's block does the motion that its prompt names."),
 ]
