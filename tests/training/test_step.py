@@ -21,7 +21,7 @@ from motiontune.tracks.modules import Feedback, Head
 from motiontune.tracks.objective import Supervision, TrackObjective
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.objective import Losses, Objective
-from motiontune.training.step import accumulate
+from motiontune.training.step import accumulate, step_gradient
 
 CUDA = pytest.param("cuda", marks=pytest.mark.cuda)
 
@@ -60,7 +60,7 @@ def random_job(device, dtype=torch.float32, feed_forward=False):
 
     def gradient(batch, checkpoints):
         with with_lora(model, lora):
-            return accumulate(objective, [batch], 1, checkpoints)[0]
+            return accumulate(objective, [batch], 1, checkpoints)[0].float()
 
     return SimpleNamespace(model=model, lora=lora, objective=objective, gradient=gradient)
 
@@ -163,3 +163,17 @@ def test_the_next_batch_is_read_before_the_update_and_none_after_the_last(tmp_pa
     optimiser.register_step_post_hook(lambda *_: events.append("update"))
     fit(objective, [optimiser], Schedule(2, batch_size=2), tmp_path)
     assert " ".join(events) == "read0 use0 read1 use1 read2 update use2 read3 use3 update"
+
+
+def test_the_order_of_the_micro_batches_leaves_no_trace_in_the_gradient():
+    torch.manual_seed(0)
+    terms, weight = torch.randn(6, 1000), torch.nn.Parameter(torch.zeros(1000))
+
+    def gradient(rows):
+        objective = Objective()
+        objective.shared = {"w": weight}
+        objective.batches = lambda _: [SimpleNamespace(names=["clip"], row=row) for row in rows]
+        objective.losses = lambda batch, _: Losses(weight @ batch.row)
+        return step_gradient(objective, range(6)).flat
+
+    assert torch.equal(gradient(terms), gradient(terms.flip(0)))

@@ -71,7 +71,7 @@ def step_gradient(
         weights[name].append(weight)
     workers.add_up(flat, "training")
     means = {name: float(np.average(values[name], weights=weights[name])) for name in values}
-    return StepGradient(flat, means)
+    return StepGradient(flat.to(next(iter(objective.parameters.values())).dtype), means)
 
 
 def accumulate(
@@ -79,14 +79,18 @@ def accumulate(
 ) -> tuple[Tensor, list[tuple[str, Tensor, int]]]:
     """These batches' part of the mean gradient over `samples` samples, all left on the device.
 
-    Each log comes with its name and its batch's size.
+    The sum is in fp64, so that its order, which depends on the number of workers, leaves no trace
+    in fp32. Adam would magnify one wherever the terms nearly cancel. Each log comes with its name
+    and its batch's size.
     """
     parameters = list(objective.parameters.values())
-    flat = parameters[0].new_zeros(sum(parameter.numel() for parameter in parameters))
+    wide = torch.float32 if parameters[0].is_mps else torch.float64  # Apple's GPUs have no fp64
+    flat = parameters[0].new_zeros(sum(parameter.numel() for parameter in parameters), dtype=wide)
     logged = []
     for batch in batches:
         gradient, logs = micro_gradient(objective, batch, checkpoints)
-        flat.add_(gradient, alpha=len(batch.names) / samples)
+        # With a weight in fp32, each product is exact.
+        flat.add_(gradient, alpha=float(np.float32(len(batch.names) / samples)))
         logged += [(name, value.reshape(()), len(batch.names)) for name, value in logs.items()]
     return flat, logged
 
