@@ -28,7 +28,7 @@ from motiontune.backbone.lora import with_lora
 from motiontune.backbone.pipeline import sampling_bytes
 from motiontune.backbone.residence import Residence
 from motiontune.backbone.stored import store_blocks
-from motiontune.devices import RUNTIME_BYTES
+from motiontune.devices import footprint
 from motiontune.tracks.objective import Supervision, TrackObjective
 from motiontune.training.average import Average
 from motiontune.training.cost import StepCost
@@ -56,7 +56,7 @@ class Row:
     """The whole process, or on a GPU its tensors and its context."""
     planned_step_bytes: int
     measured_step_bytes: int
-    """What the work adds to the frozen weights and the libraries."""
+    """What the work adds. On a CPU this includes the heap's slack, and the planned bytes do not."""
     planned_seconds: float | None
     measured_seconds: float
 
@@ -121,7 +121,7 @@ def row(case: str, shape: Shape, options: Options) -> Row:
     if case == "sample":
         work, seconds = partial(sample, model, shape), None
         step = sampling_bytes(sizes, DEVICE, 2 * shape.tokens)
-        peak = RUNTIME_BYTES + sum(each.nbytes for each in model.parameters()) + step
+        peak = footprint(DEVICE, sum(each.nbytes for each in model.parameters()), step)
     else:
         work = partial(train, model, shape, checkpoints)
         seconds = seconds_per_clip(cost, checkpoints, max(shape.blocks // 2, 1), clock)

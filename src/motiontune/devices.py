@@ -13,8 +13,6 @@ from motiontune.errors import InputError
 
 USABLE_MEMORY = 0.9
 """The share of the free memory that a plan may fill."""
-RUNTIME_BYTES = 2**30
-"""The libraries, the device's own context, and the allocator's slack."""
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -52,6 +50,16 @@ def total_memory(device: torch.device) -> int:
     if device.type == "mps":
         return torch.mps.recommended_max_memory()
     return psutil.virtual_memory().total
+
+
+def footprint(device: torch.device, weights: int, working: int) -> int:
+    """The bytes that a process fills, whose tensors are `weights` that stay and `working` ones.
+
+    It adds the libraries and the allocator's slack, which for a CPU have been measured.
+    """
+    if device.type == "cpu":  # short-lived tensors leave holes in the heap
+        return 768 * 2**20 + weights + int(1.2 * working)
+    return 2**30 + weights + working
 
 
 def release_memory(device: torch.device) -> None:

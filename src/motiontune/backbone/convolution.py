@@ -5,6 +5,7 @@ window's last bits depend on its neighbours, so oneDNN is called by name instead
 """
 
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,6 @@ def convolve_with_onednn(model: nn.Module) -> None:
                 vars(layer)["_conv_forward"] = partial(_convolve, form)
 
 
-def _convolve(form: tuple[object, ...], x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def _convolve(form: tuple[Any, ...], x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     channels_last = x.contiguous(memory_format=torch.channels_last_3d)
     return torch.mkldnn_convolution(channels_last, weight, bias, *form)

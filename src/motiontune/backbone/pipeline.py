@@ -27,9 +27,9 @@ from motiontune.backbone.sampler import Handover, sample, seeded_noise
 from motiontune.backbone.stored import store_blocks
 from motiontune.backbone.text import encode_text
 from motiontune.devices import (
-    RUNTIME_BYTES,
     USABLE_MEMORY,
     OutOfMemory,
+    footprint,
     free_memory,
     release_memory,
     within_memory,
@@ -176,8 +176,8 @@ class Pipeline:
         """For both guidance passes over that many tokens."""
         if self.offloaded is None and self.device.type == "cuda":
             needed = sampling_bytes(self.checkpoint.dimensions, self.device, 2 * tokens)
-            spare = int(USABLE_MEMORY * free_memory(self.device)) - RUNTIME_BYTES - needed
-            experts.fit_within(spare)
+            free = int(USABLE_MEMORY * free_memory(self.device))
+            experts.fit_within(free - footprint(self.device, 0, needed))
 
     def _encode_images(
         self, images: NDArray[np.uint8] | None, part: slice, frames: int

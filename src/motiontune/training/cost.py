@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import torch
 
 from motiontune.backbone.checkpoint import Dimensions
-from motiontune.devices import RUNTIME_BYTES, working_dtype
+from motiontune.devices import footprint, working_dtype
 
 _TEXT_TOKENS = 64
 """Of a usual caption."""
-_HOST_RUNTIME_BYTES = 3 * 2**30
-"""In main memory beside a GPU: its libraries, the compiler and the VAE."""
+_HOST_RUNTIME_BYTES = 2**30
+"""What a worker adds to main memory beside a GPU, once its libraries are loaded."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,10 @@ class StepCost:
         """On the device, with that many blocks keeping only their output."""
         if self.has_own_memory:
             weights = self._expert_bytes - self.offloaded_bytes
-            return RUNTIME_BYTES + weights + self.step_bytes(checkpoints)
-        stepping = self.experts * self._expert_bytes + self.step_bytes(checkpoints)
-        return RUNTIME_BYTES + max(stepping, self._loading_bytes)
+            return footprint(self.device, weights, self.step_bytes(checkpoints))
+        weights = self.experts * self._expert_bytes
+        stepping = footprint(self.device, weights, self.step_bytes(checkpoints))
+        return max(stepping, footprint(self.device, self._loading_bytes, 0))
 
     def step_bytes(self, checkpoints: int) -> int:
         """The most that training holds beside the frozen weights."""

@@ -13,8 +13,9 @@ from motiontune.training.cost import StepCost
 
 Clock = Callable[[], float]
 
-_ELEMENTWISE_WIDTH = 400
-"""At this width a CPU spends as long between the matrix products as in them."""
+_SLOWDOWN, _ELEMENTWISE_WIDTH = 1.25, 350
+"""A step's products take 1.25 + 350 / width times as long as bare ones, as measured on a CPU.
+The second term is the element-wise work between them."""
 _CPU_SIDE = 1024
 """A CPU has reached its speed on matrices of this side, and larger ones would only delay."""
 
@@ -30,7 +31,7 @@ def seconds_per_clip(
     products = (forward + backward) * linear - checkpoints * feed  # a rebuilt block skips one
     with torch.no_grad():
         return (
-            products * (1 + _ELEMENTWISE_WIDTH / sizes.width) / _linear_rate(cost, clock)
+            products * (_SLOWDOWN + _ELEMENTWISE_WIDTH / sizes.width) / _linear_rate(cost, clock)
             + (forward + 2.5 * backward) * attention / _attention_rate(cost, clock)
             + (forward + backward) * _fetching_seconds(cost, clock) / sizes.blocks / cost.clips
         )

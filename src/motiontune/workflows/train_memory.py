@@ -65,14 +65,17 @@ class Room:
         self, cost: StepCost, geometry: Geometry, shapes: Iterable[Shape]
     ) -> int | None:
         """The longest window that fits, if some of these would not."""
-        # Forcing checkpoints or offload must not change what is learned.
-        steady = replace(self, budget=self.steady_budget, forced=Forced(fp8=self.forced.fp8))
         longest = {size: frames for frames, size in sorted(shapes)}
         limits = [
-            (n, steady._most_frames(cost, geometry, (n, size))) for size, n in longest.items()
+            (n, self._steady._most_frames(cost, geometry, (n, size))) for size, n in longest.items()
         ]
         own = [most for frames, most in limits if most and most < frames]
         return min(chain(*workers.gather(own, "planning")), default=None)
+
+    def affordable_clips(self, cost: StepCost) -> int:
+        """The largest micro-batch that fits, up to that of `cost`."""
+        fewer = (n for n in range(cost.clips, 1, -1) if self._steady._holds(replace(cost, clips=n)))
+        return min(workers.gather(next(fewer, 1), "planning"))
 
     def refusal(
         self, plan: MemoryPlan, geometry: Geometry, largest: Shape, flag: str
@@ -93,6 +96,14 @@ class Room:
         remedy = next(self._remedies(plan.cost, geometry, largest, flag))
         return f"This job needs {fault}. {remedy}"
 
+    @property
+    def _steady(self) -> Self:
+        """For choices that shape the result, which forced checkpoints or offload must not sway."""
+        return replace(self, budget=self.steady_budget, forced=Forced(fp8=self.forced.fp8))
+
+    def _holds(self, cost: StepCost) -> bool:
+        return plan_memory(cost, self.budget, self.forced).fits(self.budget)
+
     def _remedies(
         self, cost: StepCost, geometry: Geometry, largest: Shape, flag: str
     ) -> Iterator[str]:
@@ -103,8 +114,8 @@ class Room:
             given = [kind for kind in counts if getattr(self.forced, f"{kind}_blocks") is not None]
             yield "Use " + " ".join(f"--{kind}-blocks {counts[kind]}" for kind in given) + "."
         anew = " in a new run" * self.resuming
-        rounded = plan_memory(cost, self.budget, replace(self.forced, fp8=True))
-        if self.device.type != "mps" and rounded.fits(self.budget):
+        rounded = replace(self, forced=replace(self.forced, fp8=True))
+        if self.device.type != "mps" and rounded._holds(cost):
             yield f"Use --fp8{anew}."
         if frames := self._most_frames(cost, geometry, largest):
             yield f"Use {flag} {frames}" + " --micro-batch-size 1" * (cost.clips > 1) + f"{anew}."
@@ -114,7 +125,7 @@ class Room:
         """The longest single clip that fits, up to `shape`. None if no clip that moves does."""
         for frames in range(shape[0], 1, -geometry.time_stride):
             alone = replace(cost, tokens=geometry.tokens(frames, shape[1]), clips=1)
-            if plan_memory(alone, self.budget, self.forced).fits(self.budget):
+            if self._holds(alone):
                 return frames
         return None
 

@@ -132,11 +132,12 @@ def plan_training(
     # Micro-batches decide what is projected together, so a run keeps those too.
     kept = earlier.settings.get("micro_batch_size") if earlier else None
     each = math.ceil(settings.batch_size / workers.count())
-    together = chosen.micro_batch_size or kept or min(clips_per_pass(tokens), each)
+    cost = replace(cost, tokens=tokens, clips=min(clips_per_pass(tokens), each))
+    together = chosen.micro_batch_size or kept or room.affordable_clips(cost)
     together = min(together, settings.batch_size)
     if settings.batch_size <= together * (workers.count() - 1):
         say(f"Some workers will idle. Use --batch-size {together * workers.count()} or more.")
-    memory = room.plan(replace(cost, tokens=tokens, clips=together))
+    memory = room.plan(replace(cost, clips=together))
     settled = {"max_frames": longest, "micro_batch_size": together, "fp8": memory.cost.fp8}
     settings = settings.model_copy(update=settled)
     return Plan(settings, checkpoint, dataset, training, heldout, adapters, room, memory, notes)

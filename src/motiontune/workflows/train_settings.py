@@ -68,7 +68,8 @@ class TrainSettings(Settings):
     batch_size: int | None = Field(None, ge=1, le=2**16)
     """Clips in one step: 4, or 16 on a miniature."""
     micro_batch_size: int | None = Field(None, ge=1, le=2**16)
-    """Clips in one forward pass, and so in one projection. By default about 4,096 tokens' worth."""
+    """Clips in one forward pass, and so in one projection. By default about 4,096 tokens' worth,
+    if that fits."""
     seed: int = Field(0, ge=0, le=MAX_SEED)
     """Decides the order of clips, the noise and the initial weights."""
     init: PathText = None
