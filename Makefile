@@ -31,6 +31,7 @@ gpu-check: .venv/installed-dev
 	}; \
 	measure train_step; \
 	measure sample; \
+	measure memory; \
 	measure prepare --clips 8 --rounds 1; \
 	measure score --clips 8 --rounds 1; \
 	exit $$status

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from motiontune.training.run import RunRecord
 
 _MEMORY = ("checkpointed_blocks", "offloaded_blocks", "memory", "host_memory")
-_INCIDENTAL = ("previews", *_MEMORY, "device", "model", "init")
+_INCIDENTAL = ("previews", "dashboard", *_MEMORY, "device", "model", "init")
 """These do not change what is learned. The content of the last two is compared by its hash."""
 _UNRECORDED = {"fp8": False}
 """How runs were trained before these settings existed."""

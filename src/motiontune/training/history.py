@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
@@ -30,8 +30,10 @@ def read_history(folder: Path) -> list[Record]:
 class History:
     """The log of a run that continues after step `keep_through`, or starts if that is None."""
 
-    def __init__(self, folder: Path, keep_through: int | None) -> None:
-        self._path = folder / HISTORY
+    def __init__(
+        self, folder: Path, keep_through: int | None, watch: Callable[[Record], None]
+    ) -> None:
+        self._path, self._watch = folder / HISTORY, watch
         last = -1 if keep_through is None else keep_through
         self.records = [record for record in read_history(folder) if record["step"] <= last]
         write_text(self._path, "".join(json.dumps(record) + "\n" for record in self.records))
@@ -42,6 +44,7 @@ class History:
         self.records.append(record)
         with writing(self._path), self._path.open("a") as file:
             file.write(json.dumps(record) + "\n")
+        self._watch(record)
 
     def sync(self) -> None:
         with writing(self._path), self._path.open("a") as file:

@@ -58,17 +58,19 @@ def fit(
     evaluate: Callable[[], Mapping[str, float]] = dict,
     publish: Callable[[Sequence[Record]], None] = lambda records: None,
     show: Callable[[Sequence[Record]], None] = lambda records: None,
+    watch: Callable[[Record], None] = lambda record: None,
 ) -> list[Record]:
     """Train to `schedule.steps`, from the state in `folder` if it has one.
 
     Ctrl-C and SIGTERM finish the step, save, and raise `KeyboardInterrupt`. Only the first worker
-    calls the three functions.
+    calls the four functions.
 
     Args:
         evaluate: Measures the weights as they stand, for that step's line of `metrics.jsonl`.
         publish: Writes whatever follows from the weights and the records so far. It is called
             before each save, so nothing that it writes is ever older than the state.
         show: Does what is slow and can be lost, at the start and after each save.
+        watch: Takes each new line of `metrics.jsonl`.
     """
     average = Average(objective.parameters if schedule.averaged else {})
     state = State(folder, objective.parameters, optimisers, average.weights)
@@ -76,7 +78,7 @@ def fit(
     if len(set(workers.gather(done, "resuming"))) > 1:
         raise InputError(f"The workers see different files in {folder}. Use a folder they share.")
     rates = [(group, group["lr"]) for each in optimisers for group in each.param_groups]
-    history = History(folder, keep_through=done) if workers.is_first() else None
+    history = History(folder, done, watch) if workers.is_first() else None
 
     def record(step: int, logs: Mapping[str, float], save: bool) -> None:
         if history is None:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.training.dashboards import require_installed
 from motiontune.training.run import RunRecord, earlier_record, find_weights
 from motiontune.workflows.planning import (
     remembered_model,
@@ -34,6 +35,7 @@ def train(
     """
     folder = Path(out).expanduser()
     chosen = TrainSettings.gather(config, settings)
+    require_installed(chosen.dashboard)
     earlier = earlier_record(folder)
     checkpoint = open_checkpoint(_model(chosen, earlier))
     window_request(checkpoint, chosen.frames, chosen.size)  # refuses before torch has loaded

@@ -8,6 +8,7 @@ from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.cache import Cache
 from motiontune.data.pairs import read_pairs
 from motiontune.errors import InputError
+from motiontune.training.dashboards import require_installed
 from motiontune.training.run import PAGE, earlier_record
 from motiontune.workflows.edit_models import require_editing
 from motiontune.workflows.planning import remembered_model, window_request
@@ -44,6 +45,7 @@ def train_editor(
     """
     folder = Path(out).expanduser()
     chosen = EditorSettings.parse({k: v for k, v in settings.items() if v is not None})
+    require_installed(chosen.dashboard)
     earlier = earlier_record(folder, "editor")
     checkpoint = open_checkpoint(remembered_model(chosen.model, earlier))
     require_editing(checkpoint)

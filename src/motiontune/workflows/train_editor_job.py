@@ -26,6 +26,7 @@ from motiontune.errors import InputError
 from motiontune.perception.readers import open_reader
 from motiontune.progress import say
 from motiontune.storage import claim_folder, digest
+from motiontune.training.dashboards import dashboard
 from motiontune.training.history import Record
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.rates import rise_and_fall
@@ -140,14 +141,16 @@ class EditorJob:
         optimiser = torch.optim.AdamW(
             objective.parameters.values(), lr=1.0, betas=(0.9, 0.99), fused=True
         )
-        return fit(
-            objective,
-            [optimiser],
-            schedule,
-            self.folder,
-            evaluate=lambda: self._evaluate(objective, editor),
-            publish=lambda _: editor.write(self.folder / LAST),
-        )
+        with dashboard(settings.dashboard, self.folder, dict(settings)) as watch:
+            return fit(
+                objective,
+                [optimiser],
+                schedule,
+                self.folder,
+                evaluate=lambda: self._evaluate(objective, editor),
+                publish=lambda _: editor.write(self.folder / LAST),
+                watch=watch,
+            )
 
     @torch.no_grad()
     def _evaluate(self, objective: AdapterObjective, editor: Editor) -> dict[str, float]:

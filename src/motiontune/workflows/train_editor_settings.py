@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 from motiontune.actions.presets import PRESETS
 from motiontune.backbone.checkpoint import BUILTIN, Checkpoint
 from motiontune.settings import PathText, Settings, choose
+from motiontune.training.dashboards import Dashboard
 from motiontune.workflows.planning import MAX_SEED
 
 _MOST_STEPS = 10**7
@@ -21,7 +22,7 @@ class EditorSettings(Settings):
     """behaviour (the paper's), direct (flow matching alone: best where source and target share a
     camera and a scene), or the ablations no-preservation and no-anchor."""
     steps: int | None = Field(None, ge=0, le=_MOST_STEPS)
-    """Steps of behaviour supervision (300), or of flow matching for direct (3000)."""
+    """Steps of behaviour supervision (200), or of flow matching for direct (2500)."""
     warmup_steps: int = Field(400, ge=0, le=_MOST_STEPS)
     """Steps of flow matching before behaviour supervision."""
     anchor_steps: int = Field(400, ge=1, le=_MOST_STEPS)
@@ -30,12 +31,12 @@ class EditorSettings(Settings):
     """Frames in every clip, 4n+1. By default, as many as each pair and the model allow."""
     size: str | None = None
     """HEIGHTxWIDTH. Pairs of another shape get about this area. By default the model's own."""
-    rank: int = Field(32, ge=1, le=1024)
+    rank: int = Field(64, ge=1, le=1024)
     """The adapters' rank."""
     lr: float | None = Field(None, gt=0, le=1)
-    """The learning rate of flow matching. By default 1.6 / the model's width."""
+    """The learning rate of flow matching. By default 0.8 / the model's width."""
     behaviour_lr: float | None = Field(None, gt=0, le=1)
-    """The learning rate of behaviour supervision. By default a third of lr."""
+    """The learning rate of behaviour supervision. By default 0.3 of lr."""
     batch_size: int = Field(8, ge=1, le=4096)
     """Pairs in a step."""
     gate: float | None = Field(None, ge=0, le=0.99)
@@ -49,16 +50,18 @@ class EditorSettings(Settings):
     without a prompt. By default Qwen3-VL, or a template on the built-in model."""
     seed: int = Field(0, ge=0, le=MAX_SEED)
     """Decides the order of pairs, the noise and the first weights."""
+    dashboard: Dashboard | None = None
+    """Also send the log to tensorboard (RUN/tensorboard) or to wandb. Each needs its extra."""
     device: str | None = None
     """cuda, cuda:1, mps or cpu. By default the accelerator, if there is one."""
 
     def resolve(self, checkpoint: Checkpoint) -> "ResolvedEditorSettings":
         behaviour = PRESETS[self.preset].behaviour
-        lr = self.lr or 1.6 / checkpoint.dimensions.width
+        lr = self.lr or 0.8 / checkpoint.dimensions.width
         defaults = {
-            "steps": 300 if behaviour else 3000,
+            "steps": 200 if behaviour else 2500,
             "lr": lr,
-            "behaviour_lr": lr / 3,
+            "behaviour_lr": 0.3 * lr,
             "reader": "small" if checkpoint.name == BUILTIN else "vjepa2",
         }
         given = {**self.model_dump(exclude_none=True), "model": checkpoint.name}

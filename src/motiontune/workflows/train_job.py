@@ -20,6 +20,7 @@ from motiontune.tracks.objective import Supervision, TrackObjective
 from motiontune.tracks.presets import PRESETS
 from motiontune.training import workers
 from motiontune.training.by_expert import ByExpert
+from motiontune.training.dashboards import dashboard
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.run import write_record
 from motiontune.training.shards import cache_shard
@@ -133,7 +134,13 @@ def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> 
         adapters.parameters.values(), settings.lr, weight_decay=settings.weight_decay, fused=True
     )
     monitor = Monitor(plan, examples, schedule, folder)
-    with Tuned(examples.pipeline, adapters).applied(), monitor.watching():
+    with (
+        Tuned(examples.pipeline, adapters).applied(),
+        monitor.watching(),
+        dashboard(
+            settings.dashboard if workers.is_first() else None, folder, dict(settings)
+        ) as watch,
+    ):
         records = fit(
             ByExpert(objectives, experts.bring),
             [optimiser],
@@ -142,5 +149,6 @@ def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> 
             evaluate=monitor.evaluate,
             publish=monitor.publish,
             show=monitor.show,
+            watch=watch,
         )
     return monitor.result(records)

@@ -13,6 +13,7 @@ from motiontune.geometry import parse_size
 from motiontune.perception.trackers import TRACKERS
 from motiontune.settings import PathText, Settings, choose, paths_beside, read_toml
 from motiontune.tracks.presets import PAPER_SETTINGS, PRESETS
+from motiontune.training.dashboards import Dashboard
 from motiontune.workflows.planning import MAX_SEED
 
 _MINIATURE_WIDTH = 512
@@ -108,6 +109,8 @@ class TrainSettings(Settings):
     """Use at most this many GB of the device. A dry run plans for an NVIDIA card of this size."""
     host_memory: float | None = Field(None, gt=0, le=2**16)
     """The GB of main memory beside a GPU, to plan for. By default what is free."""
+    dashboard: Dashboard | None = None
+    """Also send the log to tensorboard (RUN/tensorboard) or to wandb. Each needs its extra."""
     device: str | None = None
     """cuda, cuda:1, mps or cpu. By default the accelerator, if there is one."""
 
