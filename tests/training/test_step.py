@@ -15,6 +15,7 @@ from motiontune.backbone.forward import forward, read_text
 from motiontune.backbone.linear import freeze_linear_layers
 from motiontune.backbone.lora import Lora, target_layers, with_lora
 from motiontune.data.batches import Batch, _send
+from motiontune.devices import InFloat32
 from motiontune.tape import Tape
 from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.modules import Feedback, Head
@@ -98,6 +99,15 @@ def test_compiled_blocks_give_the_eager_gradient_in_whole_graphs_that_serve_any_
     graphs = counter.frame_count
     assert distance(job.gradient(batches[1], 2), expected[1]) < 1e-5
     assert 0 < graphs == counter.frame_count <= 10
+
+
+def test_a_probe_in_float32_is_never_compiled(monkeypatch):
+    model, batch = random_job("cpu", torch.bfloat16).model, random_batch("cpu")
+    monkeypatch.setattr(compiling, "pays", lambda states: True)
+    monkeypatch.setattr(compiling, "_compiled", pytest.fail)
+    with torch.no_grad(), InFloat32():
+        velocity, _ = forward(model, batch.latents, batch.sigma, read_text(model, batch.texts))
+    assert velocity.dtype == torch.float32
 
 
 @pytest.mark.cuda

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
+from torch.overrides import has_torch_function
 
 Stage = TypeVar("Stage", bound=Callable[..., Any])
 
@@ -22,7 +23,8 @@ def compiled_if_it_pays(stage: Stage) -> Stage:
 
     @wraps(stage)
     def run(block: Any, states: Tensor, *args: Any) -> Any:
-        if torch.compiler.is_compiling() or not pays(states):
+        # The compiler cannot trace `unflatten` under a mode such as `InFloat32`.
+        if torch.compiler.is_compiling() or has_torch_function((states,)) or not pays(states):
             return stage(block, states, *args)
         with torch._dynamo.config.patch(recompile_limit=_MOST_VARIANTS, specialize_float=True):
             # Surgery crosses a graph twice, so the first pass must not overwrite what it keeps.
