@@ -187,6 +187,20 @@ def test_frames_too_large_to_decode_whole_are_decoded_in_tiles(wan21):
     assert np.array_equal(tiled.frames, motiontune.generate(PROMPT, model=wan21).frames)
 
 
+def test_the_transformer_leaves_the_device_before_frames_are_tiled(wan21, capsys):
+    def crowded_device(vae, latents):
+        if not rest.called:
+            raise torch.OutOfMemoryError
+        return decode(vae, latents)
+
+    with (
+        patch("motiontune.backbone.pipeline.decode", crowded_device),
+        patch("motiontune.backbone.pipeline.Residence.rest") as rest,
+    ):
+        motiontune.generate(PROMPT, model=wan21)
+    assert rest.called and "tiles" not in capsys.readouterr().err
+
+
 def test_a_place_that_cannot_be_written_is_refused_before_sampling(tmp_path):
     (tmp_path / "file").touch()
     with (

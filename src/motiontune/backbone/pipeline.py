@@ -65,6 +65,9 @@ class Pipeline:
     """How many blocks' weights stay in main memory. By default, the fewest that sampling needs."""
     _vae: Any = field(default=None, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        release_memory(self.device)  # A finished run's model may still wait for the collector.
+
     @property
     def dtype(self) -> torch.dtype:
         return working_dtype(self.device)
@@ -96,6 +99,7 @@ class Pipeline:
     def rest_vae(self) -> None:
         """Give the VAE's place on the device to training, until it is next used."""
         if self._vae is not None:
+            self._vae.clear_cache()  # which a pass that ran out of memory leaves full
             self._vae.to("cpu")
 
     @cached_property
@@ -163,9 +167,11 @@ class Pipeline:
         """Frames `(B, T, H, W, 3)`. At the 5B's own size, whole frames take about 18 GiB."""
         with suppress(OutOfMemory), within_memory():
             return decode(self.vae, latents)
-        say("The frames are too large to decode whole on this device, and are decoded in tiles.")
-        if "experts" in vars(self):
+        if "experts" in vars(self):  # Tiles change the frames, so the transformer leaves first.
             self.experts.rest()
+            with suppress(OutOfMemory), within_memory():
+                return decode(self.vae, latents)
+        say("The frames are too large to decode whole on this device, and are decoded in tiles.")
         self.vae.enable_tiling()
         try:
             return decode(self.vae, latents)

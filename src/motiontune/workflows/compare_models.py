@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from motiontune.backbone.autoencoder import decode
 from motiontune.backbone.checkpoint import PARTS, SamplingDefaults
 from motiontune.backbone.experts import adapter_digest
 from motiontune.backbone.pipeline import Pipeline, clips_per_pass
@@ -103,7 +102,7 @@ class Models:
     def reproduce(self, case: Case, path: Path) -> None:
         """Write a reference clip as the VAE gives it back: what perfect learning would generate."""
         assert case.window
-        [frames] = decode(self._pipeline.vae, self._examples.latents(case.window)[None])
+        [frames] = self._pipeline.decode(self._examples.latents(case.window)[None])
         write_video(Video(frames, case.window.fps), path)
 
     def _groups(self) -> Iterator[tuple[SamplingDefaults, list[int]]]:
