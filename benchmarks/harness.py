@@ -6,7 +6,7 @@ import json
 import platform
 import statistics
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from threading import Event, Thread
@@ -36,7 +36,7 @@ class Row:
     """Above what was held before the round, so without the weights."""
     baseline_peak_bytes: int
     difference: float
-    """Between the two results, relative to the baseline's norm."""
+    """Between the two results, relative to the baseline's norm, in the part where it is largest."""
     agrees: bool
     share_of_matmul_peak: float | None
 
@@ -86,15 +86,23 @@ class Race:
     """Floating-point operations a second."""
 
     def run(
-        self, case: str, against: str, setting: str, ours: Side, baseline: Side, flops: float = 0
+        self,
+        case: str,
+        against: str,
+        setting: str,
+        ours: Side,
+        baseline: Side,
+        flops: float = 0,
+        splits: Sequence[int] = (),
     ) -> Row:
+        """`splits` cut a flat result into parts, so that a large one cannot hide a small one."""
         if self.untimed_round:
             ours(), baseline()
         rounds = [(*self._once(ours), *self._once(baseline)) for _ in range(self.options.rounds)]
         results, times, peaks, expected, other_times, other_peaks = zip(*rounds, strict=True)
-        difference = float(
-            np.linalg.norm(np.subtract(results, expected)) / np.linalg.norm(expected)
-        )
+        parts = (np.split(np.stack(each), splits, axis=-1) for each in (results, expected))
+        errors = [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(*parts, strict=True)]
+        difference = float(np.max(errors))
         ratios = np.divide(other_times, times)
         seconds, other_seconds = statistics.median(times), statistics.median(other_times)
         return Row(

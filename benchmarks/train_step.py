@@ -145,6 +145,7 @@ def row(race: Race, case: str, shape: Shape) -> Row:
             lambda: micro_gradient(objective, batch, checkpoints)[0].cpu().numpy(),
             lambda: stock.gradient(batch).cpu().numpy(),
             step_flops(shape, checkpoints, [shape.blocks, adapter.after]),
+            splits=[sum(factor.numel() for factor in stock.lora)],  # the head's gradient is larger
         )
 
 

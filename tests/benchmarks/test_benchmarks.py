@@ -47,3 +47,11 @@ def test_a_benchmark_fails_if_our_result_is_wrong(name, run, monkeypatch):
     monkeypatch.setattr(*FAULTS[name])
     with pytest.raises(SystemExit, match=f"The results differ in: {', '.join(CASES[name])}"):
         run(name)
+
+
+def test_the_heads_gradient_does_not_hide_a_wrong_one_for_the_lora(run, monkeypatch, capsys):
+    monkeypatch.setattr("motiontune.tracks.objective.project", lambda _, primary: -primary)
+    with pytest.raises(SystemExit):
+        run("train_step")
+    rows = json.loads(capsys.readouterr().out)["rows"]
+    assert [row["difference"] for row in rows] == pytest.approx([1, 1, 1])
