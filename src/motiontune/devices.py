@@ -2,7 +2,8 @@
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -13,6 +14,11 @@ from motiontune.errors import InputError
 
 USABLE_MEMORY = 0.9
 """The share of the free memory that a plan may fill."""
+_ROOT = Path("/")
+_CGROUP_NAMES = {
+    "": ("memory.max", ("anon", "shmem")),  # version 2
+    "memory": ("memory.limit_in_bytes", ("total_rss", "total_shmem")),
+}
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -41,7 +47,8 @@ def free_memory(device: torch.device) -> int:
         return torch.cuda.mem_get_info(device)[0] + idle
     if device.type == "mps":
         return total_memory(device) - torch.mps.current_allocated_memory()
-    return psutil.virtual_memory().available
+    left = (limit - held for limit, held in _memory_limits())
+    return min([psutil.virtual_memory().available, *left])
 
 
 def total_memory(device: torch.device) -> int:
@@ -49,7 +56,27 @@ def total_memory(device: torch.device) -> int:
         return torch.cuda.mem_get_info(device)[1]
     if device.type == "mps":
         return torch.mps.recommended_max_memory()
-    return psutil.virtual_memory().total
+    return min([psutil.virtual_memory().total, *(limit for limit, _ in _memory_limits())])
+
+
+def _memory_limits() -> Iterator[tuple[int, int]]:
+    """Those that a container or Slurm sets, each with the bytes that are held against it.
+
+    psutil sees only the machine. Cached files do not count, since Linux drops them at the limit.
+    """
+    listing = _ROOT / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else []:
+        _, controller, group = line.split(":", 2)
+        if controller not in _CGROUP_NAMES:
+            continue
+        file, held = _CGROUP_NAMES[controller]
+        own = Path(group.lstrip("/"))
+        for each in (own, *own.parents):
+            folder = _ROOT / "sys/fs/cgroup" / controller / each
+            with suppress(OSError):  # A container sees only some of the groups above it.
+                if (limit := (folder / file).read_text().strip()) != "max":
+                    stats = map(str.split, (folder / "memory.stat").read_text().splitlines())
+                    yield int(limit), sum(int(size) for name, size in stats if name in held)
 
 
 def footprint(device: torch.device, weights: int, working: int) -> int:

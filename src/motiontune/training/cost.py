@@ -57,8 +57,9 @@ class StepCost:
         # Gradients pass through a norm, the feed-forward's activation, or its product.
         inner = rows * self.dimensions.ffn_width * self._size
         in_flight = max(9 * rows * width * 4, 2 * inner, inner + self._fetched_bytes)
-        # Weights, their average, Adam's moments, the accumulated gradient, two gradients twice.
-        training = self.trainable * 4 * 9
+        # Weights, their average, Adam's moments, two gradients twice, and the micro-batch's before.
+        # Their sum is in fp64.
+        training = self.trainable * (9 * 4 + 8)
         return activations + text + ends + in_flight + training
 
     @property

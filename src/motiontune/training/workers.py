@@ -15,6 +15,7 @@ from typing import TypeVar, cast
 import torch
 from torch import distributed
 
+from motiontune.devices import pick_device
 from motiontune.errors import InputError
 
 T = TypeVar("T")
@@ -48,7 +49,7 @@ def join(device: torch.device) -> torch.device:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return device
     if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        device = pick_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
         torch.cuda.set_device(device)
     if _joined():
         return device

@@ -1,0 +1,43 @@
+import psutil
+import pytest
+import torch
+
+from motiontune.devices import free_memory, total_memory
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def system(tmp_path, monkeypatch):
+    def write(groups, files):
+        named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+        for name, text in {"proc/self/cgroup": groups, **named}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text + "\n")
+
+    monkeypatch.setattr("motiontune.devices._ROOT", tmp_path)
+    return write
+
+
+@pytest.mark.parametrize(
+    ("groups", "limit", "stat", "names"),
+    [
+        ("0::/", "memory.max", "memory.stat", "anon 200\nfile 700\nshmem 100"),
+        ("0::/job/step", "job/memory.max", "job/memory.stat", "anon 300\nfile 600"),
+        (
+            "5:cpu,cpuacct:/docker/a\n4:memory:/docker/a\n0::/",
+            "memory/memory.limit_in_bytes",
+            "memory/memory.stat",
+            "rss 5\ntotal_cache 700\ntotal_rss 200\ntotal_shmem 100",
+        ),
+    ],
+)
+def test_a_containers_limit_bounds_main_memory(system, groups, limit, stat, names):
+    system(groups, {limit: "1000", stat: names, "job/step/memory.max": "max"})
+    assert (free_memory(CPU), total_memory(CPU)) == (700, 1000)
+
+
+def test_without_a_limit_main_memory_is_the_machines(system):
+    assert total_memory(CPU) == psutil.virtual_memory().total
+    system("0::/", {"memory.max": "max"})
+    assert total_memory(CPU) == psutil.virtual_memory().total
