@@ -70,7 +70,7 @@ def test_as_judge_it_does_not_pass_an_edit_whose_objects_are_gone(
 @pytest.mark.downloads
 @pytest.mark.skipif(bool(find_spec("torchvision")), reason="torchvision is installed")
 def test_without_torchvision_the_error_names_the_extra(published):
-    with pytest.raises(InputError, match=r"pip install motiontune\[vlm\]"):
+    with pytest.raises(InputError, match=r"pip install 'motiontune\[vlm\]'"):
         VisionLanguageModel(published, CPU).ask("Hello?", [])
 
 
@@ -79,3 +79,18 @@ def test_a_folder_that_holds_no_model_is_refused_at_the_first_question(tmp_path)
     model.free()
     with pytest.raises(InputError, match="image-text-to-text"):
         model.ask("Hello?", [])
+
+
+@pytest.mark.parametrize("name", ["models/typo", "typo", "./models/a/b"])
+def test_a_mistyped_path_is_not_sent_to_the_hub(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("transformers.AutoConfig.from_pretrained", lambda *_, **__: pytest.fail())
+    (tmp_path / "models").mkdir()
+    with pytest.raises(InputError, match="There is no folder"):
+        VisionLanguageModel(name, CPU).checked()
+
+
+def test_a_model_of_text_alone_is_refused_without_its_weights(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
+    with pytest.raises(InputError, match="is a gpt2 model"):
+        VisionLanguageModel(tmp_path, CPU).checked()

@@ -7,9 +7,10 @@ import motiontune
 from motiontune import InputError, Video, read_video, write_video
 from motiontune.cli.main import run
 from motiontune.evaluation.gates.world import world_gates
+from motiontune.perception.language import VisionLanguageModel
 from motiontune.simulator.clips import draw_pair
 from motiontune.simulator.measures import read_block
-from motiontune.video.arranging import stretch
+from motiontune.video.arranging import side_by_side, stretch
 
 PAIR = draw_pair(41, 2)
 SOURCE, DEMO = Video(PAIR.source.frames, 8), Video(PAIR.demo.frames, 8)
@@ -52,6 +53,17 @@ def test_the_command_generates_its_demonstration_and_saves_three_videos(source, 
     assert read_video(out.with_name("edited.side-by-side.mp4")).frames.shape == (17, 256, 768, 3)
 
 
+def test_an_edit_that_will_lose_the_puck_says_so(capsys):
+    motiontune.edit(SOURCE, "stay still", steps=1)
+    assert "this edit will lose it" in capsys.readouterr().err
+
+
+def test_a_very_wide_video_still_fits_beside_the_others(tmp_path):
+    strip = Video(stretch(SOURCE.frames, 2, (16, 1200)), 8)
+    write_video(side_by_side([strip] * 3), tmp_path / "wide.mp4")
+    assert len(read_video(tmp_path / "wide.mp4").frames) == 2
+
+
 def test_a_prompt_skips_the_rewriter():
     edited = motiontune.edit(SOURCE, "change it", prompt="a red block slides up, pushed by a puck")
     assert read_block(edited.frames).motion == "up"
@@ -81,6 +93,37 @@ def test_another_size_is_refused_with_the_command_for_bernini(tmp_path):
         motiontune.edit(tmp_path / "my clip.mp4", "wave hello")
 
 
+def test_the_notice_names_a_model_that_edits(capsys):
+    with pytest.raises(InputError):
+        motiontune.edit("missing.mp4", "wave")
+    assert "For a real one: --model ByteDance/Bernini" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("size", "message"), [(64, "lasts over 8.5 s"), (32, "is 32x32")])
+def test_a_long_or_unfit_file_is_refused_before_it_is_read(tmp_path, monkeypatch, size, message):
+    write_video(Video(stretch(SOURCE.frames, 17, (size, size)), 1), tmp_path / "long.mp4")
+    monkeypatch.setattr("motiontune.video.read.MAX_VIDEO_BYTES", 0)
+    with pytest.raises(InputError, match=message):
+        motiontune.edit(tmp_path / "long.mp4", "slide left")
+
+
+def test_a_wrong_judge_is_refused_before_the_edit(bernini, tmp_path, monkeypatch):
+    monkeypatch.setattr("motiontune.workflows.edit_job.transfer", None)
+    brief = Video(SOURCE.frames[:5], 8)
+    with pytest.raises(InputError, match=r"There is no folder .*typo"):
+        motiontune.edit(brief, "wave", model=bernini, frozen=True, judge=tmp_path / "typo")
+
+
+def test_a_judge_that_fails_does_not_cost_the_edit(bernini, tmp_path, monkeypatch):
+    monkeypatch.setenv("MOTIONTUNE_WEIGHTS", str(tmp_path))
+    monkeypatch.setattr(VisionLanguageModel, "checked", lambda self: self)
+    portrait = Video(stretch(SOURCE.frames, 9, (91, 51)), 30)
+    edited = motiontune.edit(portrait, "wave", model=bernini, frozen=True, steps=1, judge=tmp_path)
+    assert edited.frames.shape == portrait.frames.shape
+    assert edited.gates.interaction.passed is None
+    assert "Cannot load" in edited.gates.interaction.reason
+
+
 def test_bernini_needs_an_editor_or_frozen(bernini):
     with pytest.raises(InputError, match=r"you must train one.*--frozen"):
         motiontune.edit(SOURCE, "wave", model=bernini)
@@ -107,7 +150,7 @@ def test_an_input_is_never_overwritten(source, tmp_path):
         ({"prompt": "a block", "demo": DEMO}, "not both"),
         ({"demo": Video(DEMO.frames[:1], 8)}, "single picture"),
         ({"source": Video(SOURCE.frames[:1], 8)}, "single picture"),
-        ({"source": Video(SOURCE.frames, 1)}, "lasts 17.0 s.*Trim it"),
+        ({"source": Video(SOURCE.frames, 1)}, "lasts over 8.5 s.*Trim it"),
         ({"source": "missing.mp4"}, "missing.mp4"),
     ],
 )

@@ -6,7 +6,7 @@ import torch
 
 import motiontune
 from motiontune import InputError
-from motiontune.actions.objectives import AdapterObjective
+from motiontune.actions.objectives import AdapterObjective, AnchorObjective
 from motiontune.backbone.weights import read_weights
 from motiontune.training import step
 from motiontune.training.history import read_history
@@ -141,6 +141,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(quick_editor, monkeypatc
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(AdapterObjective, "behaviour_losses", interrupted)
         quick_editor()
+    shutil.rmtree(whole.with_name("run") / "anchors")  # The editor's own file holds them by now.
     resumed = quick_editor()
     for name in "adapter.safetensors", "metrics.jsonl":
         assert (resumed / name).read_bytes() == (whole / name).read_bytes()
@@ -152,19 +153,18 @@ def test_a_trained_run_is_never_overwritten(quick_editor):
     for change in {"rank": 8}, {"steps": 3}:
         with pytest.raises(InputError, match=f"cannot resume, since {next(iter(change))} was"):
             quick_editor(**change)
-    (run / "state.safetensors").unlink()
-    with pytest.raises(InputError, match="cannot resume"):
-        quick_editor()
+    for name in "state.safetensors", "metrics.jsonl":  # as in a copy made to edit with
+        (run / name).unlink()
+    for change in {}, {"rank": 8}:
+        with pytest.raises(InputError, match="cannot resume"):
+            quick_editor(**change)
     assert (run / "adapter.safetensors").read_bytes() == before
 
 
 def test_a_reader_that_cannot_see_the_change_is_refused_before_training(pairs, tmp_path):
-    """Here each demonstration shows the source's own action."""
-    folder = shutil.copytree(pairs, tmp_path / "pairs")
-    manifest = folder / "pairs.jsonl"
-    swapped = manifest.read_text().replace('"target/', '"X/').replace('"source/', '"target/')
-    manifest.write_text(swapped.replace('"X/', '"source/').replace('"demo/', '"target/'))
-    manifest.write_text(manifest.read_text().replace('"demo": "target/', '"demo": "demo/'))
+    """Here each demonstration is the source itself, so no target can be nearer to it."""
+    manifest = shutil.copytree(pairs, tmp_path / "pairs") / "pairs.jsonl"
+    manifest.write_text(manifest.read_text().replace('"demo/', '"source/'))
     with pytest.raises(InputError, match=r"prefers the target to the source in only .*--preset"):
         motiontune.train_editor(manifest, out=tmp_path / "run", **QUICK)
     assert not (tmp_path / "run/metrics.jsonl").exists()
@@ -183,6 +183,41 @@ def test_editors_and_loras_are_not_taken_for_each_other(quick_editor, quick_trai
             use()
     with pytest.raises(InputError, match="is not an editor"):
         quick_editor("lora")
+
+
+def test_a_run_stopped_among_the_anchors_says_so_in_an_edit_and_then_resumes(
+    quick_editor, pairs, tmp_path, monkeypatch, capsys
+):
+    whole, losses = quick_editor("whole", steps=0), AnchorObjective.losses
+
+    def interrupted(self, batch, tape):
+        if batch.numbers[0]:
+            raise KeyboardInterrupt
+        return losses(self, batch, tape)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(AnchorObjective, "losses", interrupted)
+        quick_editor(steps=0)
+    monkeypatch.setenv("MOTIONTUNE_WEIGHTS", str(tmp_path))
+    clips = pairs / "source/00000.mp4", "go left", pairs / "demo/00000.mp4"
+    motiontune.edit(*clips, run=tmp_path / "run", steps=1)
+    assert "has learned nothing yet" in capsys.readouterr().err
+    name = "adapter.safetensors"
+    assert (quick_editor(steps=0) / name).read_bytes() == (whole / name).read_bytes()
+
+
+def test_a_wrong_rewriter_is_refused_before_the_pairs_are_encoded(
+    quick_editor, pairs, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("motiontune.actions.material.Material.prepare", None)
+    with pytest.raises(InputError, match=r"There is no folder .*typo"):
+        quick_editor(manifest=pairs, rewriter=tmp_path / "typo")
+
+
+def test_several_workers_are_refused(pairs, tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(InputError, match="without torchrun"):
+        motiontune.train_editor(pairs, out=tmp_path / "run")
 
 
 def test_a_model_that_never_read_a_source_is_refused(pairs, wan21, tmp_path):

@@ -17,6 +17,11 @@ from motiontune.storage import digest
 REAL_TO_GENERATED = 3
 
 
+def with_generated(pairs: Sequence[EditPair]) -> Sequence[EditPair]:
+    """Every fourth pair: those that take a generated demonstration."""
+    return pairs[REAL_TO_GENERATED :: REAL_TO_GENERATED + 1]
+
+
 def generate_for_training(
     material: Material, pairs: Sequence[EditPair], rewriter: VisionLanguageModel | None
 ) -> Mapping[str, Callable[[], Arrays]]:
@@ -26,7 +31,7 @@ def generate_for_training(
     """
     examples, cache = material.examples, material.examples.cache
     pipeline, defaults = examples.pipeline, examples.pipeline.checkpoint.defaults
-    chosen = pairs[REAL_TO_GENERATED :: REAL_TO_GENERATED + 1]
+    chosen = with_generated(pairs)
 
     def prompt(pair: EditPair) -> str:
         def build() -> Arrays:

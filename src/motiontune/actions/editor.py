@@ -13,7 +13,12 @@ from motiontune.actions.condition import condition, condition_width
 from motiontune.actions.source_model import Scenes
 from motiontune.backbone.checkpoint import Checkpoint
 from motiontune.backbone.sampler import Steering
-from motiontune.backbone.weights import assign, read_weights_and_metadata, write_weights
+from motiontune.backbone.weights import (
+    assign,
+    read_weights,
+    read_weights_and_metadata,
+    write_weights,
+)
 from motiontune.errors import InputError
 from motiontune.perception.behaviour import centred
 from motiontune.perception.readers import Reader, open_reader
@@ -96,3 +101,8 @@ class Editor(nn.Module):
         editor = cls(design, axes.float(), checkpoint)
         assign(editor.state_dict(), tensors, path)
         return editor
+
+
+def has_learned(path: Path) -> bool:
+    """Whether the editor in this file changes anything: W_up is zero until the adapters train."""
+    return any(each.any() for name, each in read_weights(path).items() if ".up." in name)

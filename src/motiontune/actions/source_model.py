@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from motiontune.backbone.forward import forward, read_text
 from motiontune.backbone.pipeline import Pipeline
@@ -41,7 +41,8 @@ class SourceModel:
     @cached_property
     def decoder(self) -> Any:
         """The VAE in the transformer's precision. In fp32, its gradient fills an 80 GB card."""
-        return deepcopy(self.pipeline.vae).to(self.pipeline.dtype)
+        # diffusers' own `to` warns about fp32 modules, of which this VAE has none.
+        return nn.Module.to(deepcopy(self.pipeline.vae), self.pipeline.dtype)
 
     def steps_within(self, gate: float) -> int:
         return sum(level >= gate for level in self.levels)

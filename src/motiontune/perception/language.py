@@ -1,24 +1,24 @@
 """A vision-language model that answers a question about videos."""
 
-import gc
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import cv2
-import numpy as np
 import torch
 from safetensors import SafetensorError
 
-from motiontune.devices import pick_device, within_memory, working_dtype
+from motiontune.devices import pick_device, release_memory, within_memory, working_dtype
 from motiontune.errors import InputError
 from motiontune.perception.tracks import Frames
+from motiontune.video.arranging import stretch
 
 DEFAULT_MODEL = "Qwen/Qwen3-VL-8B-Instruct"
 
 _LONGEST_SIDE = 448
+_REMEDY = "Give the name or folder of an image-text-to-text model, saved as safetensors."
 
 
 class VisionLanguageModel:
@@ -37,19 +37,24 @@ class VisionLanguageModel:
     ) -> None:
         self.name, self.device, self.frames = str(name_or_folder), device or pick_device(), frames
 
+    def checked(self) -> Self:
+        """Itself, if all but its weights load: a wrong name is then known before any long work."""
+        _ = self._processor
+        return self
+
     def ask(self, question: str, videos: Sequence[Frames], *, most_tokens: int = 160) -> str:
         """The greedy answer. The question may speak of "video 1", "video 2" and so on."""
         content: list[dict[str, str]] = []
-        pictures = []
+        pictures: list[Frames] = []
         for number, video in enumerate(videos, 1):
             shown = self._pictures(video)
-            pictures += shown
+            pictures += list(shown)
             content.append({"type": "text", "text": f"Frames of video {number}, in order:"})
             content += [{"type": "image"}] * len(shown)
         # Otherwise a user's "<image>" or "<|im_end|>" would be read as a control token.
         content.append({"type": "text", "text": re.sub(r"<(?=[^\s<>]+>)", "< ", question)})
         with within_memory(f"Use a smaller vision-language model than {self.name}."):
-            processor, model = self._loaded
+            processor, model = self._processor, self._model
             turn = [{"role": "user", "content": content}]
             text = processor.apply_chat_template(turn, add_generation_prompt=True)
             inputs = processor(text=text, images=pictures or None, return_tensors="pt")
@@ -60,42 +65,62 @@ class VisionLanguageModel:
 
     def free(self) -> None:
         """Give its memory back. The next question loads it again."""
-        if vars(self).pop("_loaded", None) and self.device.type != "cpu":
-            gc.collect()
-            torch.get_device_module(self.device).empty_cache()
+        if vars(self).pop("_model", None) is not None:
+            release_memory(self.device)
 
-    def _pictures(self, video: Frames) -> list[np.ndarray]:
-        picks = np.linspace(0, len(video) - 1, min(self.frames, len(video))).round().astype(int)
-        height, width = video.shape[1:3]
+    def _pictures(self, video: Frames) -> Frames:
+        count, height, width = video.shape[:3]
         scale = min(1, _LONGEST_SIDE / max(height, width))
-        size = max(1, round(width * scale)), max(1, round(height * scale))
-        return [cv2.resize(video[pick], size, interpolation=cv2.INTER_AREA) for pick in picks]
+        size = max(1, round(height * scale)), max(1, round(width * scale))
+        return stretch(video, min(self.frames, count), size)
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
-        from transformers import AutoModelForImageTextToText, AutoProcessor
+    def _location(self) -> str:
+        path = Path(self.name).expanduser()
+        if path.is_dir():
+            return str(path)
+        # A mistyped path whose parent is here must not be sent to the hub.
+        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.name) or path.parent.exists():
+            raise InputError(f"There is no folder {self.name}. {_REMEDY}")
+        return self.name
 
-        fault = f"Cannot load the vision-language model {self.name}"
-        remedy = "Give the name or folder of an image-text-to-text model, saved as safetensors."
-        try:
-            # First, so that a missing package is known before gigabytes are downloaded.
-            processor = AutoProcessor.from_pretrained(
-                self.name, trust_remote_code=False, do_image_splitting=False
+    @cached_property
+    def _processor(self) -> Any:
+        from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor
+
+        with self._loading():
+            config = AutoConfig.from_pretrained(self._location, trust_remote_code=False)
+            if type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+                raise ValueError(f"it is a {config.model_type} model.")
+            return AutoProcessor.from_pretrained(
+                self._location, trust_remote_code=False, do_image_splitting=False
             )
+
+    @cached_property
+    def _model(self) -> Any:
+        from transformers import AutoModelForImageTextToText
+
+        with self._loading():
             model, report = AutoModelForImageTextToText.from_pretrained(
-                self.name,
+                self._location,
                 trust_remote_code=False,
                 use_safetensors=True,
                 dtype=working_dtype(self.device),
                 output_loading_info=True,
             )
+            if report["missing_keys"]:
+                raise ValueError(f"it lacks {min(report['missing_keys'])}.")
+        return model.to(self.device).eval()
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        fault = f"Cannot load the vision-language model {self.name}"
+        try:
+            yield
         except (ImportError, OSError, ValueError, RuntimeError, SafetensorError) as error:
             if isinstance(error, ImportError) or "torchvision" in str(error).lower():
                 raise InputError(
                     f"{fault} without torchvision and its other packages. "
-                    "Run `pip install motiontune[vlm]`."
+                    "Run `pip install 'motiontune[vlm]'`."
                 ) from error
-            raise InputError(f"{fault}: {str(error).strip().splitlines()[0]} {remedy}") from error
-        if report["missing_keys"]:
-            raise InputError(f"{fault}: it lacks {min(report['missing_keys'])}. {remedy}")
-        return processor, model.to(self.device).eval()
+            raise InputError(f"{fault}: {str(error).strip().splitlines()[0]} {_REMEDY}") from error

@@ -11,6 +11,8 @@ from motiontune.video.read import Video
 
 _HEIGHTS = (256, 720)
 """The least and the greatest height of videos side by side."""
+_WIDEST = 4096
+"""Of each, since H.264 holds at most four times this."""
 
 
 def stretch(frames: Pixels, count: int, size: Size) -> Pixels:
@@ -18,7 +20,10 @@ def stretch(frames: Pixels, count: int, size: Size) -> Pixels:
     shrinking = size[0] * size[1] < frames.shape[1] * frames.shape[2]
     method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
     picks = np.linspace(0, len(frames) - 1, count).round().astype(int)
-    return np.stack([cv2.resize(frames[t], size[::-1], interpolation=method) for t in picks])
+    stretched = np.empty((count, *size, 3), np.uint8)  # Stacking a list would hold it twice.
+    for place, pick in enumerate(picks):
+        stretched[place] = cv2.resize(frames[pick], size[::-1], interpolation=method)
+    return stretched
 
 
 def side_by_side(videos: Sequence[Video]) -> Video:
@@ -28,6 +33,6 @@ def side_by_side(videos: Sequence[Video]) -> Video:
 
     def fitted(frames: Pixels) -> Pixels:
         width = round(height * frames.shape[2] / frames.shape[1] / 2) * 2
-        return stretch(frames, len(first.frames), (height, max(width, 2)))
+        return stretch(frames, len(first.frames), (height, min(max(width, 2), _WIDEST)))
 
     return Video(np.concatenate([fitted(video.frames) for video in videos], axis=2), first.fps)

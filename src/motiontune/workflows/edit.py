@@ -7,13 +7,14 @@ from pathlib import Path
 from motiontune.backbone.checkpoint import BERNINI, BUILTIN
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
+from motiontune.geometry import Size
 from motiontune.storage import output_file
 from motiontune.training.run import open_run
 from motiontune.video import Video, read_video, write_video
 from motiontune.video.arranging import side_by_side
-from motiontune.workflows.edit_models import require_editing, shipped_editor
-from motiontune.workflows.edit_shape import edit_sampling
-from motiontune.workflows.planning import checked_seed, note_other_weights, run_checkpoint
+from motiontune.workflows.edit_models import open_editing_model, shipped_editor
+from motiontune.workflows.edit_shape import edit_sampling, read_source, size_of
+from motiontune.workflows.planning import checked_seed, note_other_weights
 
 MAX_TRIES = 64
 
@@ -73,17 +74,18 @@ def edit(
     """
     _check_request(instruction, tries, frozen, {"demo": demo, "prompt": prompt, "run": run})
     seeds = range(checked_seed(seed), checked_seed(seed + tries - 1) + 1)
+    source = source if isinstance(source, Video) else Path(source).expanduser()
+    demo = demo if demo is None or isinstance(demo, Video) else Path(demo).expanduser()
     paths = None if out is None else _outputs(out, source, demo, generates=not (frozen or demo))
     found = None if run is None else open_run(run, "editor")
-    checkpoint = run_checkpoint(model, found)
-    require_editing(checkpoint)
+    checkpoint = open_editing_model(model or (found.record.model if found else None))
     weights = None if frozen else found.weights if found else shipped_editor(checkpoint)
 
-    original = source if isinstance(source, Video) else read_video(source)
-    shown = demo if demo is None or isinstance(demo, Video) else read_video(demo)
     name = "The source" if isinstance(source, Video) else str(source)
-    if model is None and found is None and original.frames.shape[1:3] != checkpoint.defaults.size:
-        raise InputError(_not_a_miniature(name, original, instruction))
+    if model is None and found is None and size_of(source) != checkpoint.defaults.size:
+        raise InputError(_not_a_miniature(name, size_of(source), instruction))
+    original = read_source(source, checkpoint, name)
+    shown = read_video(demo) if isinstance(demo, Path) else demo
     if shown is not None and len(shown.frames) < 2:
         raise InputError(f"{demo} is a single picture. Give --demo a video of the motion.")
     size = found.record.settings.get("size") if found else None
@@ -117,15 +119,15 @@ def _outputs(out: str | Path, *inputs: object, generates: bool) -> dict[str, Pat
     path = output_file(out, ".mp4")
     roles = ("side-by-side", "demo") if generates else ("side-by-side",)
     paths = {"edit": path} | {r: output_file(path.with_suffix(f".{r}.mp4"), ".mp4") for r in roles}
-    given = [Path(each).expanduser() for each in inputs if isinstance(each, str | Path)]
+    given = [each for each in inputs if isinstance(each, Path)]
     for written in paths.values():
         if written.exists() and any(each.exists() and written.samefile(each) for each in given):
             raise InputError(f"The edit would overwrite its own input, {written}. Change --out.")
     return paths
 
 
-def _not_a_miniature(name: str, video: Video, instruction: str) -> str:
-    height, width = video.frames.shape[1:3]
+def _not_a_miniature(name: str, size: Size, instruction: str) -> str:
+    height, width = size
     command = shlex.join(["motiontune", "edit", name, instruction, "--model", BERNINI, "--frozen"])
     return (
         f"{name} is {height}x{width}, and the built-in model knows only its 64x64 world. For real "

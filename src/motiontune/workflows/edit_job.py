@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from motiontune.actions.editor import Editor
+from motiontune.actions.editor import Editor, has_learned
 from motiontune.actions.rewriting import rewrite
 from motiontune.actions.source_model import SourceModel
 from motiontune.actions.transfer import Demonstrated, transfer
@@ -14,6 +14,7 @@ from motiontune.backbone.pipeline import Pipeline
 from motiontune.devices import pick_device, within_memory
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.footage import footage_gates
+from motiontune.evaluation.gates.sighting import Sighting
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.evaluation.gates.world import is_world, world_gates
 from motiontune.perception.language import VisionLanguageModel
@@ -21,6 +22,7 @@ from motiontune.perception.readers import Reader
 from motiontune.perception.tracks import Frames
 from motiontune.progress import say
 from motiontune.simulator.instructions import named_motion
+from motiontune.simulator.motions import STRAIGHT
 from motiontune.video import Video
 from motiontune.video.arranging import stretch
 from motiontune.workflows.edit_models import choose_rewriter, require_editing
@@ -59,6 +61,8 @@ class EditJob:
             raise InputError(f"guidance cannot be {self.guidance}: use 1 for none, or more.")
         with within_memory("Trim the source, or scale it down."):
             editor = None if weights is None else Editor.read(weights, self.checkpoint)
+            if weights is not None and not has_learned(weights):
+                say(f"{weights} has learned nothing yet. Run its train-editor command to go on.")
             reader = None if editor is None else editor.to(self._pipeline.device).open_reader()
             gates = self._judge(reader, judge, given=demo is not None)
             if editor is not None and demo is None:
@@ -81,8 +85,10 @@ class EditJob:
         prompt = rewrite(self._frames, self.instruction, rewriter)
         if rewriter is not None:
             rewriter.free()
-        elif named_motion(self.instruction) is None:
+        elif (motion := named_motion(self.instruction)) is None:
             say("The instruction names no motion that the built-in model knows. Try --demo.")
+        elif motion not in STRAIGHT and self._on_world and Sighting.of(self._frames).puck_count:
+            say("In the world a puck pushes only in a straight line, so this edit will lose it.")
         say(f"Generating a demonstration of: {prompt}")
         return prompt
 
@@ -95,11 +101,8 @@ class EditJob:
         seeds: Sequence[int],
     ) -> Iterator[tuple[Frames, Video | None]]:
         """For each seed, the edit at the model's size, and its demonstration."""
-        pipeline, sampling, editing = (
-            self._pipeline,
-            self.sampling,
-            require_editing(self.checkpoint),
-        )
+        pipeline, sampling = self._pipeline, self.sampling
+        editing = require_editing(self.checkpoint)
         negative, instruction, wanted = pipeline.encode_texts(
             [
                 sampling.negative_prompt,
@@ -123,19 +126,33 @@ class EditJob:
     ) -> Callable[[Frames, Video | None], Gates]:
         """The gates of an edit and its demonstration. No target is known, so none is read."""
         source, motion = self._frames, named_motion(self.instruction)
-        model = None if judge is None else VisionLanguageModel(judge, self._pipeline.device)
+        model = None
+        if judge is not None and self._on_world:
+            say("The world's gates are exact, so --judge is not used.")
+        elif judge is not None:
+            model = VisionLanguageModel(judge, self._pipeline.device).checked()
 
         def gates(output: Frames, shown: Video | None) -> Gates:
             reference = None if shown is None else shown.frames
-            if self.checkpoint.name != BUILTIN or not is_world(source):
+            if not self._on_world:
                 return footage_gates(
-                    output, source, reference, self.instruction, reader=reader, judge=model
+                    output,
+                    source,
+                    reference,
+                    self.instruction,
+                    reader=reader,
+                    judge=model,
+                    device=self.device,
                 )
             # A generated demonstration may itself be wrong, so the instruction outranks it.
             exact = partial(world_gates, output, source)
             return exact(motion=motion) if motion and not given else exact(reference=reference)
 
         return gates
+
+    @cached_property
+    def _on_world(self) -> bool:
+        return self.checkpoint.name == BUILTIN and is_world(self._frames)
 
     @cached_property
     def _frames(self) -> Frames:

@@ -3,14 +3,31 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from motiontune.backbone.checkpoint import BERNINI, BUILTIN, Checkpoint, Editing, builtin_model
+from motiontune.backbone.checkpoint import (
+    BERNINI,
+    BUILTIN,
+    Checkpoint,
+    Editing,
+    builtin_model,
+    open_checkpoint,
+)
 from motiontune.errors import InputError
+from motiontune.progress import say
 from motiontune.training.run import LAST
 
 if TYPE_CHECKING:
     import torch
 
     from motiontune.perception.language import VisionLanguageModel
+
+
+def open_editing_model(model: str | Path | None) -> Checkpoint:
+    """As `open_checkpoint`, whose notice would recommend a model that cannot edit."""
+    if model is None:
+        say(f"Using the built-in model, a 64-pixel miniature. For a real one: --model {BERNINI}")
+    checkpoint = open_checkpoint(model or BUILTIN)
+    require_editing(checkpoint)
+    return checkpoint
 
 
 def require_editing(checkpoint: Checkpoint) -> Editing:

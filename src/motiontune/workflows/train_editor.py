@@ -1,16 +1,16 @@
 """`motiontune train-editor`"""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.cache import Cache
 from motiontune.data.pairs import read_pairs
 from motiontune.errors import InputError
 from motiontune.training.dashboards import require_installed
 from motiontune.training.run import PAGE, earlier_record
-from motiontune.workflows.edit_models import require_editing
+from motiontune.workflows.edit_models import open_editing_model
 from motiontune.workflows.planning import remembered_model, window_request
 from motiontune.workflows.train_editor_settings import EditorSettings
 
@@ -43,12 +43,13 @@ def train_editor(
             that holds pairs.jsonl.
         out: The run's folder, which gets the weights, the log and report.html.
     """
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise InputError("train-editor takes one device. Run it without torchrun.")
     folder = Path(out).expanduser()
     chosen = EditorSettings.parse({k: v for k, v in settings.items() if v is not None})
     require_installed(chosen.dashboard)
     earlier = earlier_record(folder, "editor")
-    checkpoint = open_checkpoint(remembered_model(chosen.model, earlier))
-    require_editing(checkpoint)
+    checkpoint = open_editing_model(remembered_model(chosen.model, earlier))
     resolved = chosen.resolve(checkpoint)
     if not sum(resolved.phases):
         raise InputError("There is nothing to train in 0 steps. Raise --steps.")

@@ -10,7 +10,7 @@ import torch
 
 from motiontune.actions import checks
 from motiontune.actions.condition import principal_axes
-from motiontune.actions.demonstrations import generate_for_training
+from motiontune.actions.demonstrations import generate_for_training, with_generated
 from motiontune.actions.editor import Design, Editor
 from motiontune.actions.material import Material
 from motiontune.actions.objectives import AdapterObjective, AnchorObjective, Curriculum, Draw
@@ -23,6 +23,7 @@ from motiontune.data.examples import Examples
 from motiontune.data.pairs import EditPair
 from motiontune.devices import pick_device, within_memory
 from motiontune.errors import InputError
+from motiontune.perception.language import VisionLanguageModel
 from motiontune.perception.readers import open_reader
 from motiontune.progress import say
 from motiontune.storage import claim_folder, digest
@@ -31,6 +32,7 @@ from motiontune.training.history import Record
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.rates import rise_and_fall
 from motiontune.training.run import LAST, ClipRecord, RunRecord, library_versions, write_record
+from motiontune.training.state import saved_step
 from motiontune.workflows.edit_models import choose_rewriter, require_editing
 from motiontune.workflows.train_editor_page import write_editor_page
 from motiontune.workflows.train_editor_resume import ANCHORS, resume_or_clear
@@ -57,11 +59,15 @@ class EditorJob:
         ):
             begun = resume_or_clear(self.folder, record)
             write_record(self.folder, record)
+            unprompted = any(pair.prompt is None for pair in with_generated(self._supervised))
+            if self._rewriter and unprompted and not begun:
+                self._rewriter.checked()
             say(f"Training on {len(self._training)} pairs, with {len(self._heldout)} held out.")
             self._material.prepare(self.pairs, [self.checkpoint.defaults.negative_prompt])
             editor = Editor.read(self.folder / LAST, self.checkpoint) if begun else self._start()
             editor.to(self._material.reader.device)
-            if editor.anchors is not None:
+            # Once the adapters have learned from the anchors, those must not change.
+            if editor.anchors is not None and not saved_step(self.folder):
                 self._train_anchors(editor)
             records = self._train_adapters(editor)
             shown = (self._heldout or self._training)[: min(self._few, 4)]
@@ -115,9 +121,7 @@ class EditorJob:
     def _train_adapters(self, editor: Editor) -> list[Record]:
         settings, material = self.settings, self._material
         flow_steps, behaviour_steps = settings.phases
-        rewriter = choose_rewriter(settings.rewriter, self.checkpoint, material.reader.device)
-        supervised = self._training if behaviour_steps else ()
-        generated = generate_for_training(material, supervised, rewriter)
+        generated = generate_for_training(material, self._supervised, self._rewriter)
         preservation = PRESETS[settings.preset].preservation
         curriculum = Curriculum(
             settings.batch_size, flow_steps, preservation, generated, checkpointed=self._large
@@ -216,6 +220,16 @@ class EditorJob:
     @property
     def _training(self) -> Sequence[EditPair]:
         return self.pairs[: len(self.pairs) - len(self._heldout)]
+
+    @property
+    def _supervised(self) -> Sequence[EditPair]:
+        """The pairs of behaviour supervision, if there is any."""
+        return self._training if self.settings.phases[1] else ()
+
+    @cached_property
+    def _rewriter(self) -> VisionLanguageModel | None:
+        device = self._material.reader.device
+        return choose_rewriter(self.settings.rewriter, self.checkpoint, device)
 
     @cached_property
     def _material(self) -> Material:

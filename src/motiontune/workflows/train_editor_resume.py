@@ -3,10 +3,10 @@
 import shutil
 from pathlib import Path
 
+from motiontune.actions.editor import has_learned
 from motiontune.errors import InputError
 from motiontune.progress import say
 from motiontune.training.changes import what_changed
-from motiontune.training.history import read_history
 from motiontune.training.run import HISTORY, LAST, RECORD, STATE, RunRecord, earlier_record
 from motiontune.training.state import saved_step
 
@@ -16,7 +16,7 @@ ANCHORS = "anchors"
 
 def resume_or_clear(folder: Path, record: RunRecord) -> bool:
     """Whether there is an editor to go on from. Refuses to lose one that has learned."""
-    if not (folder / STATE).exists() and any(line["step"] for line in read_history(folder)):
+    if not (folder / STATE).exists() and (folder / LAST).exists() and has_learned(folder / LAST):
         raise InputError(f"{folder} has no {STATE}, so it cannot resume. Choose another --out.")
     done, earlier = saved_step(folder), earlier_record(folder, "editor")
     changes = (

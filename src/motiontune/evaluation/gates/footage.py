@@ -50,13 +50,14 @@ def footage_gates(
     *,
     reader: Reader | None,
     judge: VisionLanguageModel | None,
+    device: str | None = None,
 ) -> Gates:
     """Judge an edit of `source`, whose action should be that of a demonstration or a target."""
     instances, interaction = (
         _judged(name, output, source, instruction, judge) for name in _QUESTIONS
     )
     action = _action(output, source, reference, reader)
-    return Gates(*action, instances, interaction, _subject(output, source))
+    return Gates(*action, instances, interaction, _subject(output, source, device))
 
 
 @torch.no_grad()
@@ -111,11 +112,11 @@ def _delayed(frames: Frames, lag: int) -> Frames:
     return frames[(np.arange(len(frames)) - lag).clip(0, len(frames) - 1)]
 
 
-def _subject(output: Frames, source: Frames) -> Gate:
+def _subject(output: Frames, source: Frames, device: str | None) -> Gate:
     """Each of six frames has a cosine of `SAME_SUBJECT` to its nearest of the source's six."""
     name = "subject"
     try:
-        encoder = Dinov2()
+        encoder = Dinov2(device=device)
         ours, old = encoder([_squeezed(v, _SUBJECT_FRAMES, encoder.side) for v in (output, source)])
     except InputError as error:
         return Gate(name, None, str(error))
@@ -141,7 +142,10 @@ def _judged(
         _SETTING.format(instruction=instruction, question=question) + "Answer only yes or no."
         for question in _QUESTIONS[name]
     )
-    answers = [judge.ask(question, [source, output]) for question in questions]
+    try:
+        answers = [judge.ask(question, [source, output]) for question in questions]
+    except InputError as error:  # A judge that does not fit in memory must not cost the edit.
+        return Gate(name, None, str(error))
     match [_clear_answer(answer) for answer in answers]:
         case ["yes", "no"]:
             return Gate(name, True, "The judge finds no fault.")
