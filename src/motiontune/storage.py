@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -58,6 +59,12 @@ def output_file(name: str | Path, suffix: str) -> Path:
     if path.is_dir():
         raise InputError(f"{name} is a folder. Name the file to write with --out.")
     return path
+
+
+def is_hub_name(name: str) -> bool:
+    """Whether `name` may be sent to Hugging Face. A mistyped path whose parent is here may not."""
+    well_formed = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", name)
+    return bool(well_formed) and not Path(name).parent.exists()
 
 
 def write_bytes(path: Path, content: bytes) -> None:

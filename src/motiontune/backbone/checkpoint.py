@@ -1,6 +1,5 @@
 """What a Wan checkpoint is, from its config files alone. No torch, and no weights."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from motiontune.cache import Cache
 from motiontune.errors import InputError
 from motiontune.geometry import Geometry
 from motiontune.progress import say
-from motiontune.storage import digest, read_json
+from motiontune.storage import digest, is_hub_name, read_json
 
 BUILTIN = "builtin"
 RECOMMENDED = "Wan-AI/Wan2.2-TI2V-5B-Diffusers"
@@ -164,8 +163,7 @@ def _locate(model: str) -> tuple[str, Path]:
         return BUILTIN, builtin_model()
     if path.exists():
         return str(path), path
-    # A mistyped path whose parent is here must not be sent to the hub.
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", model) or path.parent.exists():
+    if not is_hub_name(model):
         raise InputError(
             f"There is no model folder {model}. Give a folder in diffusers' format, "
             f"a Hugging Face name such as {RECOMMENDED}, or {BUILTIN}."

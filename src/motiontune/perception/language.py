@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from motiontune.devices import pick_device, release_memory, within_memory, working_dtype
 from motiontune.errors import InputError
 from motiontune.perception.tracks import Frames
+from motiontune.storage import is_hub_name
 from motiontune.video.arranging import stretch
 
 DEFAULT_MODEL = "Qwen/Qwen3-VL-8B-Instruct"
@@ -79,8 +80,7 @@ class VisionLanguageModel:
         path = Path(self.name).expanduser()
         if path.is_dir():
             return str(path)
-        # A mistyped path whose parent is here must not be sent to the hub.
-        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.name) or path.parent.exists():
+        if not is_hub_name(self.name):
             raise InputError(f"There is no folder {self.name}. {_REMEDY}")
         return self.name
 

@@ -18,7 +18,7 @@ from motiontune.evaluation.gates.sighting import Sighting
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.evaluation.gates.world import is_world, world_gates
 from motiontune.perception.language import VisionLanguageModel
-from motiontune.perception.readers import Reader
+from motiontune.perception.readers import Reader, SmallReader
 from motiontune.perception.tracks import Frames
 from motiontune.progress import say
 from motiontune.simulator.instructions import named_motion
@@ -140,7 +140,7 @@ class EditJob:
                     source,
                     reference,
                     self.instruction,
-                    reader=reader,
+                    reader=None if isinstance(reader, SmallReader) else reader,  # world only
                     judge=model,
                     device=self.device,
                 )

@@ -40,6 +40,7 @@ from motiontune.workflows.train_editor_settings import ResolvedEditorSettings
 
 _COMPRESSED = 32
 _AXES_FROM = 256
+_READER_TESTS = 16
 _ANCHOR_BATCH, _ANCHOR_RATE = 32, 4e-3
 
 
@@ -79,22 +80,22 @@ class EditorJob:
     def _start(self) -> Editor:
         """A new editor, if the two checks allow one."""
         settings, material, preset = self.settings, self._material, PRESETS[self.settings.preset]
-        sample = self._training[:: max(len(self._training) // self._few, 1)][: self._few]
-        gate = settings.gate
+        sample, gate = self._spread(self._few)[: self._few], settings.gate
         if gate is None:
             gate, shares = checks.choose_gate(self._model, material, sample)
             measured = ", ".join(f"{share:.0%} from σ = {at:g}" for at, share in shares.items())
             say(f"Injection test: of {len(sample)} targets, {measured} survive. Gate: {gate:g}.")
+        sample = self._spread(_READER_TESTS)
         share = checks.reader_preference(material, sample)
-        say(f"Reader test: it prefers the target to the source in {share:.0%} of those pairs.")
+        say(f"Reader test: it prefers the target to the source in {share:.0%} of {len(sample)}.")
         if settings.phases[1] and settings.check_reader and share < checks.READER_BAR:
             raise InputError(
                 f"The {settings.reader} reader prefers the target to the source in only "
                 f"{share:.0%} of {len(sample)} pairs of {self.source}, so it cannot teach their "
                 "actions. Use pairs that differ more, another --reader, or --preset direct."
             )
-        reader, spread = material.reader, max(len(self._training) // _AXES_FROM, 1)
-        features = (material.features([pair.target]) for pair in self._training[::spread])
+        reader = material.reader
+        features = (material.features([pair.target]) for pair in self._spread(_AXES_FROM))
         design = Design(
             reader=reader.name,
             reader_frames=reader.frames,
@@ -110,6 +111,10 @@ class EditorJob:
         )
         editor.write(self.folder / LAST)
         return editor
+
+    def _spread(self, count: int) -> Sequence[EditPair]:
+        """Training pairs from all over the manifest: `count` or more, if there are so many."""
+        return self._training[:: max(len(self._training) // count, 1)]
 
     def _train_anchors(self, editor: Editor) -> None:
         steps = self.settings.anchor_steps

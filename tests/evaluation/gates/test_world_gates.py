@@ -155,3 +155,13 @@ def test_only_clips_of_the_world_are_taken_for_it(source):
         assert not is_world(frames)
         assert not world_gates(frames, source, motion="right").passed
         assert not world_gates(source, frames, reference=frames).passed
+
+
+@pytest.mark.parametrize("extra", ["ball", "bar"])
+def test_a_ball_or_a_bar_that_vanishes_fails_same_instances(extra):
+    for index in range(8):
+        clip = draw_clip(12, index, ["left", "up-right"], [extra])
+        bare = Shot(replace(clip.shot.action, **{extra: None})).render(clip.appearance)
+        assert "is gone" in world_gates(bare, clip.frames).same_instances.reason
+        assert "is gone" not in world_gates(clip.frames, clip.frames).same_instances.reason
+        assert world_gates(bare, bare).same_instances.passed

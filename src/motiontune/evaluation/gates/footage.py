@@ -6,7 +6,6 @@ descriptors, and o, s and r are the output, the source and the reference.
 
 import re
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,6 +18,7 @@ from motiontune.perception.language import VisionLanguageModel
 from motiontune.perception.readers import Reader
 from motiontune.perception.tracks import Frames
 from motiontune.randomness import rng
+from motiontune.video.arranging import stretch
 
 SAME_SUBJECT = 0.75
 """Between DINOv2's cosines for one person in two takes, and for two people in one room."""
@@ -77,7 +77,9 @@ def _action(
     if min(map(len, (output, source, reference))) < _FEWEST_FRAMES:
         return unjudged_action(f"An action needs at least {_FEWEST_FRAMES} frames of each video.")
 
-    ours, old, new = (_squeezed(v, reader.frames, reader.side) for v in (output, source, reference))
+    ours, old, new = (
+        stretch(v, reader.frames, (reader.side,) * 2) for v in (output, source, reference)
+    )
     half, controls = reader.frames // 2, disordered(new, rng(0, "order of a gate's control"))
     rivals = {
         _MARGIN: {
@@ -117,19 +119,14 @@ def _subject(output: Frames, source: Frames, device: str | None) -> Gate:
     name = "subject"
     try:
         encoder = Dinov2(device=device)
-        ours, old = encoder([_squeezed(v, _SUBJECT_FRAMES, encoder.side) for v in (output, source)])
+        ours, old = encoder(
+            [stretch(v, _SUBJECT_FRAMES, (encoder.side,) * 2) for v in (output, source)]
+        )
     except InputError as error:
         return Gate(name, None, str(error))
     least = float((ours @ old.T).max(1).min())
     reason = f"Its least likeness to the source is {least:.2f} by DINOv2 (limit {SAME_SUBJECT})."
     return Gate(name, least >= SAME_SUBJECT, reason, least)
-
-
-def _squeezed(frames: Frames, count: int, side: int) -> Frames:
-    """Evenly spaced frames made square, since a crop would hide a subject at the side."""
-    picks = np.linspace(0, len(frames) - 1, count).round().astype(int)
-    size = side, side
-    return np.stack([cv2.resize(frames[t], size, interpolation=cv2.INTER_AREA) for t in picks])
 
 
 def _judged(

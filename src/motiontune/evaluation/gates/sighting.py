@@ -17,6 +17,8 @@ _TINTED = 45
 """Chroma, of 255. No floor has more than 34."""
 _DARK = 55
 """The brightest channel, of 255. A puck has at most 26, and a floor at least 74."""
+_LIGHT = 1.3
+"""Times the mean brightness. No floor's pattern reaches 1.27."""
 _PUCK_AREA = np.pi * PUCK_RADIUS**2
 
 
@@ -69,6 +71,13 @@ class Sighting:
     def puck_count(self) -> int:
         """How many pucks most frames show."""
         return int(np.bincount([len(places) for places in self.pucks]).argmax())
+
+    @cached_property
+    def light_things(self) -> float:
+        """How much of a ball or a bar the usual frame shows, in pucks' areas."""
+        darkest = self.frames.min(-1)
+        light = darkest > _LIGHT * darkest.mean(where=self.floor | ~self.floor.any())
+        return float(np.median(light.sum((1, 2))) / _PUCK_AREA)
 
     @cached_property
     def floor(self) -> np.ndarray:

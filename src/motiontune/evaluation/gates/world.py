@@ -64,13 +64,15 @@ def _action(
 
 
 def _instances(ours: Sighting, old: Sighting) -> Gate:
-    """One block and the source's number of pucks, in every frame.
+    """One block and the source's number of pucks in every frame, and its ball or bar in most.
 
     A puck may be unseen only while its place behind the block is at the picture's edge or past it.
     """
     name, wanted = "same instances", old.puck_count
     if not ours.one_block.all():
         return Gate(name, False, f"Frame {ours.one_block.argmin()} has no block, or more than one.")
+    if old.light_things > 1 / 4 and ours.light_things < old.light_things / 4:
+        return Gate(name, False, "The source's ball or bar is gone.")
     counts = np.array([len(places) for places in ours.pucks])
     at_edge = ours.inset(ours.path - _CONTACT * headings(ours.path)) < PUCK_RADIUS / 2
     right = (counts == wanted) | (at_edge & (counts == wanted - 1))
