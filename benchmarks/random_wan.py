@@ -15,9 +15,9 @@ from harness import Options, Race
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from motiontune.backbone.linear import FrozenLinear, freeze_linear_layers
 from motiontune.devices import pick_device, working_dtype
 from motiontune.geometry import Geometry, Size, parse_size
+from motiontune.linear import FrozenLinear, freeze_linear_layers
 
 DEVICE = pick_device()
 DTYPE = working_dtype(DEVICE)

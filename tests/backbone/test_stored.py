@@ -9,11 +9,11 @@ from torch import nn
 from motiontune.backbone import stored
 from motiontune.backbone.checkpoint import Dimensions
 from motiontune.backbone.forward import forward, read_text
-from motiontune.backbone.linear import freeze_linear_layers
 from motiontune.backbone.lora import Lora, target_layers, with_lora
 from motiontune.backbone.residence import Residence
 from motiontune.backbone.stored import StoredLinear, store_blocks, stored_layers
 from motiontune.devices import InFloat32
+from motiontune.linear import freeze_linear_layers
 from motiontune.tape import Tape
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]

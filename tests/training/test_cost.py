@@ -12,12 +12,12 @@ from torch.utils._pytree import tree_leaves
 
 from motiontune.backbone.checkpoint import Dimensions
 from motiontune.backbone.forward import forward, read_text
-from motiontune.backbone.linear import freeze_linear_layers
 from motiontune.backbone.lora import Lora, target_layers, with_lora
 from motiontune.backbone.pipeline import sampling_bytes
 from motiontune.backbone.stored import store_blocks
 from motiontune.data.batches import Batch
 from motiontune.devices import working_dtype
+from motiontune.linear import freeze_linear_layers
 from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.modules import Feedback, Head
 from motiontune.tracks.objective import Supervision, TrackObjective

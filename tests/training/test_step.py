@@ -12,10 +12,10 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from motiontune.backbone import compiling
 from motiontune.backbone.checkpoint import Dimensions
 from motiontune.backbone.forward import forward, read_text
-from motiontune.backbone.linear import freeze_linear_layers
 from motiontune.backbone.lora import Lora, target_layers, with_lora
 from motiontune.data.batches import Batch, _send
 from motiontune.devices import InFloat32
+from motiontune.linear import freeze_linear_layers
 from motiontune.tape import Tape
 from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.modules import Feedback, Head

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from motiontune.backbone.compiling import compiled_if_it_pays
-from motiontune.backbone.linear import apply_linear
+from motiontune.linear import apply_linear
 
 
 class Additions(NamedTuple):

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from motiontune.backbone.checkpoint import Dimensions
 from motiontune.backbone.forward import Transformer
-from motiontune.backbone.linear import apply_linear
+from motiontune.linear import apply_linear
 from motiontune.randomness import initial_weight
 
 LAYERS = {

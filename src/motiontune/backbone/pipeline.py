@@ -21,7 +21,6 @@ from motiontune.backbone.convolution import convolve_with_onednn
 from motiontune.backbone.experts import Expert
 from motiontune.backbone.forward import Tap, Transformer
 from motiontune.backbone.image_channels import image_channels
-from motiontune.backbone.linear import freeze_linear_layers
 from motiontune.backbone.residence import Residence
 from motiontune.backbone.sampler import Handover, sample, seeded_noise
 from motiontune.backbone.stored import store_blocks
@@ -36,6 +35,7 @@ from motiontune.devices import (
     working_dtype,
 )
 from motiontune.errors import InputError
+from motiontune.linear import freeze_linear_layers
 from motiontune.progress import bar, say
 from motiontune.storage import read_json
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from motiontune.backbone.linear import FrozenLinear, multiply
+from motiontune.linear import FrozenLinear, multiply
 
 FP8 = torch.float8_e4m3fn
 

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from motiontune.cache import Key
 from motiontune.geometry import Size
+from motiontune.linear import freeze_linear_layers
 from motiontune.perception.encoders import Vjepa2
 from motiontune.perception.tracks import Frames
 from motiontune.settings import choose
@@ -90,7 +91,8 @@ class Vjepa2Reader(Reader):
         weights = Vjepa2.weights
         encoder = weights.pretrained(weights.locate(), VJEPA2Model, crop_size=self.side).encoder
         encoder.layer = encoder.layer[:LAYER]
-        return encoder.to(self.device).eval().requires_grad_(False)
+        freeze_linear_layers(encoder.requires_grad_(False))
+        return encoder.to(self.device).eval()
 
 
 class SmallReader(Reader):

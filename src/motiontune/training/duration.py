@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from motiontune.backbone.linear import multiply
 from motiontune.devices import working_dtype
+from motiontune.linear import multiply
 from motiontune.training.cost import StepCost
 
 Clock = Callable[[], float]

@@ -5,8 +5,8 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from motiontune.backbone.linear import FrozenLinear
 from motiontune.backbone.lora import Factors, LoraLinear
+from motiontune.linear import FrozenLinear
 
 INPUTS = {
     "rows": lambda: torch.randn(5, 6),
