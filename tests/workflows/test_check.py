@@ -64,7 +64,7 @@ def test_the_page_draws_each_usable_clip_and_keeps_captions_as_text(checked):
 
 def test_training_finds_the_tracks_that_check_made(checked, clips, monkeypatch):
     checkpoint = open_checkpoint("builtin")
-    examples = Examples(None, Cache(), track_labeller(checkpoint.geometry, "klt"))
+    examples = Examples(None, Cache(), [track_labeller(checkpoint.geometry, "klt")])
     monkeypatch.delattr(Window, "read")
     usable = plan_dataset(clips, window_request(checkpoint), Cache()).usable
     assert [bool(examples.labels(c.windows[0])["valid"]) for c in usable] == [False] + [True] * 3

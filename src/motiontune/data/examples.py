@@ -24,7 +24,7 @@ class Examples:
 
     pipeline: Pipeline
     cache: Cache
-    labeller: Labeller | None = None
+    labellers: Sequence[Labeller] = ()
 
     def prepare(
         self,
@@ -36,7 +36,7 @@ class Examples:
         self._prepare_texts([p for p in dict.fromkeys(prompts) if self._cached_text(p) is None])
         missing: dict[Window, list[Labeller]] = defaultdict(list)
         for window in dict.fromkeys(windows):
-            for maker in filter(None, (self._encoder, self._image_encoder, self.labeller)):
+            for maker in filter(None, (self._encoder, self._image_encoder, *self.labellers)):
                 if maker.cached(self.cache, window) is None:
                     missing[window].append(maker)
         with bar("Encoding clips", len(missing)) as progress:
@@ -63,19 +63,21 @@ class Examples:
         return torch.from_numpy(self._image_encoder.fetch(self.cache, window)["channels"])
 
     def labels(self, window: Window) -> Arrays:
-        return self.labeller.fetch(self.cache, window) if self.labeller else {}
+        entries = (labeller.fetch(self.cache, window) for labeller in self.labellers)
+        return {name: array for entry in entries for name, array in entry.items()}
 
     def _make(self, missing: dict[Window, list[Labeller]]) -> Iterator[Window]:
         """Threads decode and label the next windows while the VAE encodes this one."""
 
         def label(window: Window, pixels: Pixels) -> tuple[Window, Pixels]:
-            if self.labeller and self.labeller in missing[window]:
-                self.labeller.fetch(self.cache, window, pixels)
+            for labeller in missing[window]:
+                if labeller in self.labellers:
+                    labeller.fetch(self.cache, window, pixels)
             return window, pixels
 
         for window, pixels in map_windows(label, missing):
             for encoder in missing[window]:
-                if encoder is not self.labeller:
+                if encoder not in self.labellers:
                     encoder.fetch(self.cache, window, pixels)
             yield window
 

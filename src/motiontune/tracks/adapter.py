@@ -17,7 +17,7 @@ from motiontune.backbone.lora import Lora
 from motiontune.backbone.lora_files import parse_lora
 from motiontune.backbone.weights import assign, read_weights_and_metadata, write_weights
 from motiontune.errors import InputError
-from motiontune.tracks.modules import Feedback, Head
+from motiontune.tracks.modules import Feedback, Head, Readout
 
 _FACTS = "motiontune.adapter"
 _PREFIXES = tuple(f"{name}." for name in NAMES)
@@ -40,15 +40,17 @@ class Adapter:
     feedback: Feedback | None = None
     after: int = 0
     """How many blocks come before the head and the feedback."""
+    signal: Readout | None = None
+    """What predicts a signal from outside the package. Only training reads it."""
 
     @property
     def tap(self) -> Tap | None:
-        return None if self.head is None else Tap(self.after, self.feedback)
+        return Tap(self.after, self.feedback) if self.head or self.signal else None
 
     @property
     def private(self) -> dict[str, Parameter]:
-        """φ: the parameters of the head and the feedback."""
-        modules = {"head": self.head, "feedback": self.feedback}
+        """φ: the parameters of the modules at the tap."""
+        modules = {"head": self.head, "feedback": self.feedback, "signal": self.signal}
         return {
             name: parameter
             for prefix, module in modules.items()
@@ -121,7 +123,7 @@ def read_loras_of_run(path: Path) -> tuple[list[dict[str, Tensor]], Facts]:
 def _parse(
     tensors: dict[str, Tensor], header: Mapping[str, str], dimensions: Dimensions, path: Path
 ) -> Adapter:
-    private = _take_private(tensors)
+    private = {k: v for k, v in _take_private(tensors).items() if not k.startswith("signal.")}
     lora = parse_lora(tensors, header, dimensions, path)
     if not private:
         return Adapter(lora)
@@ -144,7 +146,7 @@ def _by_expert(tensors: dict[str, Tensor]) -> list[dict[str, Tensor]]:
 
 
 def _take_private(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    names = [name for name in tensors if name.startswith(("head.", "feedback."))]
+    names = [name for name in tensors if name.startswith(("head.", "feedback.", "signal."))]
     return {name: tensors.pop(name) for name in names}
 
 

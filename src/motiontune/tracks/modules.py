@@ -1,4 +1,4 @@
-"""The two modules at the tap. Both take tokens `(…, D)`, and keep their weights in fp32."""
+"""The modules at the tap. All take tokens `(…, D)`, and keep their weights in fp32."""
 
 import torch
 from torch import Tensor, nn
@@ -9,18 +9,28 @@ from motiontune.randomness import initial_weight
 BOTTLENECK = 128
 
 
-class Head(nn.Module):
+class Readout(nn.Module):
+    """Linear(LN(h)), which starts at zero."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.weight = nn.Parameter(torch.zeros(outputs, width))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def read(self, h: Tensor) -> Tensor:
+        return F.linear(self.norm(h.float()), self.weight, self.bias)
+
+
+class Head(Readout):
     """(d̂, ô) = Linear(LN(h)). It starts by predicting that nothing moves."""
 
     def __init__(self, width: int) -> None:
-        super().__init__()
-        self.norm = nn.LayerNorm(width)
-        self.weight = nn.Parameter(torch.zeros(3, width))
-        self.bias = nn.Parameter(torch.zeros(3))
+        super().__init__(width, 3)
 
     def forward(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """The displacement `(…, 2)` and the visibility logit `(…)`."""
-        output = F.linear(self.norm(h.float()), self.weight, self.bias)
+        output = self.read(h)
         return output[..., :2], output[..., 2]
 
 

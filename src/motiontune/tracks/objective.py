@@ -15,6 +15,7 @@ from motiontune.surgery import project
 from motiontune.tape import Tape
 from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.losses import track_loss, visibility_loss
+from motiontune.tracks.signals import Signal
 from motiontune.tracks.steadiness import steady_loss, velocity_apart
 from motiontune.training.objective import Losses, Objective
 
@@ -45,7 +46,10 @@ class Supervision:
     detach_head: bool = False
     """Train the head alone on L_str."""
     steady: bool = False
-    """Train the loss of `steadiness.py` in place of both L_flow and L_str."""
+    """Train the loss of `steadiness.py` in place of L_flow."""
+    signal: Signal | None = None
+    """Its loss joins L_str, times `signal_weight`."""
+    signal_weight: float = 0.10
 
 
 class TrackObjective(Objective[Batch]):
@@ -66,35 +70,44 @@ class TrackObjective(Objective[Batch]):
         return self._samples.batches(samples)
 
     def losses(self, batch: Batch, tape: Tape) -> Losses:
-        head, feedback, how = self._adapter.head, self._adapter.feedback, self._how
-        if how.steady:
-            return self._steady_losses(batch, tape)
-        prediction, flow = predict(self._model, batch, self._adapter.tap, tape)
-        logs = {"flow_loss": flow.mean()}
-        if feedback is not None:
-            logs["gate"] = feedback.gate.tanh()
-        valid = batch.labels.get("valid")
-        tracked = valid is not None and batch.host_labels.get("valid", valid).any()
-        if head is None or prediction.tapped is None or valid is None or not tracked:
-            return Losses(logs["flow_loss"], logs=logs)
+        adapter, how, apart = self._adapter, self._how, None
+        if how.steady:  # first, so that this pass never has to fit beside the other's activations
+            apart = velocity_apart(self._model, _noised(batch), batch.sigma, batch.texts)
+        (velocity, tapped), flow = predict(self._model, batch, adapter.tap, tape)
+        primary = flow.mean()
+        logs = {"flow_loss": primary}
+        if apart is not None:
+            target = batch.noise - batch.latents
+            primary = logs["steady_loss"] = steady_loss(velocity, target, apart, batch.sigma).mean()
+        if adapter.feedback is not None:
+            logs["gate"] = adapter.feedback.gate.tanh()
+        if tapped is None:
+            return Losses(primary, logs=logs)
 
-        tokens = prediction.tapped[:, :-1]  # the last latent frame has no target
-        displacement, visibility = head(tokens.detach() if how.detach_head else tokens)
+        tokens = tapped.detach() if how.detach_head else tapped
+        terms = [*self._track_terms(tokens, batch, logs), *self._signal_terms(tokens, batch, logs)]
+        return Losses(primary, torch.stack(terms).sum(0).mean() if terms else None, logs)
+
+    def _track_terms(self, tokens: Tensor, batch: Batch, logs: dict[str, Tensor]) -> list[Tensor]:
+        """The weighted L_trk and L_vis of each clip. None if no clip has valid tracks."""
+        head, valid = self._adapter.head, batch.labels.get("valid")
+        if head is None or valid is None or not batch.host_labels.get("valid", valid).any():
+            return []
+        displacement, visibility = head(tokens[:, :-1])  # the last latent frame has no target
         confidence = batch.labels["confidence"]
         tracks = track_loss(displacement, batch.labels["displacement"], confidence) * valid
         visible = visibility_loss(visibility, confidence) * valid
         logs["track_loss"] = tracks.sum() / valid.sum()
         logs["visibility_loss"] = visible.sum() / valid.sum()
-        structure = how.track_weight * tracks + how.visibility_weight * visible
-        return Losses(logs["flow_loss"], structure.mean(), logs)
+        return [self._how.track_weight * tracks, self._how.visibility_weight * visible]
 
-    def _steady_losses(self, batch: Batch, tape: Tape) -> Losses:
-        # First, so that this pass never has to fit beside the other's activations.
-        apart = velocity_apart(self._model, _noised(batch), batch.sigma, batch.texts)
-        prediction, flow = predict(self._model, batch, None, tape)
-        target = batch.noise - batch.latents
-        loss = steady_loss(prediction.velocity, target, apart, batch.sigma).mean()
-        return Losses(loss, logs={"flow_loss": flow.mean(), "steady_loss": loss})
+    def _signal_terms(self, tokens: Tensor, batch: Batch, logs: dict[str, Tensor]) -> list[Tensor]:
+        readout, signal = self._adapter.signal, self._how.signal
+        if readout is None or signal is None:
+            return []
+        losses = signal.loss(readout.read(tokens), batch.labels["signal"])
+        logs["signal_loss"] = losses.mean()
+        return [self._how.signal_weight * losses]
 
     def _project_blockwise(self, auxiliary: Tensor, primary: Tensor) -> Tensor:
         sizes: Counter[int] = Counter()

@@ -7,7 +7,7 @@ from motiontune.training.run import RunRecord
 _MEMORY = ("checkpointed_blocks", "offloaded_blocks", "memory", "host_memory")
 _INCIDENTAL = ("previews", "dashboard", *_MEMORY, "device", "model", "init")
 """These do not change what is learned. The content of the last two is compared by its hash."""
-_UNRECORDED = {"fp8": False}
+_UNRECORDED = {"fp8": False, "signal": None}
 """How runs were trained before these settings existed."""
 _HASHED = {"model": "the model", "init": "the warm start (init)", "reader": "the reader"}
 _LISTED = 8

@@ -18,6 +18,7 @@ from motiontune.storage import claim_folder
 from motiontune.tracks.labels import structure_fault, track_labeller
 from motiontune.tracks.objective import Supervision, TrackObjective
 from motiontune.tracks.presets import PRESETS
+from motiontune.tracks.signals import find_signal
 from motiontune.training import workers
 from motiontune.training.by_expert import ByExpert
 from motiontune.training.dashboards import dashboard
@@ -68,10 +69,11 @@ def _schedule(plan: Plan) -> Schedule:
 
 def _prepare(plan: Plan) -> Examples:
     settings, checkpoint = plan.settings, plan.checkpoint
-    tracked = PRESETS[settings.preset].track_loss or settings.require_tracks
-    labeller = track_labeller(checkpoint.geometry, settings.tracker) if tracked else None
+    labellers = [track_labeller(checkpoint.geometry, settings.tracker)] * settings.tracked
+    if settings.signal:
+        labellers.append(find_signal(settings.signal).labeller(checkpoint.geometry))
     pipeline = Pipeline(checkpoint, plan.cost.device, plan.cost.fp8, plan.cost.offloaded)
-    examples = Examples(pipeline, Cache(), labeller)
+    examples = Examples(pipeline, Cache(), labellers)
     clips = cache_shard(plan.training + plan.heldout, examples.cache)
     with workers.apart("encoding the clips") as check:
         examples.prepare(
@@ -84,7 +86,7 @@ def _prepare(plan: Plan) -> Examples:
 
 def _gate(plan: Plan, examples: Examples) -> Plan:
     """Name the clips without valid structure, and drop their windows if the settings say so."""
-    if examples.labeller is None:
+    if not plan.settings.tracked:
         return plan
     dropping = plan.settings.require_tracks
     fate = "is not used" if dropping else "trains the flow loss alone"
@@ -119,10 +121,12 @@ def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> 
     supervision = Supervision(
         track_weight=settings.track_weight,
         visibility_weight=settings.visibility_weight,
-        surgery=PRESETS[settings.preset].surgery,
+        surgery=settings.surgery,
         blockwise=settings.blockwise,
         detach_head=settings.detach_head,
         steady=PRESETS[settings.preset].steady,
+        signal=find_signal(settings.signal) if settings.signal else None,
+        signal_weight=settings.signal_weight,
     )
     objectives = {
         prefix: TrackObjective(model, adapter, samples, supervision)

@@ -13,8 +13,9 @@ from motiontune.cache import Cache
 from motiontune.data.dataset import Clip, Dataset, hold_out, plan_dataset
 from motiontune.progress import say
 from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
-from motiontune.tracks.modules import Feedback, Head
+from motiontune.tracks.modules import Feedback, Head, Readout
 from motiontune.tracks.presets import PRESETS
+from motiontune.tracks.signals import find_signal
 from motiontune.training import workers
 from motiontune.training.cost import StepCost
 from motiontune.training.duration import seconds_per_clip
@@ -80,7 +81,7 @@ class Plan:
     def _seconds_per_clip(self, shapes: Counter[Shape]) -> float:
         geometry = self.checkpoint.geometry
         usual = sum(geometry.tokens(*shape) * n for shape, n in shapes.items()) // shapes.total()
-        second = self.settings.tap if PRESETS[self.settings.preset].surgery else 0
+        second = self.settings.tap if self.settings.surgery else 0
         return seconds_per_clip(replace(self.cost, tokens=usual), self.memory.checkpoints, second)
 
 
@@ -164,4 +165,6 @@ def _first_adapter(
     notes = []
     if start and start.feedback and feedback is not start.feedback:
         notes.append(f"The feedback of {settings.init} is left behind: the preset or tap differs.")
-    return Adapter(lora, head, feedback, settings.tap), notes
+    signal = find_signal(settings.signal) if settings.signal else None
+    readout = Readout(dimensions.width, signal.channels) if signal else None
+    return Adapter(lora, head, feedback, settings.tap, readout), notes

@@ -92,6 +92,10 @@ class TrainSettings(Settings):
     """The weight of the displacement loss."""
     visibility_weight: float = Field(0.05, ge=0)
     """The weight of the visibility loss."""
+    signal: str | None = None
+    """An auxiliary signal of your own, such as depth, by the name that it was registered under."""
+    signal_weight: float = Field(0.10, ge=0)
+    """The weight of that signal's loss."""
     blockwise: bool = False
     """Project gradients within each block, rather than over the whole LoRA."""
     detach_head: bool = False
@@ -160,3 +164,13 @@ class ResolvedSettings(TrainSettings):
     lr: float
     image_share: float
     tap: int
+
+    @property
+    def surgery(self) -> bool:
+        """As the preset says. One with no auxiliary loss of its own projects a signal's."""
+        preset = PRESETS[self.preset]
+        return preset.surgery if preset.track_loss else self.signal is not None
+
+    @property
+    def tracked(self) -> bool:
+        return PRESETS[self.preset].track_loss or self.require_tracks

@@ -91,6 +91,7 @@ _PANELS = (
         "Predicting where each point goes, and whether it is visible.",
         {"track_loss": "displacement", "visibility_loss": "visibility"},
     ),
+    _Panel("Signal loss", "Predicting the run's own auxiliary signal.", {"signal_loss": ""}),
     _Panel(
         "Gradient conflict",
         "How often the auxiliary gradient opposes the primary one, and the cosine between them, "
