@@ -28,11 +28,11 @@ def test_the_5b_study_is_the_papers_and_its_dry_run_passes(
     assert len(read_prompts(study.comparing.prompts)) == 24
     study.comparing.check_metrics(has_clips=False)
 
-    settings = {**study.training, "model": configs_of_the_5b, "memory": 80, "dry_run": True}
-    plans = {
-        preset: motiontune.train(world_clips, out=tmp_path / "run", preset=preset, **settings)
-        for preset in study.confirmed
-    }
+    settings = {"model": configs_of_the_5b, "memory": 80, "config": STUDIES / "wan-5b.toml"}
+    planned = motiontune.study(world_clips, out=tmp_path / "study", dry_run=True, **settings)
+    plans = planned.estimates
+    assert (planned.runs, list(plans)) == (12, ["flow", "predict", "feedback", "full"])
+    assert not (tmp_path / "study").exists()
     assert all(plan.refusal is None for plan in plans.values())
     assert plans["full"].trainable_parameters == 12_604_420
     assert list(plans["full"].shapes) == ["17x480x832"]

@@ -21,6 +21,7 @@ from motiontune.workflows.compare_sides import BASE, Side
 from motiontune.workflows.planning import sampling_settings
 from motiontune.workflows.study_settings import StudySettings
 from motiontune.workflows.train import train
+from motiontune.workflows.train_results import Estimate
 from motiontune.workflows.train_settings import TrainSettings
 
 _WARM_START = "warm-start"
@@ -35,6 +36,18 @@ class _Arm:
     name: str
     seed: int
     settings: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class StudyEstimate:
+    runs: int
+    """Without the warm start."""
+    estimates: dict[str, Estimate]
+    """Of one run of each preset and each screen."""
+
+    def __str__(self) -> str:
+        each = (f"{name}:\n{estimate}" for name, estimate in self.estimates.items())
+        return "\n\n".join([f"{self.runs} runs, besides any warm start. One of each kind:", *each])
 
 
 class _Trainer:
@@ -66,8 +79,9 @@ def study(
     prompts: str | Path | None = None,
     metric: str | None = None,
     config: str | Path | None = None,
+    dry_run: bool = False,
     **settings: Annotated[object, TrainSettings],
-) -> Results:
+) -> Results | StudyEstimate:
     """Train presets × seeds from one warm start, then compare them. The same command resumes.
 
     Args:
@@ -82,6 +96,7 @@ def study(
             the held-out clips.
         metric: The primary metric. By default klt_cycle_error.
         config: A study file, which can also sweep settings, or "paper" for AcrossVAM2.0's study.
+        dry_run: Check every setting, and say what each kind of run would cost.
     """
     chosen = StudySettings.gather(
         config,
@@ -99,6 +114,16 @@ def study(
         for seed in chosen.seeds
     ]
     shared = _checked(chosen.training, [*screens, *arms], comparing, folder)
+    if dry_run:
+        trained = [arm for arm in (*screens, *arms) if arm.name != BASE]
+        kinds = {arm.name: {**shared, **arm.settings} for arm in trained}
+        estimates = {
+            name: cast(
+                Estimate, train(clips, out=folder / "runs", config=None, dry_run=True, **own)
+            )
+            for name, own in kinds.items()
+        }
+        return StudyEstimate(len(trained), estimates)
 
     from motiontune.devices import pick_device
     from motiontune.training import workers
