@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 import tyro
 
+from motiontune.actions.demonstrations import demonstrate
 from motiontune.actions.editor import Editor
 from motiontune.actions.rewriting import rewrite
 from motiontune.actions.source_model import SourceModel
@@ -43,26 +44,45 @@ class Bench:
         self.negative, *self.instructions = self.pipeline.encode_texts(texts)
         self.model = SourceModel(self.pipeline, self.negative, defaults.steps, editing.guidance)
 
-    def generate_demonstrations(self) -> list[np.ndarray]:
+    def generate_demonstrations(self, attempt: int) -> list[np.ndarray]:
         prompts = [rewrite(pair.source.frames, pair.instruction, None) for pair in self.pairs]
         texts, defaults = (
             list(self.pipeline.encode_texts(prompts)),
             self.pipeline.checkpoint.defaults,
         )
-        return self.pipeline.generate(texts, self.negative, range(len(texts)), defaults)
+        return demonstrate(self.pipeline, texts, self.negative, self._seeds(attempt), defaults)
 
-    def edit(self, editor: Editor | None, demonstrations: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def edit(
+        self, editor: Editor | None, demonstrations: Sequence[np.ndarray], attempt: int = 0
+    ) -> list[np.ndarray]:
         edits, reader = [], editor and editor.open_reader()
         for start in range(0, len(self.pairs), _TOGETHER):
             part = slice(start, start + _TOGETHER)
             sources = np.stack([pair.source.frames for pair in self.pairs[part]])
             action = editor and Demonstrated(editor, reader, demonstrations[part])
-            seeds = range(len(self.pairs))[part]
+            seeds = self._seeds(attempt)[part]
             edits += list(transfer(self.model, sources, self.instructions[part], seeds, action))
         return edits
 
+    def _seeds(self, attempt: int) -> range:
+        return range(attempt * len(self.pairs), (attempt + 1) * len(self.pairs))
 
-def tally(verdicts: Sequence[Gates]) -> dict[str, object]:
+
+def by_target(edit: np.ndarray, pair: Pair) -> Gates:
+    return world_gates(edit, pair.source.frames, reference=pair.target.frames)
+
+
+def by_instruction(edit: np.ndarray, pair: Pair) -> Gates:
+    return world_gates(edit, pair.source.frames, motion=pair.target.motion)
+
+
+def best_by_demonstration(edits: Sequence[np.ndarray], pair: Pair) -> np.ndarray:
+    source, shown = pair.source.frames, pair.demo.frames
+    return max(edits, key=lambda edit: world_gates(edit, source, reference=shown).merit)
+
+
+def tally(judged: Iterable[Gates]) -> dict[str, object]:
+    verdicts = list(judged)
     missed = Counter(name for gates in verdicts for name in (*gates.failed, *gates.unjudged))
     return {"passed": sum(gates.passed for gates in verdicts), "not_passed_by_gate": missed}
 
@@ -82,6 +102,7 @@ def main(
     motions: tuple[str, ...] = STRAIGHT,
     generated: bool = True,
     contrast: bool = False,
+    tries: int = 1,
 ) -> None:
     """Print a line of counts for each editor.
 
@@ -92,10 +113,11 @@ def main(
         motions: What the targets do, in turn.
         generated: Also edit from self-generated demonstrations, judged against the instruction.
         contrast: Also count the pairs where two demonstrations each give their own target.
+        tries: Also count the best of this many, chosen as `edit` chooses: without the target.
     """
     bench = Bench(seed, count, motions)
     pairs, checkpoint = bench.pairs, bench.pipeline.checkpoint
-    own = bench.generate_demonstrations() if generated else []
+    own = [bench.generate_demonstrations(attempt) for attempt in range(tries * generated)]
     for name in editors:
         editor = None
         if name != "frozen":
@@ -105,18 +127,21 @@ def main(
                 else open_run(name, "editor").weights
             )
             editor = Editor.read(weights, checkpoint)
-        edits = bench.edit(editor, [pair.demo.frames for pair in pairs])
+        given = [bench.edit(editor, [p.demo.frames for p in pairs], n) for n in range(tries)]
+        edits = given[0]
+        line = {"editor": name, "pairs": count, "given": tally(map(by_target, edits, pairs))}
+        if tries > 1:
+            kept = map(best_by_demonstration, zip(*given, strict=True), pairs)
+            line["given_best"] = tally(map(by_target, kept, pairs))
         judged = [
-            world_gates(edit, pair.source.frames, reference=pair.target.frames)
-            for edit, pair in zip(edits, pairs, strict=True)
+            list(map(by_instruction, bench.edit(editor, shown, n), pairs))
+            for n, shown in enumerate(own)
         ]
-        line = {"editor": name, "pairs": count, "given": tally(judged)}
         if generated:
-            judged = [
-                world_gates(edit, pair.source.frames, motion=pair.target.motion)
-                for edit, pair in zip(bench.edit(editor, own), pairs, strict=True)
-            ]
-            line["generated"] = tally(judged)
+            line["generated"] = tally(judged[0])
+        if generated and tries > 1:
+            best = (max(each, key=lambda gates: gates.merit) for each in zip(*judged, strict=True))
+            line["generated_best"] = tally(best)
         if contrast:
             again = bench.edit(editor, [pair.demo.frames for pair in bench.seconds])
             line["nearest_their_own_target"] = sum(

@@ -19,7 +19,8 @@ def test_the_tuned_model_does_the_new_motion_and_the_base_does_not(shown):
 def test_it_ends_with_the_verdict_on_a_page_of_videos_and_curves(shown):
     assert shown.verdict == "better" and "learned the motion" in shown.sentence
     page = shown.page.read_text()
-    assert page.count("<video") == 16 and "<svg" in page and "learned the motion" in page
+    assert page.count("<video") == 20 and "<svg" in page and "learned the motion" in page
+    assert "An edit: make the block" in page and "Every gate passed" in page
 
 
 def test_the_head_learns_where_tokens_move(shown):

@@ -71,7 +71,7 @@ def test_a_prompt_skips_the_rewriter():
 
 def test_tries_keep_the_best_by_the_gates_and_its_seed_repeats_it():
     options = {"instruction": PAIR.instruction, "demo": DEMO, "steps": 4}
-    alone = [motiontune.edit(SOURCE, seed=seed, **options) for seed in (5, 6, 7)]
+    alone = [motiontune.edit(SOURCE, seed=seed, tries=1, **options) for seed in (5, 1005, 2005)]
     best = max(alone, key=lambda each: each.gates.merit)
     kept = motiontune.edit(SOURCE, seed=5, tries=3, **options)
     assert len({each.gates.merit for each in alone}) == 3

@@ -4,13 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
+from torch import Tensor
 
 from motiontune.actions.material import Material
 from motiontune.actions.rewriting import rewrite
-from motiontune.backbone.checkpoint import PARTS
+from motiontune.backbone.checkpoint import PARTS, SamplingDefaults
+from motiontune.backbone.pipeline import Pipeline
 from motiontune.cache import Arrays
 from motiontune.data.pairs import EditPair
 from motiontune.perception.language import VisionLanguageModel
+from motiontune.perception.tracks import Frames
 from motiontune.progress import bar
 from motiontune.storage import digest
 
@@ -20,6 +23,21 @@ REAL_TO_GENERATED = 3
 def with_generated(pairs: Sequence[EditPair]) -> Sequence[EditPair]:
     """Every fourth pair: those that take a generated demonstration."""
     return pairs[REAL_TO_GENERATED :: REAL_TO_GENERATED + 1]
+
+
+def demonstrate(
+    pipeline: Pipeline,
+    prompts: Sequence[Tensor],
+    negative: Tensor,
+    seeds: Sequence[int],
+    sampling: SamplingDefaults,
+) -> list[Frames]:
+    """The demonstrations for an edit, which copies their flaws, and so wants the cleanest."""
+    editing = pipeline.checkpoint.editing
+    guidance = (editing and editing.demonstration_guidance) or sampling.guidance
+    return pipeline.generate(
+        prompts, negative, seeds, sampling.model_copy(update={"guidance": guidance})
+    )
 
 
 def generate_for_training(

@@ -34,6 +34,8 @@ class Editing(Settings):
 
     guidance: float
     """The strength of projected guidance; 1 turns it off."""
+    demonstration_guidance: float | None = None
+    """The strength for generating a demonstration, if not the model's usual one."""
     edit_prefix: str = ""
     """What stands before an instruction."""
     generate_prefix: str = ""

@@ -3,18 +3,23 @@
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from motiontune.backbone.checkpoint import BUILTIN, open_checkpoint
 from motiontune.errors import InputError
 from motiontune.evaluation.results import Results
-from motiontune.simulator.motions import MOTIONS
+from motiontune.simulator.motions import FPS, MOTIONS
 from motiontune.storage import claim_folder
 from motiontune.training.history import read_history
 from motiontune.training.run import PAGE
 from motiontune.video import Video
 from motiontune.workflows.compare import compare
+from motiontune.workflows.edit import edit
 from motiontune.workflows.train import train
 from motiontune.workflows.world import world
+
+if TYPE_CHECKING:
+    from motiontune.evaluation.pages.run import VideoRow
 
 MOTION = "out-and-back"
 CLIPS = 160
@@ -55,7 +60,8 @@ def demo(
 ) -> Demo:
     """Teach the built-in model a motion that it has never seen, and show before and after.
 
-    It simulates clips, trains on them, and judges the result. Nothing is downloaded.
+    It simulates clips, trains on them, judges the result, and shows an edit too. Nothing is
+    downloaded.
 
     Args:
         out: The folder for the clips, the run, the comparison and report.html.
@@ -90,6 +96,21 @@ def _sample(run: Path, count: int) -> list[tuple[str, Video, Video]]:
     return list(zip(asked, base, tuned, strict=True))
 
 
+def edit_row() -> "VideoRow":
+    """An edit from an instruction alone, beside the frozen model's."""
+    from motiontune.evaluation.pages.run import VideoRow
+    from motiontune.simulator.clips import draw_pair
+
+    pair = draw_pair(_FIRST_SEED, 0)
+    source = Video(pair.source.frames, FPS)
+    frozen = edit(source, pair.instruction, model=BUILTIN, frozen=True)
+    edited = edit(source, pair.instruction, model=BUILTIN)
+    assert edited.demonstration
+    videos = {"source": source, "frozen model": frozen, "its demonstration": edited.demonstration}
+    summary = str(edited.gates).splitlines()[0]
+    return VideoRow(f"An edit: {pair.instruction}", {**videos, "edit": edited}, summary)
+
+
 def _show(
     folder: Path, samples: list[tuple[str, Video, Video]], results: Results, steps: int
 ) -> Demo:
@@ -122,7 +143,7 @@ def _show(
             "Shown": f"the first {len(rows)} samples, not a selection",
         },
         metrics=read_history(folder / "run"),
-        rows=rows,
+        rows=[*rows, edit_row()],
         link=Link("The evidence for the verdict", f"comparison/{PAGE}"),
     )
     write_run_page(result.page, page)

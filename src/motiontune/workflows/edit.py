@@ -17,6 +17,9 @@ from motiontune.workflows.edit_shape import edit_sampling, read_source, size_of
 from motiontune.workflows.planning import checked_seed, note_other_weights
 
 MAX_TRIES = 64
+_SEED_STRIDE = 1000
+_BUILTIN_TRIES = 3
+"""A try takes it half a second, and its gates are exact."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +45,7 @@ def edit(
     model: str | Path | None = None,
     frozen: bool = False,
     prompt: str | None = None,
-    tries: int = 1,
+    tries: int | None = None,
     seed: int = 0,
     steps: int | None = None,
     guidance: float | None = None,
@@ -62,8 +65,9 @@ def edit(
         model: A Hugging Face name, a folder, or builtin. By default the run's.
         frozen: Use the model alone, with no editor and no demonstration.
         prompt: The text-to-video prompt of the demonstration, in place of a rewritten instruction.
-        tries: Make this many demonstrations and edits, and keep the best by the gates.
-        seed: Of the first try. Each further try takes the next.
+        tries: Make this many demonstrations and edits, and keep the best by the gates. By default
+            1, or 3 with the editor that comes with the built-in model.
+        seed: Of the first try. Each further try adds 1000.
         steps: Sampling steps. By default the model's own, as for guidance.
         guidance: The strength of guidance in the edit; 1 turns it off.
         rewriter: The vision-language model that turns the instruction into a prompt. By default
@@ -73,13 +77,15 @@ def edit(
         device: cuda, cuda:1, mps or cpu. By default the accelerator, if there is one.
     """
     _check_request(instruction, tries, frozen, {"demo": demo, "prompt": prompt, "run": run})
-    seeds = range(checked_seed(seed), checked_seed(seed + tries - 1) + 1)
+    seed = checked_seed(seed)
     source = source if isinstance(source, Video) else Path(source).expanduser()
     demo = demo if demo is None or isinstance(demo, Video) else Path(demo).expanduser()
     paths = None if out is None else _outputs(out, source, demo, generates=not (frozen or demo))
     found = None if run is None else open_run(run, "editor")
     checkpoint = open_editing_model(model or (found.record.model if found else None))
     weights = None if frozen else found.weights if found else shipped_editor(checkpoint)
+    count = tries or (1 if frozen or found else _BUILTIN_TRIES)
+    seeds = [checked_seed(seed + _SEED_STRIDE * number) for number in range(count)]
 
     name = "The source" if isinstance(source, Video) else str(source)
     if model is None and found is None and size_of(source) != checkpoint.defaults.size:
@@ -102,10 +108,12 @@ def edit(
     return result
 
 
-def _check_request(instruction: str, tries: int, frozen: bool, given: dict[str, object]) -> None:
+def _check_request(
+    instruction: str, tries: int | None, frozen: bool, given: dict[str, object]
+) -> None:
     if not isinstance(instruction, str) or not instruction.strip():
         raise InputError('Give an instruction as text, such as "make the block slide left".')
-    if not isinstance(tries, int) or not 1 <= tries <= MAX_TRIES:
+    if tries is not None and not (isinstance(tries, int) and 1 <= tries <= MAX_TRIES):
         raise InputError(f"tries cannot be {tries}: use 1 to {MAX_TRIES}.")
     named = [name for name, value in given.items() if value is not None]
     if frozen and named:

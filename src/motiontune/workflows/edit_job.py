@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+from motiontune.actions.demonstrations import demonstrate
 from motiontune.actions.editor import Editor, has_learned
 from motiontune.actions.rewriting import rewrite
 from motiontune.actions.source_model import SourceModel
@@ -115,7 +116,7 @@ class EditJob:
         for seed in seeds:
             shown, action = demo, None
             if prompt is not None:
-                [frames] = pipeline.generate([wanted], negative, [seed], sampling)
+                [frames] = demonstrate(pipeline, [wanted], negative, [seed], sampling)
                 shown = Video(frames, self.source.fps * len(frames) / len(self.source.frames))
             if editor and reader and shown:
                 action = Demonstrated(editor, reader, [shown.frames])

@@ -72,8 +72,10 @@ def _action(
     edits: all of s and then all of r, and the first half of s and then the second half of r.
     Order: o is nearer r than to r reversed or shuffled.
     """
-    if reference is None or reader is None:
+    if reference is None:
         return unjudged_action("There is no demonstration or target to compare the action with.")
+    if reader is None:
+        return unjudged_action("It needs an editor that was trained with --reader vjepa2.")
     if min(map(len, (output, source, reference))) < _FEWEST_FRAMES:
         return unjudged_action(f"An action needs at least {_FEWEST_FRAMES} frames of each video.")
 
