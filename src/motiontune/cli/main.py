@@ -1,5 +1,6 @@
 """`motiontune COMMAND …`: call the function of that name, print its result, set the exit status."""
 
+import gc
 import json
 import os
 import re
@@ -36,7 +37,11 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for any file name
-    sys.exit(run(sys.argv[1:]))
+    # Full collections over the libraries' objects, as they load and at exit, are pure delay.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
