@@ -14,6 +14,8 @@ from motiontune.training.run import PAGE
 from motiontune.video import Video
 from motiontune.workflows.train_editor_settings import ResolvedEditorSettings
 
+_RISING = "Behaviour supervision does not train the flow loss, so the held-out loss rises under it."
+
 
 def write_editor_page(
     folder: Path,
@@ -49,6 +51,7 @@ def write_editor_page(
             "Adapters": f"rank {settings.rank}, down to σ = {editor.design.gate:g}",
             "Reader": settings.reader,
         },
+        notes=[_RISING] * bool(behaviour_steps),
         metrics=records,
         rows=[row(pair) for pair in pairs],
     )
