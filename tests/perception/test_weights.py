@@ -1,3 +1,4 @@
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -51,7 +52,11 @@ def test_code_in_a_checkpoint_is_never_run(tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_torchscript_archive_is_refused(tmp_path):
-    torch.jit.script(torch.nn.Linear(1, 1)).save(tmp_path / "a.pt")
+    """The newest torch cannot write one, so this has the entry by which torch knows them."""
+    with (tmp_path / "a.pt").open("wb") as file:
+        torch.save(torch.nn.Linear(1, 1).state_dict(), file)
+    with zipfile.ZipFile(tmp_path / "a.pt", "a") as archive:
+        archive.writestr("archive/constants.pkl", b"")
     with pytest.raises(InputError, match="TorchScript"):
         load_checkpoint(torch.nn.Linear(1, 1), tmp_path / "a.pt", "Reader")
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
@@ -118,7 +119,9 @@ class VisionLanguageModel:
         try:
             yield
         except (ImportError, OSError, ValueError, RuntimeError, SafetensorError) as error:
-            if isinstance(error, ImportError) or "torchvision" in str(error).lower():
+            # Older transformers call an image processor that needs torchvision "unrecognized".
+            wanting = re.search("torchvision|image processor", str(error).lower())
+            if isinstance(error, ImportError) or (wanting and not find_spec("torchvision")):
                 raise InputError(
                     f"{fault} without torchvision and its other packages. "
                     "Run `pip install 'motiontune[vlm]'`."
