@@ -40,6 +40,11 @@ def main() -> NoReturn:
     # Full collections over the libraries' objects, as they load and at exit, are pure delay.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     status = run(sys.argv[1:])
+    if os.environ.get("WORLD_SIZE", "1") != "1":
+        # A gloo thread that frees its last tensor while Python shuts down aborts the process, and
+        # torchrun then calls the finished job a failure. Every file is closed by now.
+        sys.stderr.flush()
+        os._exit(status)
     gc.freeze()
     sys.exit(status)
 
