@@ -1,7 +1,7 @@
 import pytest
 
 from motiontune import InputError
-from motiontune.geometry import Geometry, parse_size
+from motiontune.geometry import Geometry, evenly_spaced, parse_size
 
 WAN_5B = Geometry(space_stride=16)
 
@@ -27,3 +27,13 @@ def test_sizes_are_read_as_people_type_them():
     assert {parse_size(text) for text in ("480x832", "480X832", " 480 × 832")} == {(480, 832)}
     with pytest.raises(InputError, match="HEIGHTxWIDTH"):
         parse_size("480p")
+
+
+def test_evenly_spaced_places_run_from_end_to_end_and_repeat_only_when_they_must():
+    assert evenly_spaced(17, 5) == [0, 4, 8, 12, 16]
+    assert evenly_spaced(2, 4) == [0, 0, 1, 1]
+    assert evenly_spaced(0, 0) == []
+    for length in range(2, 40):
+        for count in range(2, length + 1):
+            places = evenly_spaced(length, count)
+            assert (places[0], places[-1], len(set(places))) == (0, length - 1, count)

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
 from motiontune.errors import InputError
 
 Size: TypeAlias = tuple[int, int]
@@ -18,6 +20,11 @@ def parse_size(text: str) -> Size:
     if match is None:
         raise InputError(f"The size {text!r} is not HEIGHTxWIDTH. Write it like 480x832.")
     return int(match[1]), int(match[2])
+
+
+def evenly_spaced(length: int, count: int) -> list[int]:
+    """`count` places among `length`, from the first to the last. Some repeat if there are more."""
+    return [round(place) for place in np.linspace(0, length - 1, count).tolist()]
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from motiontune.backbone.autoencoder import encode
 from motiontune.backbone.forward import Additions
+from motiontune.geometry import evenly_spaced
 from motiontune.perception.tracks import Frames
 
 CONTEXT_FRAMES = 4
@@ -20,7 +20,7 @@ def source_context(vae: Any, frames: Frames, patch: int) -> Tensor:
 
     Four evenly spaced frames are each encoded as a still picture, so b holds no motion within one.
     """
-    picks = np.linspace(0, len(frames) - 1, CONTEXT_FRAMES).round().astype(int)
+    picks = evenly_spaced(len(frames), CONTEXT_FRAMES)
     stills = encode(vae, frames[picks, None]).flatten(0, 2)
     return F.pixel_unshuffle(stills, patch).flatten(1).T
 

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from motiontune.geometry import evenly_spaced
+
 PRESERVATION_CAP = 0.25
 """The preservation gradient is at most this share of the behaviour gradient's RMS."""
 
@@ -29,7 +31,7 @@ def action_loss(predicted: Tensor, references: Tensor) -> Tensor:
 
 def appearance(videos: Tensor) -> Tensor:
     """All that preservation compares: five frames at 16 × 16, `(B, 5, 3, 16, 16)`, from 0 to 1."""
-    picks = torch.linspace(0, videos.shape[1] - 1, _COMPARED_FRAMES).round().long()
+    picks = evenly_spaced(videos.shape[1], _COMPARED_FRAMES)
     pixels = videos[:, picks].flatten(0, 1).movedim(-1, 1) / 255
     small = F.adaptive_avg_pool2d(pixels, _PATCHES_ACROSS * _CELLS_IN_A_PATCH)
     return small.unflatten(0, (len(videos), -1))

@@ -14,7 +14,7 @@ from motiontune.data.buckets import bucket
 from motiontune.data.resampling import SAME_RATE, resample, sampling_rate
 from motiontune.data.threads import map_ahead, thread_count
 from motiontune.errors import InputError
-from motiontune.geometry import Geometry, Size
+from motiontune.geometry import Geometry, Size, evenly_spaced
 from motiontune.video import Scan, read_frames, stream_frames
 from motiontune.video.display import PIXELS_VERSION, Pixels
 
@@ -174,7 +174,7 @@ def choose_frames(
         if len(run) >= length > least
         for window in _spread(run, length, round(request.geometry.floor_frames(len(run)) / length))
     ]
-    kept = np.linspace(0, len(windows) - 1, min(len(windows), MAX_WINDOWS)).round().astype(int)
+    kept = evenly_spaced(len(windows), min(len(windows), MAX_WINDOWS))
     fps = request.fps if rate > request.fps * (1 - SAME_RATE) else rate
     return [windows[index] for index in kept], fps
 

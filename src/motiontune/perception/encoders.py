@@ -15,6 +15,7 @@ from torch.nn.functional import normalize
 
 from motiontune.cache import Key
 from motiontune.devices import pick_device
+from motiontune.geometry import evenly_spaced
 from motiontune.perception.i3d import inception_i3d
 from motiontune.perception.tracks import Frames
 from motiontune.perception.weights import Weights, load_checkpoint, read_config
@@ -49,7 +50,7 @@ class Encoder(ABC):
     def crop(self, frames: Frames) -> Frames:
         """`(frames, side, side, 3)`: the central square of each frame that it reads."""
         count, height, width = frames.shape[:3]
-        picks = np.linspace(0, count - 1, self.frames or count).round().astype(int)
+        picks = evenly_spaced(count, self.frames or count)
         side = min(height, width)
         top, left = (height - side) // 2, (width - side) // 2
         squares = (frames[t, top : top + side, left : left + side] for t in picks)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from motiontune.cache import Key
-from motiontune.geometry import Size
+from motiontune.geometry import Size, evenly_spaced
 from motiontune.linear import freeze_linear_layers
 from motiontune.perception.encoders import Vjepa2
 from motiontune.perception.tracks import Frames
@@ -41,8 +41,7 @@ class Reader(ABC):
 
     def __call__(self, videos: Tensor | Frames) -> Tensor:
         """`(B, T, H, W, 3)`, from 0 to 255, to `(B, frames / 2, h, w, C)`, with h = w."""
-        picks = torch.linspace(0, videos.shape[1] - 1, self.frames).round().long()
-        chosen = videos[:, picks] if isinstance(videos, Tensor) else videos[:, picks.numpy()]
+        chosen = videos[:, evenly_spaced(videos.shape[1], self.frames)]
         pixels = torch.as_tensor(chosen, device=self.device).flatten(0, 1).movedim(-1, 1) / 255
         if pixels.shape[2:] != (self.side, self.side):
             pixels = F.interpolate(pixels, self.side, mode="bilinear", antialias=True)

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from motiontune.cache import Cache
 from motiontune.data.clips import Clip
 from motiontune.data.windows import Window, map_windows
 from motiontune.evaluation.pages.videos import EmbeddedVideo, embed, for_display
-from motiontune.geometry import Geometry
+from motiontune.geometry import Geometry, evenly_spaced
 from motiontune.perception.trails import draw_tracks
 from motiontune.progress import bar
 from motiontune.tracks.labels import structure_fault, track_labeller
@@ -51,8 +49,7 @@ def survey_tracks(
 
 def _to_preview(clips: Sequence[Clip]) -> list[int]:
     usable = [position for position, clip in enumerate(clips) if clip.usable]
-    picks = np.linspace(0, len(usable) - 1, min(len(usable), MAX_PREVIEWS))
-    return [usable[round(pick)] for pick in picks]
+    return [usable[pick] for pick in evenly_spaced(len(usable), min(len(usable), MAX_PREVIEWS))]
 
 
 def _preview(video: Video, tracker: str) -> EmbeddedVideo:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from motiontune.geometry import Size
+from motiontune.geometry import Size, evenly_spaced
 from motiontune.video.display import Pixels
 from motiontune.video.read import Video
 
@@ -19,9 +19,8 @@ def stretch(frames: Pixels, count: int, size: Size) -> Pixels:
     """The whole of `frames` as `count` frames of `size`: nothing is cut off or cropped."""
     shrinking = size[0] * size[1] < frames.shape[1] * frames.shape[2]
     method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
-    picks = np.linspace(0, len(frames) - 1, count).round().astype(int)
     stretched = np.empty((count, *size, 3), np.uint8)  # Stacking a list would hold it twice.
-    for place, pick in enumerate(picks):
+    for place, pick in enumerate(evenly_spaced(len(frames), count)):
         stretched[place] = cv2.resize(frames[pick], size[::-1], interpolation=method)
     return stretched
 

@@ -9,6 +9,7 @@ import numpy as np
 from motiontune.evaluation.gates.paths import NEAR, against_motion, against_reference, headings
 from motiontune.evaluation.gates.sighting import BLOCK_WIDTH, PUCK_RADIUS, Sighting
 from motiontune.evaluation.gates.verdict import Gate, Gates, unjudged_action
+from motiontune.geometry import evenly_spaced
 from motiontune.settings import choose
 from motiontune.simulator.motions import MOTIONS
 
@@ -138,7 +139,7 @@ def _subject(ours: Sighting, old: Sighting) -> Gate:
 def _floor_likeness(ours: Sighting, old: Sighting) -> tuple[float, float]:
     """The lowest correlation of brightness, and the largest gap in a channel's mean, of a frame."""
     patterns, tints = [], []
-    moments = np.linspace(0, len(old.frames) - 1, len(ours.frames)).round().astype(int)
+    moments = evenly_spaced(len(old.frames), len(ours.frames))
     for frame, moment in enumerate(moments):
         clear = ours.floor[frame] & old.floor[moment]
         if not clear.any():
