@@ -2,7 +2,7 @@ import pytest
 import torch
 from diffusers import FlowMatchEulerDiscreteScheduler
 
-from motiontune.flow import add_noise, flow_loss, frame_levels, shift_level
+from motiontune.flow import add_noise, clean_prediction, flow_loss, frame_levels, shift_level
 
 
 def test_levels_and_noising_match_diffusers_flow_scheduler():
@@ -22,3 +22,10 @@ def test_the_loss_is_the_squared_distance_to_noise_minus_clean_on_noisy_frames()
     error = torch.tensor([5.0, 1.0, 2.0]).view(3, 1, 1)
     losses = flow_loss(noise - clean + error, clean, noise, sigma)
     assert losses.tolist() == pytest.approx([(25 + 1 + 4) / 3, (1 + 4) / 2])
+
+
+def test_the_true_velocity_predicts_the_clean_latent_from_any_level():
+    clean, noise = torch.randn(2, 1, 4, 3, 2, 2)
+    sigma = torch.tensor([[0.0, 0.3, 1.0]])
+    noisy = add_noise(clean, noise, sigma)
+    torch.testing.assert_close(clean_prediction(noisy, noise - clean, sigma), clean)

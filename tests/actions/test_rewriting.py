@@ -21,3 +21,12 @@ def test_what_the_template_cannot_say_is_left_as_it_is():
     frames = draw_pair(5, 0).source.frames
     assert rewrite(frames, "Make it {dance}", None) == "Make it {dance}"
     assert rewrite(np.zeros_like(frames), "go left", None) == "go left"
+
+
+def test_a_model_is_shown_the_source_and_the_instruction_and_writes_the_prompt():
+    class Describing:
+        def ask(self, question, videos):
+            return f"{[len(video) for video in videos]} frames, waving: {'wave hello' in question}"
+
+    source = np.zeros((3, 8, 8, 3), np.uint8)
+    assert rewrite(source, "wave hello", Describing()) == "[3] frames, waving: True"

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.spatial.distance import pdist
 
 from motiontune.perception.corners import find_corners
@@ -26,3 +27,13 @@ def test_corners_keep_to_their_number_and_spacing(sliding):
     corners = find_corners(sliding((128, 128), (0, 0))[0], most=30, spacing=10)
     assert len(corners) == 30
     assert pdist(corners).min() >= 10
+
+
+def test_corners_come_in_order_of_the_structure_tensors_smaller_eigenvalue(sliding):
+    grey = sliding((96, 96), (0, 0))[0, ..., 0]
+    slopes = np.stack([ndimage.sobel(grey / 1, axis, mode="mirror") for axis in (0, 1)], -1)
+    products = slopes[..., None] * slopes[..., None, :]
+    tensors = ndimage.uniform_filter(products, 3, mode="mirror", axes=(0, 1))
+    x, y = find_corners(np.dstack([grey] * 3), most=40).astype(int).T
+    strengths = np.linalg.eigvalsh(tensors)[y, x, 0]
+    assert len(strengths) == 40 and (np.diff(strengths) <= 0).all()

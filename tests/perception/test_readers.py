@@ -69,3 +69,23 @@ def test_the_vjepa2_reader_gives_the_eighth_layer_of_transformers_own_model():
         model(torch.tensor(pixels).float().movedim(-1, 2), skip_predictor=True)
         wanted = model.encoder.layernorm(states[0])
     torch.testing.assert_close(found, wanted.view(1, 8, 4, 4, -1), atol=1e-3, rtol=1e-3)
+
+
+def test_vjepa2_is_read_frozen_after_eight_layers_on_a_grid_of_four(tmp_path, monkeypatch):
+    from transformers import VJEPA2Config, VJEPA2Model
+
+    torch.manual_seed(0)
+    small = {"hidden_size": 24, "num_attention_heads": 2, "num_hidden_layers": 9}
+    predictor = {"pred_hidden_size": 24, "pred_num_attention_heads": 2, "pred_num_hidden_layers": 1}
+    model = VJEPA2Model(VJEPA2Config(**small, **predictor, crop_size=128))
+    model.save_pretrained(tmp_path)
+    monkeypatch.setenv("MOTIONTUNE_WEIGHTS", str(tmp_path))
+    video = np.random.default_rng(0).integers(0, 256, (1, 16, 128, 128, 3), np.uint8)
+    found = open_reader("vjepa2", 16, (128, 128), CPU)(video)
+
+    pixels = (video / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    del model.encoder.layer[8:]
+    tokens = model.get_vision_features(torch.tensor(pixels).float().movedim(-1, 2))
+    wanted = tokens.view(1, 8, 4, 2, 4, 2, 24).mean((3, 5))
+    torch.testing.assert_close(found, wanted, atol=1e-4, rtol=0)
+    assert not found.requires_grad

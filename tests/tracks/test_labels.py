@@ -13,6 +13,7 @@ from motiontune.tracks.labels import (
     rasterise,
     structure_fault,
     track_hops,
+    track_labeller,
     track_labels,
 )
 
@@ -108,3 +109,19 @@ def test_the_gate_tells_a_blank_clip_from_one_that_cannot_be_followed():
 def test_the_cache_key_changes_with_the_tracker_and_the_grid():
     key = labels_key(GEOMETRY, "klt")
     assert labels_key(GEOMETRY, "dis") != key != labels_key(Geometry(space_stride=16), "klt")
+
+
+@pytest.mark.parametrize(
+    ("confident", "valid"), [((8, 0, 8, 0), True), ((7, 7, 8, 7), False), ((0, 0, 0, 20), False)]
+)
+def test_valid_structure_is_eight_tracks_of_confidence_a_half_in_half_of_the_steps(
+    monkeypatch, confident, valid
+):
+    def hop(count):
+        """Twenty kept points, of confidence 0.5 or 0.45."""
+        errors = np.float32([[0.5] * count + [0.55] * (20 - count)])
+        return Tracks(np.ones((2, 20, 2), np.float32), errors, (32, 32), 1.0)
+
+    monkeypatch.setattr("motiontune.tracks.labels.track_hops", lambda *_: map(hop, confident))
+    labels = track_labeller(GEOMETRY, "klt").build(np.zeros((17, 32, 32, 3), np.uint8))
+    assert labels["valid"] == valid

@@ -212,3 +212,15 @@ def test_a_new_feedback_learns_through_its_gate():
     assert not feedback(h).any()
     feedback(h).sum().backward()
     assert feedback.gate.grad != 0
+
+
+def test_each_clip_of_a_batch_has_its_own_sums_and_none_if_it_failed_the_gate(wan21):
+    model = WanPipeline.from_pretrained(wan21).transformer
+    adapter, how = trained_adapter(PRESETS["predict"]), Supervision(surgery=False)
+    clips = [random_batch(seed) for seed in range(3)]
+    clips[1].labels["valid"][0] = False
+    joined = (torch.cat([getattr(c, x) for c in clips]) for x in ("latents", "noise", "sigma"))
+    labels = {name: torch.cat([c.labels[name] for c in clips]) for name in clips[0].labels}
+    together = Batch(list("abc"), *joined, [c.texts[0] for c in clips], labels)
+    found, wanted = (our_gradient(model, adapter, each, how).flat for each in ([together], clips))
+    torch.testing.assert_close(found, wanted, atol=1e-6, rtol=1e-4)

@@ -2,13 +2,17 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from motiontune import InputError
 from motiontune.cache import Cache
 from motiontune.training import workers
+from motiontune.training.objective import Losses, Objective
 from motiontune.training.shards import cache_shard
+from motiontune.training.step import Feed, step_gradient
 
 
 @pytest.fixture
@@ -75,3 +79,21 @@ def test_a_workers_death_is_noticed_before_the_others_finish_their_work(on_three
     with pytest.raises(InputError, match="while encoding"):
         on_three_workers(work)
     assert finished == [0, 0]
+
+
+def test_every_worker_ends_a_step_with_the_mean_gradient_of_all_samples(
+    on_three_workers, monkeypatch
+):
+    def all_reduce(tensor):
+        tensor.copy_(sum(workers.gather(tensor.clone(), "adding")))
+
+    def step(*_):
+        """Sample n has the gradient 2ⁿ."""
+        objective, weight = Objective(), torch.nn.Parameter(torch.zeros(1))
+        objective.shared = {"weight": weight}
+        objective.batches = lambda numbers: [SimpleNamespace(names=[n]) for n in numbers]
+        objective.losses = lambda batch, _: Losses(2 ** batch.names[0] * weight.sum())
+        return step_gradient(objective, range(8), feed=Feed(objective, share=2)).flat.item()
+
+    monkeypatch.setattr(workers.distributed, "all_reduce", all_reduce)
+    assert on_three_workers(step) == [255 / 8] * 3

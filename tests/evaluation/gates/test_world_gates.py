@@ -165,3 +165,8 @@ def test_a_ball_or_a_bar_that_vanishes_fails_same_instances(extra):
         assert "is gone" in world_gates(bare, clip.frames).same_instances.reason
         assert "is gone" not in world_gates(clip.frames, clip.frames).same_instances.reason
         assert world_gates(bare, bare).same_instances.passed
+
+
+def test_another_colour_on_the_same_floor_fails_the_subject_alone(source):
+    gates = world_gates(push().render(Appearance("blue")), source, motion="right")
+    assert gates.failed == ("subject",) and "blue, not red" in gates.subject.reason
