@@ -1,6 +1,6 @@
 """How both networks are optimised: Muon for hidden matrices, AdamW for the rest."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -49,8 +49,3 @@ def optimisers(
         ),
         torch.optim.AdamW(rest, lr=rate, betas=(0.9, 0.99), weight_decay=0, fused=True),
     ]
-
-
-def decay(steps: int) -> Callable[[int], float]:
-    """A short warm-up, then a plateau, then a straight line to zero over the last 70%."""
-    return lambda step: min(step / 100, 1, (steps + 1 - step) / (0.7 * steps))

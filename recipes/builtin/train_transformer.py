@@ -11,7 +11,7 @@ import torch
 import tyro
 from bearings import BEARINGS, bearings
 from encode_world import PUSHED_EVERY
-from muon import decay, optimisers
+from muon import optimisers
 from parts import new_text_encoder, new_tokenizer, new_transformer
 from torch import Tensor
 from torch.nn import functional as F
@@ -27,6 +27,7 @@ from motiontune.simulator.motions import STRAIGHT, TRAINED
 from motiontune.tape import Tape
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.objective import Losses, Objective
+from motiontune.training.rates import rise_and_fall
 
 SEED = 1003
 CLIPS, PAIRS = 24, 4
@@ -170,7 +171,9 @@ def main(work: Path, /, steps: int = 11000) -> None:
         optimisers(
             objective.parameters, 2e-3, outer=["proj_out", "time_proj", "head"], iterations=3
         ),
-        Schedule(steps, batch_size=1, rate=decay(steps), evaluations=20),
+        Schedule(
+            steps, batch_size=1, rate=partial(rise_and_fall, steps=steps, rise=100), evaluations=20
+        ),
         work / "transformer",
         evaluate=objective.evaluate,
         publish=lambda _: write_weights(work / "transformer/weights.safetensors", objective.shared),

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 import tyro
 from diffusers import AutoencoderKLWan
-from muon import decay, fold_kernels, optimisers, unfolded
+from muon import fold_kernels, optimisers, unfolded
 from parts import new_vae
 from textures import draw_layers, draw_picture
 from torch import Tensor
@@ -23,6 +24,7 @@ from motiontune.simulator.motions import FRAMES, STRAIGHT, TRAINED
 from motiontune.tape import Tape
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.objective import Losses, Objective
+from motiontune.training.rates import rise_and_fall
 
 SEED = 1001
 BETA = 3.0
@@ -99,7 +101,7 @@ def main(work: Path, /, steps: int = 7000) -> None:
     fit(
         objective,
         optimisers(objective.shared, 2e-3, outer=["quant_conv"]),
-        Schedule(steps, batch_size=1, rate=decay(steps)),
+        Schedule(steps, batch_size=1, rate=partial(rise_and_fall, steps=steps, rise=100)),
         work / "vae",
         publish=lambda _: write_weights(
             work / "vae/weights.safetensors", unfolded(objective.shared, new_vae())

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from motiontune.cache import Cache
-from motiontune.data.dataset import WindowRequest, plan_dataset
+from motiontune.data.dataset import plan_dataset
+from motiontune.data.windows import WindowRequest
 from motiontune.geometry import Geometry
 from motiontune.video import Video, write_video
 

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 from motiontune.data import scans
-from motiontune.data.windows import WindowRequest, choose_frames, read_windows
+from motiontune.data.cutting import choose_frames
+from motiontune.data.windows import WindowRequest, read_windows
 from motiontune.errors import InputError
 from motiontune.geometry import Geometry
 from motiontune.video import Scan, decode, read, read_video

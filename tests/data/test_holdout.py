@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from motiontune.data.dataset import Clip, Window, hold_out
+from motiontune.data.clips import Clip
+from motiontune.data.holdout import hold_out
+from motiontune.data.windows import Window
 from motiontune.storage import digest
 
 

@@ -17,7 +17,7 @@ def test_frames_are_counted_and_the_rate_is_exact(encode, pan, name, fps):
     assert (scan.frames, scan.size) == (31, (48, 64))
     assert scan.fps == pytest.approx(float(fps))
     assert scan.times == pytest.approx(np.arange(31) / float(fps), abs=1e-3)
-    assert not scan.cuts.size and not scan.gaps.size and not scan.still
+    assert not scan.cuts.size and not scan.gaps.size and not scan.is_still(range(scan.frames))
 
 
 def test_times_start_at_the_first_frame_and_show_a_gap(encode, pan):
@@ -53,10 +53,10 @@ def test_simulated_camera_motion_is_not_a_cut_but_a_change_of_clip_is(encode):
 def test_noise_is_still_but_a_small_slow_object_is_not(encode, pan):
     frames = pan(1, (192, 256)).repeat(20, axis=0)
     frames += np.random.default_rng(0).integers(0, 8, frames.shape, np.uint8)
-    assert scan_video(encode(frames, options={})).still
+    assert scan_video(encode(frames, options={})).is_still(range(20))
     for time, frame in enumerate(frames):
         frame[90:98, 100 + time // 2 : 108 + time // 2] = 255
-    assert not scan_video(encode(frames, options={})).still
+    assert not scan_video(encode(frames, options={})).is_still(range(20))
 
 
 def test_a_scan_can_be_abandoned(encode, pan):

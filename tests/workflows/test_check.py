@@ -10,8 +10,9 @@ import pytest
 from motiontune import InputError, Video, check, write_video
 from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.cache import Cache
-from motiontune.data.dataset import Window, plan_dataset
+from motiontune.data.dataset import plan_dataset
 from motiontune.data.examples import Examples
+from motiontune.data.windows import Window
 from motiontune.simulator.clips import draw_clip
 from motiontune.tracks.labels import track_labeller
 from motiontune.workflows.planning import window_request

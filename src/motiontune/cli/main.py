@@ -13,6 +13,7 @@ from typing import NoReturn, cast
 
 import motiontune
 from motiontune.errors import InputError
+from motiontune.training.launch import has_peers
 
 COMMANDS = {
     "demo": "Teach the built-in model a new motion, and show before and after.",
@@ -40,7 +41,7 @@ def main() -> NoReturn:
     # Full collections over the libraries' objects, as they load and at exit, are pure delay.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     status = run(sys.argv[1:])
-    if os.environ.get("WORLD_SIZE", "1") != "1":
+    if has_peers():
         # A gloo thread that frees its last tensor while Python shuts down aborts the process, and
         # torchrun then calls the finished job a failure. Every file is closed by now.
         sys.stderr.flush()

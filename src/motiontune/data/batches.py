@@ -167,7 +167,7 @@ class FixedSamples(_Samples):
     @property
     def levels(self) -> list[float]:
         """Values of σ that stand for equal shares of that expert's training."""
-        return [self._level(quantile) for quantile in _FIXED_QUANTILES]
+        return [self._level_of(self.expert, quantile) for quantile in _FIXED_QUANTILES]
 
     def batches(self, levels: Sequence[float]) -> Iterator[tuple[list[int], Batch]]:
         """Every clip at every level. Each batch comes with its samples' places in `clips`."""
@@ -178,9 +178,6 @@ class FixedSamples(_Samples):
         ]
         for places, batch in self._gather(samples):
             yield [place // len(levels) for place in places], batch
-
-    def _level(self, quantile: float) -> float:
-        return self._level_of(self.expert, quantile)
 
     def _noise(self, clip: Clip, index: int) -> np.random.Generator:
         return rng(int(digest(clip.middle_window.key), 16), "fixed", index)

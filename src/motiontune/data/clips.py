@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from motiontune.data.cutting import MAX_WINDOWS, choose_frames
 from motiontune.data.entries import Entry
 from motiontune.data.scans import Source
-from motiontune.data.windows import MAX_WINDOWS, Window, WindowRequest, choose_frames
+from motiontune.data.windows import Window, WindowRequest
 from motiontune.errors import InputError
 from motiontune.video import Scan
 from motiontune.video.files import is_image
@@ -92,7 +93,7 @@ def frames_of(entry: Entry, scan: Scan, request: WindowRequest) -> tuple[Scan, r
 
 def _notes(entry: Entry, scan: Scan, span: range) -> tuple[str, ...]:
     notes = []
-    if len(span) > 1 and not scan.moved[span.start + 1 : span.stop].any():
+    if scan.is_still(span):
         notes.append("Still: nothing in it moves, so it teaches no motion.")
     for kind, frames in (("Cut", scan.cuts), ("Gap", scan.gaps)):
         if times := [f"{scan.times[i]:.2f}" for i in frames if span.start < i < span.stop]:

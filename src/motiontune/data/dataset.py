@@ -7,13 +7,10 @@ from statistics import median_low
 
 from motiontune.cache import Cache
 from motiontune.data.clips import Clip, plan_clip
-from motiontune.data.holdout import hold_out
 from motiontune.data.layouts import find_entries, name_within
 from motiontune.data.scans import scan_sources
-from motiontune.data.windows import Window, WindowRequest, read_windows
+from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
-
-__all__ = ["Clip", "Dataset", "Window", "WindowRequest", "hold_out", "plan_dataset", "read_windows"]
 
 _ODD_RATE = 1.2
 _LISTED = 30
@@ -39,11 +36,11 @@ class Dataset:
             raise InputError(self.why_empty())
         return self.usable
 
-    def remarks(self, most: int = _LISTED) -> list[str]:
+    def remarks(self) -> list[str]:
         """A line for each clip that is passed over, then for each that has notes."""
         ranked = sorted(self.clips, key=lambda clip: clip.usable)
         lines = [f"{clip.name}: {remark}" for clip in ranked if (remark := _remark(clip))]
-        return shortened(lines, most)
+        return shortened(lines, _LISTED)
 
     def why_empty(self) -> str:
         lines = [f"There is nothing to train on in {self.source}."]

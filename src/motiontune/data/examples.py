@@ -36,7 +36,7 @@ class Examples:
         self._prepare_texts([p for p in dict.fromkeys(prompts) if self._cached_text(p) is None])
         missing: dict[Window, list[Labeller]] = defaultdict(list)
         for window in dict.fromkeys(windows):
-            for maker in filter(None, (self._encoder, self._image_encoder, *self.labellers)):
+            for maker in filter(None, (self._video_encoder, self._image_encoder, *self.labellers)):
                 if maker.cached(self.cache, window) is None:
                     missing[window].append(maker)
         with bar("Encoding clips", len(missing)) as progress:
@@ -55,7 +55,7 @@ class Examples:
 
     def latents(self, window: Window) -> Tensor:
         """`(C, F, h, w)`"""
-        return torch.from_numpy(self._encoder.fetch(self.cache, window)["latents"])
+        return torch.from_numpy(self._video_encoder.fetch(self.cache, window)["latents"])
 
     def image_channels(self, window: Window) -> Tensor:
         """`(4 + C, F, h, w)`, for a model that needs an image."""
@@ -82,7 +82,7 @@ class Examples:
             yield window
 
     @cached_property
-    def _encoder(self) -> Labeller:
+    def _video_encoder(self) -> Labeller:
         # One window at a time: batching would make the last bits depend on what else was missing.
         def build(pixels: Pixels) -> Arrays:
             return {"latents": encode(self.pipeline.vae, pixels[None])[0].cpu().numpy()}
@@ -97,16 +97,16 @@ class Examples:
             return {"channels": channels[0].cpu().numpy()}
 
         needed = self.pipeline.checkpoint.needs_image
-        return Labeller("image channels", self._encoder.key, build) if needed else None
+        return Labeller("image channels", self._video_encoder.key, build) if needed else None
 
     @cached_property
-    def _encoder_key(self) -> Key:
+    def _text_encoder_key(self) -> Key:
         weights = self.pipeline.checkpoint.digest("tokenizer", "text_encoder", cache=self.cache)
         return {"encoder": weights, "dtype": str(self.pipeline.dtype)}
 
     def _text_key(self, prompt: str) -> Key:
         kind = "verbatim" if self.pipeline.checkpoint.reads_verbatim(prompt) else "prompt"
-        return {**self._encoder_key, kind: prompt}
+        return {**self._text_encoder_key, kind: prompt}
 
     def _cached_text(self, prompt: str) -> Arrays | None:
         return self.cache.get("texts", self._text_key(prompt))

@@ -1,15 +1,13 @@
 """The manifests of other trainers, each brought to one table of paths and captions."""
 
-import json
 import re
-from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 from motiontune.data.entries import MAX_CAPTION_BYTES, Entry, Locator, clean_text
+from motiontune.data.json_tables import CAPTION_COLUMNS, read_json_table
 from motiontune.errors import InputError
 from motiontune.storage import read_text
-from motiontune.tables import Row, Table, column_name, read_table, readings
+from motiontune.tables import Row, Table, read_table, readings
 
 TABLE_SUFFIXES = (".csv", ".json", ".jsonl", ".tsv")
 VIDEO_LISTS = ("videos.txt", "video.txt")
@@ -19,9 +17,8 @@ _PATHS = (
     *("video_path", "video", "file_path", "file_name", "filename", "media_path", "path", "file"),
     *("video_file_name", "image_path", "image"),
 )
-_CAPTIONS = ("caption", "prompt", "text", "captions", "prompts", "description")
 _NUMBERS = ("start", "end", "fps")
-_KNOWN = frozenset((*_PATHS, *_CAPTIONS, *_NUMBERS, "domain", "type", "id", "split"))
+_KNOWN = frozenset((*_PATHS, *CAPTION_COLUMNS, *_NUMBERS, "domain", "type", "id", "split"))
 
 
 def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> list[Entry]:
@@ -40,7 +37,7 @@ def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> list[E
             table = read_table(path, [_PATHS])
     if not table.rows:
         raise InputError(f"{path} lists no clips. Add a row for each, with its path and caption.")
-    captions = _caption_columns(table) if any_text else _CAPTIONS
+    captions = _caption_columns(table) if any_text else CAPTION_COLUMNS
     start_of, end_of, fps_of = (table.number_reader(name, like=_NUMBERS) for name in _NUMBERS)
     entries = []
     for row in table.rows:
@@ -86,7 +83,7 @@ def locate(name: str, manifest: Path, locator: Locator) -> tuple[Path, str | Non
 
 def _caption_columns(table: Table) -> list[str]:
     """The columns with a usual name for a caption, or else the only other column of text."""
-    if named := [column for column in _CAPTIONS if column in table.columns]:
+    if named := [column for column in CAPTION_COLUMNS if column in table.columns]:
         return named
     texts = [
         column
@@ -132,69 +129,3 @@ def _only_prompt(video: str, prompt: str) -> bool:
 
 def _lines(path: Path) -> list[str]:
     return [line.strip() for line in re.split(r"\r\n?|\n", read_text(path).rstrip())]
-
-
-def read_json_table(path: Path, known: Collection[str]) -> Table:
-    """JSON Lines, a list of records, or a map from file names to captions.
-
-    An object is one record if any of its keys is among the `known` column names.
-    """
-    try:
-        values = _json_values(read_text(path))
-        records = [record for value in values for record in _records(value, known)]
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not a valid JSON manifest: {error}. Use straight quotes, no comments, "
-            "code fences or trailing commas, and / in paths."
-        ) from error
-    rows = [Row(n, cells) for n, record in enumerate(records, 1) for cells in _cells(record)]
-    columns = tuple(dict.fromkeys(column for row in rows for column in row.cells))
-    return Table(path, columns, tuple(rows), unit="entry")
-
-
-def _json_values(text: str) -> Iterator[Any]:
-    """Each value of a document that holds one or several, as JSON Lines does."""
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
-    start, end = re.compile(r"[^\s\ufeff]"), 0
-    while match := start.search(text, end):
-        value, end = decoder.raw_decode(text, match.start())
-        yield value
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record: dict[str, Any] = {}
-    for key, value in pairs:
-        if record.setdefault(key, value) != value:
-            raise ValueError(f"{key!r} is given twice, with different values")
-    return record
-
-
-def _records(value: Any, known: Collection[str]) -> list[dict[str, Any]]:
-    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-        return value
-    if not isinstance(value, dict):
-        raise ValueError("each entry must be an object with a path and a caption")
-    if any(column_name(key) in known for key in value):
-        return [value]
-    lists = [item for item in value.values() if isinstance(item, list) and item]
-    if len(lists) == 1 and isinstance(lists[0][0], dict):  # Wrapped, as in {"data": [...]}.
-        return _records(lists[0], known)
-    return [
-        {"path": name, **(item if isinstance(item, dict) else {"caption": item})}
-        for name, item in sorted(value.items())
-    ]
-
-
-def _cells(record: dict[str, Any]) -> Iterator[dict[str, str]]:
-    """The record as text, once for each caption in its list of captions."""
-    fields = {column_name(key): value for key, value in record.items()}
-    cells = {name: _text(value) for name, value in fields.items()}
-    listed = next((name for name in _CAPTIONS if isinstance(fields.get(name), list)), None)
-    if listed is None:
-        yield cells
-    else:
-        yield from ({**cells, listed: _text(caption)} for caption in fields[listed] or [""])
-
-
-def _text(value: Any) -> str:
-    return "" if value is None or isinstance(value, bool | dict | list) else str(value).strip()

@@ -1,9 +1,9 @@
-"""Windows: the frames of a clip that make one training sample."""
+"""Windows, the frames of a clip that make one training sample, and reading their pixels."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from pathlib import Path
 from threading import Lock
 from typing import TypeVar
@@ -11,18 +11,13 @@ from typing import TypeVar
 import numpy as np
 
 from motiontune.data.buckets import bucket
-from motiontune.data.resampling import SAME_RATE, resample, sampling_rate
 from motiontune.data.threads import map_ahead, thread_count
-from motiontune.errors import InputError
-from motiontune.geometry import Geometry, Size, evenly_spaced
-from motiontune.video import Scan, read_frames, stream_frames
+from motiontune.geometry import Geometry, Size
+from motiontune.video import read_frames, stream_frames
 from motiontune.video.display import PIXELS_VERSION, Pixels
 
 Result = TypeVar("Result")
 
-MAX_WINDOWS = 32
-"""From one entry, so that a long recording does not drown the rest."""
-_SLOWEST_FPS = 4
 _PIXEL_BUDGET = 2**31
 """Bytes for the windows that all threads hold. Each holds up to four."""
 
@@ -138,73 +133,3 @@ def _by_file(windows: Iterable[Window]) -> list[list[Window]]:
     for window in dict.fromkeys(windows):
         groups[window.digest, window.size].append(window)
     return list(groups.values())
-
-
-def choose_frames(
-    scan: Scan, span: range, request: WindowRequest
-) -> tuple[list[tuple[int, ...]], float]:
-    """The frame numbers of each window within `span`, and the rate at which they play.
-
-    Raises:
-        InputError: The clip gives no window. The message says what would fit.
-    """
-    if not span:
-        raise InputError(
-            f"No frame lies between its start and end: the last is at {scan.times[-1]:.2f} s. "
-            "Give both in seconds."
-        )
-    rate = sampling_rate(scan.fps, request.fps)
-    breaks = sorted({int(i) for i in (*scan.cuts, *scan.gaps) if span.start < i < span.stop})
-    times = scan.times.tolist()
-    runs = [
-        run
-        for start, stop in pairwise([span.start, *breaks, span.stop])
-        for run in resample(times, range(start, stop), rate)
-    ]
-    _check_fit(scan, span, runs, rate, request)
-    lengths = [
-        request.frames or request.geometry.floor_frames(min(len(run), request.max_frames))
-        for run in runs
-    ]
-    # A sliver beside a long shot is not what the caption describes.
-    least = max(lengths) / 2
-    windows = [
-        window
-        for run, length in zip(runs, lengths, strict=True)
-        if len(run) >= length > least
-        for window in _spread(run, length, round(request.geometry.floor_frames(len(run)) / length))
-    ]
-    kept = evenly_spaced(len(windows), min(len(windows), MAX_WINDOWS))
-    fps = request.fps if rate > request.fps * (1 - SAME_RATE) else rate
-    return [windows[index] for index in kept], fps
-
-
-def _spread(run: list[int], length: int, count: int) -> list[tuple[int, ...]]:
-    """Windows from end to end of `run`, or a single one from its middle."""
-    spare = len(run) - length
-    starts = [spare * k // (count - 1) for k in range(count)] if count > 1 else [spare // 2]
-    return [tuple(run[start : start + length]) for start in starts]
-
-
-def _check_fit(
-    scan: Scan, span: range, runs: list[list[int]], rate: float, request: WindowRequest
-) -> None:
-    shortest = request.geometry.time_stride + 1
-    needed = request.frames or min(shortest, request.max_frames)
-    slowest = min(_SLOWEST_FPS, request.fps / 2)
-    has = f"it has {len(span)} frame{'s' * (len(span) != 1)} at {scan.fps:.5g} fps"
-    if needed > 1 and rate < slowest:
-        raise InputError(
-            f"Too slow to show motion: {has}, and {slowest:g} fps are needed. "
-            "Use a recording with a higher frame rate."
-        )
-    longest = max(map(len, runs))
-    if longest >= needed:
-        return
-    if rate != scan.fps:
-        has += f", which leave {sum(map(len, runs))} at {rate:.5g} fps"
-    if len(runs) > 1:
-        has += f", of which at most {longest} follow each other without a cut or a gap"
-    fit = request.geometry.floor_frames(longest)
-    remedy = f"Use --frames {fit}, or a longer clip." if fit >= shortest else "Use a longer clip."
-    raise InputError(f"Too short: {has}, and {needed} are needed. {remedy}")

@@ -55,9 +55,9 @@ class Scan:
         """The frames that come after a pause in the recording, longer than a few dropped frames."""
         return np.flatnonzero(np.diff(self.times) > max(_GAP_STEPS / self.fps, _GAP_SECONDS)) + 1
 
-    @property
-    def still(self) -> bool:
-        return not self.moved[1:].any()
+    def is_still(self, span: range) -> bool:
+        """Whether these are several frames, and none differs visibly from the first."""
+        return len(span) > 1 and not self.moved[span.start + 1 : span.stop].any()
 
 
 def scan_video(path: str | Path, stop: Event | None = None) -> Scan:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.cache import Cache
-from motiontune.data.dataset import hold_out, plan_dataset
+from motiontune.data.dataset import plan_dataset
+from motiontune.data.holdout import hold_out
 from motiontune.data.report import Checked, CheckedClip, DomainTotal
 from motiontune.errors import InputError
 from motiontune.perception.trackers import TRACKERS

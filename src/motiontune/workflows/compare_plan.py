@@ -8,7 +8,9 @@ from typing import Any
 
 from motiontune.backbone.checkpoint import BUILTIN, Checkpoint, SamplingDefaults, open_checkpoint
 from motiontune.cache import Cache
-from motiontune.data.dataset import Clip, Window, plan_dataset
+from motiontune.data.clips import Clip
+from motiontune.data.dataset import plan_dataset
+from motiontune.data.windows import Window
 from motiontune.errors import InputError
 from motiontune.evaluation.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
 from motiontune.evaluation.prompts import distinct, read_prompts

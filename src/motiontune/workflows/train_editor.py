@@ -1,6 +1,5 @@
 """`motiontune train-editor`"""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ from motiontune.cache import Cache
 from motiontune.data.pairs import read_pairs
 from motiontune.errors import InputError
 from motiontune.training.dashboards import require_installed
+from motiontune.training.launch import has_peers
 from motiontune.training.run import PAGE, earlier_record
 from motiontune.workflows.edit_models import open_editing_model
 from motiontune.workflows.planning import remembered_model, window_request
@@ -43,7 +43,7 @@ def train_editor(
             that holds pairs.jsonl.
         out: The run's folder, which gets the weights, the log and report.html.
     """
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+    if has_peers():
         raise InputError("train-editor takes one device. Run it without torchrun.")
     folder = Path(out).expanduser()
     chosen = EditorSettings.parse({k: v for k, v in settings.items() if v is not None})

@@ -10,7 +10,9 @@ from motiontune.backbone.checkpoint import Checkpoint
 from motiontune.backbone.lora import Lora, target_layers
 from motiontune.backbone.pipeline import clips_per_pass, count_parameters
 from motiontune.cache import Cache
-from motiontune.data.dataset import Clip, Dataset, hold_out, plan_dataset
+from motiontune.data.clips import Clip
+from motiontune.data.dataset import Dataset, plan_dataset
+from motiontune.data.holdout import hold_out
 from motiontune.progress import say
 from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
 from motiontune.tracks.modules import Feedback, Head, Readout
