@@ -124,14 +124,19 @@ def digest(document: object) -> str:
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
 
 
+def folder_mark(folder: Path, kind: str) -> Path:
+    """The hidden file which says that `folder` holds a `kind` of output, such as "run"."""
+    return folder / f".motiontune-{kind}"
+
+
 @contextmanager
 def claim_folder(folder: Path, kind: str, *, recognised: bool = False) -> Iterator[Path]:
-    """Hold `folder` for writing a `kind` of output, such as "run", against other processes.
+    """Hold `folder` for writing a `kind` of output against other processes.
 
     The folder must be new, empty, or have held the same kind before, which a hidden mark records.
     A copy can lose hidden files, so the caller may have `recognised` the folder by its content.
     """
-    mark = folder / f".motiontune-{kind}"
+    mark = folder_mark(folder, kind)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         empty = all(entry.name in _SYSTEM_FILES for entry in folder.iterdir())

@@ -10,7 +10,8 @@ from motiontune.data.cutting import choose_frames
 from motiontune.data.windows import WindowRequest, read_windows
 from motiontune.errors import InputError
 from motiontune.geometry import Geometry
-from motiontune.video import Scan, decode, read, read_video
+from motiontune.storage import claim_folder
+from motiontune.video import Scan, decode, find_videos, read, read_video
 
 
 def indices(clip):
@@ -159,3 +160,31 @@ def test_with_nothing_usable_the_error_says_what_was_seen(add_clip, plan):
 def test_what_the_model_cannot_take_is_refused_before_any_file_is_read(plan):
     with pytest.raises(InputError, match="77 or 81"):
         plan("elsewhere", frames=80)
+
+
+def test_a_folders_default_caption_serves_only_clips_that_have_none_of_their_own(add_clip, plan):
+    folder = add_clip("own.mp4", caption="its own").parent
+    for seed, name in enumerate(["bare", "misnamed", "rich", "below/bare"], start=1):
+        add_clip(f"{name}.mp4", caption=None, seed=seed)
+    (folder / "misnamed.txt.txt").write_text("its own")
+    (folder / "rich.txt").write_text(r"{\rtf1\ansi its own}")
+    (folder / "default.txt").write_text("a wave")
+    clips = {clip.name: clip for clip in plan().clips}
+    assert {name: clip.caption for name, clip in clips.items() if clip.usable} == {
+        "bare.mp4": "a wave",
+        "own.mp4": "its own",
+    }
+    assert "Save misnamed.txt.txt as plain text, named misnamed.txt" in clips["misnamed.mp4"].reason
+    assert "rich text" in clips["rich.mp4"].reason
+    assert "default.txt" in clips["below/bare.mp4"].reason
+
+    add_clip("default.mp4", caption="a wave", seed=9)
+    assert [clip.name for clip in plan().usable] == ["default.mp4", "own.mp4"]
+
+
+def test_a_comparisons_videos_among_the_clips_are_not_trained_on(add_clip, plan):
+    folder = add_clip("real.mp4").parent
+    with claim_folder(folder / "verdict", "comparison"):
+        add_clip("verdict/videos/base/0001.mp4", seed=1)
+    assert [clip.name for clip in plan().clips] == ["real.mp4"]
+    assert len(find_videos(folder)) == 2  # They can still be scored.

@@ -42,14 +42,18 @@ class Dataset:
         lines = [f"{clip.name}: {remark}" for clip in ranked if (remark := _remark(clip))]
         return shortened(lines, _LISTED)
 
+    def passed_over(self) -> str:
+        """A line on `others`."""
+        kinds = Counter(path.suffix.lower() or "with no suffix" for path in self.others)
+        counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(8))
+        names = ", ".join(name_within(self.source, path) for path in self.others[:8])
+        return f"Passed over, as neither clips nor their captions ({counts}), such as: {names}."
+
     def why_empty(self) -> str:
         lines = [f"There is nothing to train on in {self.source}."]
         lines += [f"  {line}" for line in self.remarks()]
         if self.others:
-            kinds = Counter(path.suffix.lower() or "with no suffix" for path in self.others)
-            counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(8))
-            names = ", ".join(name_within(self.source, path) for path in self.others[:8])
-            lines.append(f"  Neither videos nor named by a caption ({counts}), such as: {names}.")
+            lines.append(f"  {self.passed_over()}")
         elif not self.clips:
             lines.append("  The folder is empty.")
         lines.append("Give a folder of videos, each with a same-named .txt caption, or a manifest.")

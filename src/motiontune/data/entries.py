@@ -10,6 +10,9 @@ from motiontune.errors import InputError
 from motiontune.storage import read_text
 
 MAX_CAPTION_BYTES = 64 * 2**10
+SHARED_CAPTION = "default.txt"
+"""For the clips in its folder that have no caption file."""
+_NEAR_MISSES = (".txt.txt", ".rtf", ".txt.rtf", ".docx", ".caption")
 
 
 @dataclass(frozen=True)
@@ -67,14 +70,28 @@ class Locator:
         return next((file for file in files if file and file.is_file()), None)
 
     def caption(self, clip: Path) -> str:
-        """The text of the clip's caption file, which must exist and hold some."""
-        file = self.caption_file(clip)
-        if file is None:
-            name = clip.name if clip.is_dir() else clip.stem
-            raise InputError(f"No caption. Describe it in {name}.txt, beside it.")
-        if caption := clean_text(read_text(file, MAX_CAPTION_BYTES)):
-            return caption
-        raise InputError(f"No caption: {file.name} is empty. Describe the clip in it.")
+        """The text of the clip's caption file, or else of its folder's. It must hold some."""
+        file = self.caption_file(clip) or self._shared_caption_file(clip)
+        caption = clean_text(read_text(file, MAX_CAPTION_BYTES))
+        if not caption:
+            raise InputError(f"No caption: {file.name} is empty. Describe the clip in it.")
+        if caption.startswith("{\\rtf"):
+            raise InputError(f"No caption: {file.name} is rich text. Save it as plain text.")
+        return caption
+
+    def _shared_caption_file(self, clip: Path) -> Path:
+        """It never stands in for a caption that was written, but saved under the wrong name."""
+        name = clip.name if clip.is_dir() else clip.stem
+        for suffix in _NEAR_MISSES:
+            if file := self.find(clip.parent, name + suffix):
+                raise InputError(f"No caption. Save {file.name} as plain text, named {name}.txt.")
+        file = self.find(clip.parent, SHARED_CAPTION)
+        if file is None or self.find(clip.parent, file.stem + clip.suffix):  # default.mp4's own
+            raise InputError(
+                f"No caption. Describe it in {name}.txt, or all such clips in {SHARED_CAPTION}, "
+                "beside it."
+            )
+        return file
 
     def _listing(self, folder: Path) -> dict[str, list[Path]]:
         if folder not in self._listings:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from motiontune.data.entries import Entry, Locator, clean_text
+from motiontune.data.entries import SHARED_CAPTION, Entry, Locator, clean_text
 from motiontune.data.manifests import PROMPT_LISTS, TABLE_SUFFIXES, VIDEO_LISTS, read_manifest
 from motiontune.errors import InputError
 from motiontune.progress import say
@@ -33,6 +33,11 @@ def find_entries(clips: Path) -> tuple[list[Entry], list[Path]]:
             entries = [Entry(clips)]
         elif clips.suffix.lower() in (*TABLE_SUFFIXES, ".txt"):
             entries = read_manifest(clips, locator)
+        elif clips.suffix.lower() == ".toml":
+            raise InputError(
+                f"{clips} holds settings, not clips. Give the folder or the manifest that it "
+                "names, such as its video_directory."
+            )
         else:
             raise InputError(
                 f"{clips} is not a folder, a video or a manifest ({', '.join(TABLE_SUFFIXES)}). "
@@ -50,7 +55,7 @@ def name_within(clips: Path, path: Path) -> str:
 
 
 def _in_folder(folder: Path, locator: Locator) -> tuple[list[Entry], list[Path]]:
-    files = find_files(folder)
+    files = find_files(folder, without=("run", "comparison"))  # Neither's videos are footage.
     captions = {locator.caption_file(file) for file in files if is_video(file)}
     manifests = [file for file in files if file not in captions and _is_manifest(file, locator)]
     listed = _read_all(manifests, locator)
@@ -65,7 +70,8 @@ def _in_folder(folder: Path, locator: Locator) -> tuple[list[Entry], list[Path]]
     ]
     paths = {entry.path for entry in entries if not entry.missing}
     used = {*paths, *manifests, *map(locator.caption_file, paths)}
-    return entries, [file for file in files if file not in used and file.parent not in used]
+    others = [file for file in files if file not in used and file.parent not in used]
+    return entries, [file for file in others if file.name.lower() != SHARED_CAPTION]
 
 
 def _is_manifest(file: Path, locator: Locator) -> bool:

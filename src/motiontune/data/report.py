@@ -158,7 +158,8 @@ class Checked:
         table = self.totals()
         first, *rest = (max(map(len, column)) for column in zip(*table, strict=True))
         rows = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]) for row in table]
-        return "\n".join([*lines, "", *rows, "", self.headline, f"Tracks: {self.page}"]).lstrip()
+        ending = [self.headline, f"Sizes are height by width. To see the clips, open {self.page}"]
+        return "\n".join([*lines, "", *rows, "", *ending]).lstrip()
 
 
 def _printable(text: str | Path) -> str:

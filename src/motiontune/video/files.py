@@ -3,11 +3,11 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from motiontune.errors import InputError
-from motiontune.storage import digest, file_digest, reading
+from motiontune.storage import digest, file_digest, folder_mark, reading
 
 _VIDEO = re.compile(
     r"\.(3g2|3gp|apng|asf|avi|dv|flv|gif|m2ts|m4v|mkv|mov|mp4|mpe?g|mts|mxf|nut|ogv|qt|ts|vob|webm"
@@ -41,14 +41,13 @@ def find_videos(folder: str | Path) -> list[Path]:
     return [path for path in find_files(Path(folder)) if is_video(path)]
 
 
-def find_files(folder: Path) -> list[Path]:
+def find_files(folder: Path, without: Sequence[str] = ("run",)) -> list[Path]:
     """The files in `folder` and below, without hidden ones or what a system leaves behind.
 
-    Links are followed. Folders that motiontune has marked as a run's output are not entered, since
-    their previews would otherwise become training data.
+    Links are followed. Sub-folders that hold the kinds of output in `without` are not entered.
     """
     with reading(folder):
-        return list(_walk(folder, frozenset()))
+        return list(_walk(folder, frozenset(), without))
 
 
 def frame_files(folder: Path) -> list[Path]:
@@ -75,13 +74,15 @@ def check_ordinary(path: Path) -> None:
         raise InputError(f"{path} is unreadable: it is empty. Copy or download it again.")
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+def _walk(folder: Path, ancestors: frozenset[Path], without: Sequence[str]) -> Iterator[Path]:
     ancestors |= {folder.resolve()}
     for path in _entries(folder):
         if not path.is_dir():
             yield path
-        elif path.resolve() not in ancestors and not os.access(path / ".motiontune-run", os.F_OK):
-            yield from _walk(path, ancestors)
+        elif path.resolve() not in ancestors and not any(
+            os.access(folder_mark(path, kind), os.F_OK) for kind in without
+        ):
+            yield from _walk(path, ancestors, without)
 
 
 def _entries(folder: Path) -> list[Path]:
