@@ -39,12 +39,8 @@ def _section(command: str) -> str:
 
 
 def _row(argument: Argument) -> str:
-    default = argument.default
-    if isinstance(default, tuple | list):
-        default = " ".join(map(str, default))
-    shown = "" if default in (REQUIRED, None, "") or isinstance(default, bool) else f"`{default}`"
-    lead = "Turns off: " if default is True else ""
-    return f"| `{argument.spelling}` | {shown} | {lead}{argument.sentence.replace('|', '/')} |"
+    default = argument.shown_default and f"`{argument.shown_default}`"
+    return f"| `{argument.spelling}` | {default} | {argument.meaning.replace('|', '/')} |"
 
 
 if __name__ == "__main__":

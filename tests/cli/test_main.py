@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -45,6 +46,8 @@ def test_generate_writes_the_video_that_the_function_returns(wan21, tmp_path, ca
         (["train", "nowhere", "--out", "run"], "nowhere"),
         (["generate", "a", "--out", "a.gif"], ".mp4"),
         (["generate", "a", "--out", "a.mp4", "--seed", "-1"], "seed"),
+        (["generate", "a", "--out", "a.mp4", "--strength", "0.5"], "--run"),
+        (["generate", "a", "--out", "a.mp4", "--run", "b", "--strength", "nan"], "strength"),
         (["export", ".", "--out", "a.safetensors"], "not a run"),
     ],
 )
@@ -82,3 +85,23 @@ def test_the_shell_is_offered_commands_then_flags_and_else_files(
     monkeypatch.setenv("COMP_POINT", str(len(line)))
     assert run(["--complete", "motiontune", "", ""]) == 0
     assert capsys.readouterr().out.split() == offered
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hints"),
+    [
+        (["train", "a", "--output_dir", "b", "--network_dim=32"], ["--out", "--rank"]),
+        (["train", "a", "--out", "b", "--batchsize", "4", "--no-buckets"], ["--batch-size"]),
+        (["generate", "a", "--out", "a.mp4", "--lora", "b", "--network_dim", "4"], ["--run"]),
+    ],
+)
+def test_a_flag_of_another_trainer_or_a_typo_is_answered_with_ours(arguments, hints, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run(arguments)
+    assert re.findall(r"^For \S+, try ([\w-]+)", capsys.readouterr().err, re.MULTILINE) == hints
+
+
+def test_the_help_of_a_flag_that_turns_something_off_says_so(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        run(["check", "--help"])
+    assert re.search(r"--no-buckets\s+Turns off: Keep", capsys.readouterr().out)

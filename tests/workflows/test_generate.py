@@ -241,3 +241,32 @@ def test_the_feedbacks_share_is_not_rounding_in_bf16(quick_train, tmp_path):
     exact = share("fp32")
     with patch("motiontune.backbone.pipeline.working_dtype", return_value=torch.bfloat16):
         assert share("bf16") == pytest.approx(exact, rel=0.3)
+
+
+def test_strength_scales_a_run_as_diffusers_scales_its_export(quick_train, wan21, tmp_path):
+    run, pipeline = quick_train(), WanPipeline.from_pretrained(wan21)
+    pipeline.load_lora_weights(motiontune.export(run, out=tmp_path / "a.safetensors").path, "a")
+    pipeline.set_adapters("a", 0.5)
+    expected = stock_frames(pipeline, wan21)
+    half, whole = (motiontune.generate(PROMPT, run, seed=3, strength=s) for s in (0.5, 1))
+    assert distance(half, expected) < SAME < distance(whole, expected)
+
+
+def test_strength_0_also_silences_the_feedback(quick_train, wan21):
+    silenced = motiontune.generate(PROMPT, quick_train(preset="full", lr=0.05), strength=0)
+    assert np.array_equal(silenced.frames, motiontune.generate(PROMPT, model=wan21).frames)
+
+
+def test_a_run_on_portrait_clips_says_how_to_use_it(quick_train, tmp_path, capsys):
+    run = quick_train(size="64x32", buckets=False, trigger="ohwx")
+    motiontune.generate("ohwx", run, size="64x64")
+    assert "--size" not in capsys.readouterr().err
+    motiontune.generate("ohwx", run)
+    assert "portrait clips. For their shape, add --size 64x32." in capsys.readouterr().err
+
+    (loras := tmp_path / "loras").mkdir()
+    exported = motiontune.export(run, out=loras)
+    assert exported.path == loras / "run-step2.safetensors" and exported.path.is_file()
+    for text in str(exported), exported.card.read_text():
+        assert "9 frames at 8 fps, 64 high and 32 wide" in text
+        assert "ohwx" in text and "LoraLoaderModelOnly" in text

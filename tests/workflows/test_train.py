@@ -117,6 +117,8 @@ def test_stopping_and_resuming_gives_the_weights_of_a_straight_run(quick_train):
     [
         ({"lr": 0.001}, r"lr was 0\.02\d* and is now 0\.001.*--init"),
         ({"preset": "flow"}, "preset was portable and is now flow"),
+        ({"buckets": False, "rank": 4}, "Give --buckets --rank 8 as before"),
+        ({"trigger": "ohwx"}, "trigger was unset and is now ohwx. Put back"),
         ({"steps": 1}, "already at step 2"),
     ],
 )

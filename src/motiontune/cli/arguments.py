@@ -29,8 +29,20 @@ class Argument:
         if self.form in ("positional", "several"):
             return self.name.upper() + "..." * (self.form == "several")
         flag = self.name.replace("_", "-")
-        switched_off = self.kind is bool and self.default is True
-        return f"--no-{flag}" if switched_off else f"--{flag}"
+        return f"--no-{flag}" if self.default is True else f"--{flag}"
+
+    @property
+    def meaning(self) -> str:
+        """Of the flag as it is spelled."""
+        return "Turns off: " * (self.default is True) + self.sentence
+
+    @property
+    def shown_default(self) -> str:
+        """As it would be typed. Empty for a switch, and where the sentence gives it."""
+        if isinstance(self.default, tuple | list):
+            return " ".join(map(str, self.default))
+        unsaid = self.default in (REQUIRED, None) or isinstance(self.default, bool)
+        return "" if unsaid else str(self.default)
 
 
 def summary_of(function: Callable[..., object]) -> str:

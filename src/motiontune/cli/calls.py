@@ -8,6 +8,8 @@ import tyro
 from tyro.conf import DisallowNone, FlagCreatePairsOff, Positional, arg
 
 from motiontune.cli.arguments import REQUIRED, Argument, arguments_of, summary_of
+from motiontune.cli.hints import flag_hints
+from motiontune.progress import say
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,17 @@ class Call:
 
 def parse_call(function: Callable[..., object], typed: Sequence[str]) -> Call:
     arguments = arguments_of(function)
-    parsed: object = tyro.cli(
-        make_dataclass("Arguments", map(_field, arguments), kw_only=True),
-        prog=f"motiontune {function.__name__.replace('_', '-')}",
-        description=summary_of(function),
-        args=typed,
-    )
+    try:
+        parsed: object = tyro.cli(
+            make_dataclass("Arguments", map(_field, arguments), kw_only=True),
+            prog=f"motiontune {function.__name__.replace('_', '-')}",
+            description=summary_of(function),
+            args=typed,
+        )
+    except SystemExit:
+        for hint in flag_hints(typed, arguments):
+            say(hint)
+        raise
     values = dict(vars(parsed))
     positional: list[object] = []
     for argument in arguments:
@@ -44,8 +51,9 @@ def _field(argument: Argument) -> tuple[str, Any, Any]:
         described = arg(help=argument.sentence, help_behavior_hint=hint)
         return name, Annotated[kind | None, described, DisallowNone], field(default=None)
 
-    unsaid = default is None or default is False
-    described = arg(help=argument.sentence, help_behavior_hint="" if unsaid else None)
+    hint = argument.shown_default and f"(default: {argument.shown_default})"
+    hint = "(required)" if default is REQUIRED and argument.form != "several" else hint
+    described = arg(help=argument.meaning, help_behavior_hint=hint)
     marks: list[object] = [described, FlagCreatePairsOff, DisallowNone]
     if argument.form == "several":
         kind = list[kind]  # type: ignore[valid-type]

@@ -4,15 +4,16 @@ from collections.abc import Mapping
 
 from pydantic_core import to_jsonable_python
 
+from motiontune.geometry import in_words
 from motiontune.video import Video
-from motiontune.workflows.edit import Edit
+from motiontune.workflows.edit_results import Edit
 
 
 def as_text(result: object, options: Mapping[str, object]) -> str:
     if not isinstance(result, Video):
         return str(result)
     frames, height, width = result.frames.shape[:3]
-    written = f"Wrote {options['out']}: {frames} frames of {height}x{width} at {result.fps:g} fps."
+    written = f"Wrote {options['out']}: {in_words(frames, (height, width), result.fps)}."
     return f"{written}\n{result.gates}" if isinstance(result, Edit) else written
 
 

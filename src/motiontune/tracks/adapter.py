@@ -67,6 +67,11 @@ class Adapter:
             parameter.data = parameter.data.to(device)
         return self
 
+    def scale(self, strength: float) -> None:
+        """Multiply what the LoRA adds to each layer, and what the feedback adds."""
+        for part in filter(None, (*self.lora.factors.values(), self.feedback)):
+            part.up.data = strength * part.up.data
+
 
 @dataclass(frozen=True)
 class Adapters:

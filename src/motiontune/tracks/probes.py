@@ -1,8 +1,10 @@
 """Measuring an adapter on given clips, at noise that is the same for every run and seed."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import torch
+from torch import Tensor
 
 from motiontune.backbone.forward import Transformer
 from motiontune.backbone.lora import with_lora
@@ -48,19 +50,28 @@ def head_errors(
     return found.mean(dim=0).tolist() if len(found) else []
 
 
-@torch.no_grad()
-def feedback_share(model: Transformer, adapter: Adapter, samples: FixedSamples) -> float:
+@dataclass
+class FeedbackShare:
     """‖v_adapter − v_LoRA‖ / ‖v_adapter − v_base‖: what a plain LoRA export would leave out.
 
-    In bf16, rounding alone would put the share of the slightest feedback near 10%.
+    It is measured in fp32: in bf16, rounding alone would put the slightest feedback near 10%.
+    Those passes are slow, so v_base, which training never changes, is kept from the first time.
     """
-    lost = effect = 0.0
-    for _, batch in samples.batches(samples.levels):
-        with with_lora(model, None), InFloat32():
-            base = predict(model, batch, None)[0].velocity
-        with with_lora(model, adapter.lora), InFloat32():
-            plain = predict(model, batch, None)[0].velocity
-            whole = predict(model, batch, adapter.tap)[0].velocity
-        lost += (whole - plain).square().sum().item()
-        effect += (whole - base).square().sum().item()
-    return (lost / effect) ** 0.5 if effect else 0.0
+
+    adapter: Adapter
+    samples: FixedSamples
+    _base: dict[int, Tensor] = field(default_factory=dict)
+
+    @torch.no_grad()
+    def measure(self, model: Transformer) -> float:
+        adapter, lost, effect = self.adapter, 0.0, 0.0
+        for number, (_, batch) in enumerate(self.samples.batches(self.samples.levels)):
+            if number not in self._base:
+                with with_lora(model, None), InFloat32():
+                    self._base[number] = predict(model, batch, None)[0].velocity.cpu()
+            with with_lora(model, adapter.lora), InFloat32():
+                plain = predict(model, batch, None)[0].velocity
+                whole = predict(model, batch, adapter.tap)[0].velocity
+            lost += (whole - plain).square().sum().item()
+            effect += (whole - self._base[number].to(whole.device)).square().sum().item()
+        return (lost / effect) ** 0.5 if effect else 0.0

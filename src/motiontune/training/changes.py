@@ -1,5 +1,6 @@
 """What keeps a planned run from continuing the one in its folder."""
 
+import shlex
 from collections.abc import Collection, Iterator
 
 from motiontune.training.run import RunRecord
@@ -20,12 +21,30 @@ def what_changed(earlier: RunRecord, record: RunRecord, free: Collection[str] = 
     return "; ".join(changes[:_LISTED] + more)
 
 
-def _changes(earlier: RunRecord, record: RunRecord, free: Collection[str]) -> Iterator[str]:
+def flags_to_restore(earlier: RunRecord, record: RunRecord, free: Collection[str] = ()) -> str:
+    """What to type for the earlier settings, or "" if one was unset, which no flag can say."""
+    words = []
+    for name, was, _ in _changed_settings(earlier, record, free):
+        if was is None:
+            return ""
+        flag = "--" + "no-" * (was is False) + name.replace("_", "-")
+        words += [flag] if isinstance(was, bool) else [flag, str(was)]
+    return shlex.join(words)
+
+
+def _changed_settings(
+    earlier: RunRecord, record: RunRecord, free: Collection[str]
+) -> Iterator[tuple[str, object, object]]:
     before = _UNRECORDED | earlier.settings
+    for name, now in record.settings.items():
+        if name not in (*free, *_INCIDENTAL) and (was := before.get(name, now)) != now:
+            yield name, was, now
+
+
+def _changes(earlier: RunRecord, record: RunRecord, free: Collection[str]) -> Iterator[str]:
     settings = [
-        f"{name} was {was} and is now {now}"
-        for name, now in record.settings.items()
-        if name not in (*free, *_INCIDENTAL) and (was := before.get(name, now)) != now
+        f"{name} was {'unset' if was is None else was} and is now {'unset' if now is None else now}"
+        for name, was, now in _changed_settings(earlier, record, free)
     ]
     yield from settings
     for name, thing in _HASHED.items():

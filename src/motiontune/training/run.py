@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from motiontune.errors import InputError
+from motiontune.geometry import Size
 from motiontune.storage import read_json, reading, write_json
 
 FORMAT_VERSION = 1
@@ -59,10 +60,16 @@ class RunRecord(BaseModel):
     shift: float
     """Of the noise levels that it trained on."""
     clips: list[ClipRecord]
+    usual_window: tuple[int, Size] | None = None
+    """The median frames at its commonest size, and that size. Earlier runs have none."""
 
     @property
     def model(self) -> str:
         return str(self.settings["model"])
+
+    @property
+    def trigger(self) -> str | None:
+        return self.settings.get("trigger")
 
 
 @dataclass(frozen=True)

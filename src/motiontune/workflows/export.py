@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from motiontune.backbone.checkpoint import BUILTIN
 from motiontune.backbone.experts import NAMES
 from motiontune.errors import InputError
 from motiontune.storage import output_file, write_text
 from motiontune.training.run import STATE, find_run, open_run
-from motiontune.workflows.export_card import model_card, provenance
+from motiontune.workflows.export_card import comfyui_steps, learned_from, model_card, provenance
 
 MAX_FEEDBACK_SHARE = 0.10
 
@@ -20,18 +21,31 @@ class Export:
     feedback_share: float
     """How much of the run's effect the file leaves out. 0 for a run without feedback."""
     card: Path
+    model: str
+    """The one that it was trained on, and fits."""
+    trigger: str | None
+    learned_from: str
+    """The usual length, rate and size of its clips, in words."""
     low_path: Path | None = None
     """The file of a low-noise expert, where `path` is that of the high-noise one."""
 
     def __str__(self) -> str:
         files = f"{self.path} and {self.low_path}" if self.low_path else self.path
-        written = f"Wrote {files}: a LoRA of rank {self.rank} from step {self.step}."
-        if not self.feedback_share:
-            return written
-        return (
-            f"{written} It leaves out the feedback, which carries {self.feedback_share:.1%} of the "
-            "run's effect. `motiontune.attach` keeps all of it."
-        )
+        lines = [f"Wrote {files}: a LoRA of rank {self.rank} from step {self.step}."]
+        if self.feedback_share:
+            lines.append(
+                f"It leaves out the feedback, which carries {self.feedback_share:.1%} of the run's "
+                "effect. `motiontune.attach` keeps all of it."
+            )
+        if self.model == BUILTIN:
+            lines.append(
+                "It fits only the built-in miniature. For a real model, train with --model."
+            )
+        else:
+            lines += [f"It fits {self.model}.", comfyui_steps(experts=2 if self.low_path else 1)]
+        lines.append(f"It learned from {self.learned_from}.")
+        lines += [f"Put {self.trigger!r} in the prompt."] * bool(self.trigger)
+        return "\n".join([*lines, f"Model card: {self.card}"])
 
 
 def export(run: str | Path, *, out: str | Path) -> Export:
@@ -42,14 +56,18 @@ def export(run: str | Path, *, out: str | Path) -> Export:
 
     Args:
         run: A run, or one of its checkpoints, such as RUN/best.safetensors.
-        out: The .safetensors file to write.
+        out: The .safetensors file to write, or a folder such as ComfyUI's models/loras, in which
+            it is named after the run and the step.
     """
-    source, path = open_run(run), output_file(out, ".safetensors")
+    source, path = open_run(run), Path(out).expanduser()
 
     from motiontune.backbone.weights import write_weights
     from motiontune.tracks.adapter import read_loras_of_run
 
     loras, facts = read_loras_of_run(source.weights)
+    if path.is_dir():
+        path /= f"{source.folder.resolve().name}-step{facts.step}.safetensors"
+    path = output_file(path, ".safetensors")
     paths = [path.with_stem(f"{path.stem}_{name}") for name in NAMES] if loras[1:] else [path]
     if any(file.is_file() and (find_run(file) or file.name == STATE) for file in paths):
         raise InputError(f"{out} is part of a run. Choose another name with --out.")
@@ -64,5 +82,14 @@ def export(run: str | Path, *, out: str | Path) -> Export:
     for file, lora in zip(paths, loras, strict=True):
         write_weights(file, lora, header, sealed=False)
     write_text(card, model_card(source, header, paths))
-    rank = min(next(iter(loras[0].values())).shape)
-    return Export(paths[0], facts.step, rank, facts.feedback_share, card, *paths[1:])
+    return Export(
+        path=paths[0],
+        step=facts.step,
+        rank=min(next(iter(loras[0].values())).shape),
+        feedback_share=facts.feedback_share,
+        card=card,
+        model=source.record.model,
+        trigger=source.record.trigger,
+        learned_from=learned_from(source.record),
+        low_path=paths[1] if paths[1:] else None,
+    )

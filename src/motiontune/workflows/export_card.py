@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from textwrap import indent
 
+from motiontune.geometry import in_words
 from motiontune.training.history import read_history
-from motiontune.training.run import Run
+from motiontune.training.run import Run, RunRecord
 
 _SETTINGS = ("preset", "rank", "lr", "batch_size", "seed")
 
@@ -37,12 +38,12 @@ def model_card(run: Run, header: Mapping[str, str], files: list[Path]) -> str:
     loading = [
         f"pipeline.load_lora_weights({f.name!r}{x})" for f, x in zip(files, experts, strict=False)
     ]
-    trigger = run.record.settings.get("trigger")
+    trigger = run.record.trigger
     parts = [
         "\n".join(["---", *front, "---"]),
         "# A motion LoRA for Wan",
-        f"Load it at strength 1, and play its videos at {header['fps']} fps. In ComfyUI, use "
-        "*LoraLoaderModelOnly*. In diffusers:",
+        f"It learned from {learned_from(run.record)}. Play its videos at that rate.",
+        f"{comfyui_steps(len(files))} In diffusers:",
         _code(loading),
         *(["Put its trigger word in the prompt:", _code([trigger])] if trigger else []),
         "## Evidence",
@@ -52,6 +53,17 @@ def model_card(run: Run, header: Mapping[str, str], files: list[Path]) -> str:
         "The licences of the base model and of the training clips apply to it.",
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def learned_from(record: RunRecord) -> str:
+    if record.usual_window is None:
+        return f"clips at {record.fps:.4g} fps"
+    return f"clips of about {in_words(*record.usual_window, record.fps)}"
+
+
+def comfyui_steps(experts: int) -> str:
+    steps = "In ComfyUI, put it in models/loras, and load it with LoraLoaderModelOnly at strength 1"
+    return steps + ": _high on the high-noise model, and _low on the other" * (experts > 1) + "."
 
 
 def _evidence(run: Run, step: int) -> str:

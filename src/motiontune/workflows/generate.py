@@ -1,12 +1,14 @@
 """`motiontune generate`"""
 
+from numbers import Real
 from pathlib import Path
 
 from motiontune.data.buckets import bucket
 from motiontune.errors import InputError
+from motiontune.geometry import Size
 from motiontune.progress import say
 from motiontune.storage import output_file
-from motiontune.training.run import find_weights
+from motiontune.training.run import RunRecord, find_weights
 from motiontune.video import Video, read_image, write_video
 from motiontune.workflows.planning import (
     checked_seed,
@@ -18,6 +20,8 @@ from motiontune.workflows.planning import (
     sampling_settings,
 )
 
+MAX_STRENGTH = 10
+
 
 def generate(
     prompt: str,
@@ -26,6 +30,7 @@ def generate(
     out: str | Path | None = None,
     model: str | Path | None = None,
     image: str | Path | None = None,
+    strength: float = 1.0,
     seed: int = 0,
     frames: int | None = None,
     size: str | None = None,
@@ -44,6 +49,7 @@ def generate(
         model: A Hugging Face name, a folder, a transformer's file, or builtin. By default the
             run's.
         image: A file with the first frame, for a model that takes one. The video takes its shape.
+        strength: What multiplies the LoRA, as in ComfyUI. At 0 the video is the base model's.
         seed: Gives the video that diffusers gives with a CPU generator of this seed.
         frames: 4n+1. By default the model's own, as for the next four.
         size: HEIGHTxWIDTH.
@@ -55,12 +61,13 @@ def generate(
     """
     if not isinstance(prompt, str) or not isinstance(image, str | Path | None):
         raise InputError("Give one prompt as text, and an image as the path of its file.")
+    if not (isinstance(strength, Real) and abs(strength) <= MAX_STRENGTH):
+        raise InputError(f"strength cannot be {strength}: use -{MAX_STRENGTH} to {MAX_STRENGTH}.")
+    if run is None and strength != 1:
+        raise InputError("--strength applies to a run or a LoRA file. Name one with --run.")
     seed, path = checked_seed(seed), None if out is None else output_file(out, ".mp4")
     found = None if run is None else find_weights(run)[1]
     checkpoint = run_checkpoint(model, found)
-    trigger = found.record.settings.get("trigger") if found else None
-    if not has_trigger(prompt, trigger):
-        say(f"The run was trained with the trigger word {trigger!r}, which this prompt lacks.")
 
     shape = None
     if image is None:
@@ -80,12 +87,14 @@ def generate(
         negative_prompt=negative_prompt,
     )
     images = None if image is None else read_image(image, sampling.size)[None]
+    if found:
+        _note_differences(found.record, prompt, None if size or image else sampling.size)
 
     from motiontune.backbone.pipeline import Pipeline
     from motiontune.devices import pick_device
     from motiontune.workflows.tuned import Tuned
 
-    tuned = Tuned.open(Pipeline(checkpoint, pick_device(device)), run)
+    tuned = Tuned.open(Pipeline(checkpoint, pick_device(device)), run, strength)
     note_other_weights(found, checkpoint)
     text, negative = tuned.pipeline.encode_texts(
         [checkpoint.prompt(prompt), sampling.negative_prompt]
@@ -94,3 +103,16 @@ def generate(
     if path is not None:
         write_video(video, path)
     return video
+
+
+def _note_differences(record: RunRecord, prompt: str, default_size: Size | None) -> None:
+    """Point out where the video will be unlike what the run learned from."""
+    if not has_trigger(prompt, trigger := record.trigger):
+        say(f"The run was trained with the trigger word {trigger!r}, which this prompt lacks.")
+    if default_size and record.usual_window:
+        height, width = record.usual_window[1]
+        if (height > width) != (default_size[0] > default_size[1]):
+            shape = "portrait" if height > width else "wider"
+            say(
+                f"The run learned from {shape} clips. For their shape, add --size {height}x{width}."
+            )

@@ -50,7 +50,7 @@ def train(
 
     begun = earlier if saved_step(folder) else None  # one that has learned nothing binds nothing
     plan = plan_training(Path(clips).expanduser(), chosen, checkpoint, begun, dry_run)
-    return plan.estimate() if dry_run else run_job(plan, folder, resuming=earlier is not None)
+    return plan.estimate() if dry_run else run_job(plan, folder, has_record=earlier is not None)
 
 
 def _model(chosen: TrainSettings, earlier: RunRecord | None) -> str | None:

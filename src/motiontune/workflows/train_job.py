@@ -18,7 +18,6 @@ from motiontune.storage import claim_folder
 from motiontune.tracks.labels import structure_fault, track_labeller
 from motiontune.tracks.objective import Supervision, TrackObjective
 from motiontune.tracks.presets import PRESETS
-from motiontune.tracks.signals import find_signal
 from motiontune.training import workers
 from motiontune.training.by_expert import ByExpert
 from motiontune.training.dashboards import dashboard
@@ -34,14 +33,14 @@ from motiontune.workflows.tuned import Tuned
 _NAMED = 10
 
 
-def run_job(plan: Plan, folder: Path, *, resuming: bool) -> Trained:
+def run_job(plan: Plan, folder: Path, *, has_record: bool) -> Trained:
     if refusal := plan.refusal:
         raise InputError(refusal)
     remedy = "Plan for less with --memory, or use a smaller --size or --max-frames."
     with ExitStack() as stack, within_memory(remedy):
         record = describe_run(plan)
         if workers.is_first():
-            stack.enter_context(claim_folder(folder, "run", recognised=resuming))
+            stack.enter_context(claim_folder(folder, "run", recognised=has_record))
             done = steps_done(folder, record)
             write_record(folder, record)
             say(str(plan.estimate(done)))
@@ -70,8 +69,8 @@ def _schedule(plan: Plan) -> Schedule:
 def _prepare(plan: Plan) -> Examples:
     settings, checkpoint = plan.settings, plan.checkpoint
     labellers = [track_labeller(checkpoint.geometry, settings.tracker)] * settings.tracked
-    if settings.signal:
-        labellers.append(find_signal(settings.signal).labeller(checkpoint.geometry))
+    if signal := settings.own_signal:
+        labellers.append(signal.labeller(checkpoint.geometry))
     pipeline = Pipeline(checkpoint, plan.cost.device, plan.cost.fp8, plan.cost.offloaded)
     examples = Examples(pipeline, Cache(), labellers)
     clips = cache_shard(plan.training + plan.heldout, examples.cache)
@@ -125,7 +124,7 @@ def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> 
         blockwise=settings.blockwise,
         detach_head=settings.detach_head,
         steady=PRESETS[settings.preset].steady,
-        signal=find_signal(settings.signal) if settings.signal else None,
+        signal=settings.own_signal,
         signal_weight=settings.signal_weight,
     )
     objectives = {

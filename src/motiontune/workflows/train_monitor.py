@@ -13,6 +13,7 @@ from motiontune.devices import OutOfMemory
 from motiontune.evaluation.pages.run import RunPage, VideoRow, write_run_page
 from motiontune.progress import say
 from motiontune.tracks.adapter import read_loras_of_run
+from motiontune.tracks.probes import TRACK_LEVEL, FeedbackShare, head_errors
 from motiontune.training.history import Record
 from motiontune.training.loop import Schedule
 from motiontune.training.run import BEST, LAST, PAGE, checkpoint_path
@@ -32,26 +33,31 @@ class Monitor:
         settings, shown = plan.settings, plan.heldout or plan.training
         from_image = settings.image_share == 1
         self._heldout = FixedSamples(plan.heldout, examples, settings.micro_batch_size, from_image)
-        self._few = replace(
-            self._heldout, clips=shown[: min(_FEEDBACK_CLIPS, settings.micro_batch_size)]
-        )
+        few = shown[: min(_FEEDBACK_CLIPS, settings.micro_batch_size)]
+        self._shares = [
+            FeedbackShare(adapter, replace(self._heldout, clips=few, expert=expert))
+            for expert, adapter in enumerate(plan.adapters.each)
+            if adapter.feedback
+        ]
         self._tuned = Tuned(examples.pipeline, plan.adapters, plan.dataset.fps)
         self._previews = Previews(self._tuned, examples, shown[: settings.previews], from_image)
         self._rows: Sequence[VideoRow] = ()
-        self._page: RunPage | None = None
+        self._saved: Sequence[Record] = ()
+        """The log as far as the latest save."""
         self._started, self._previewing = time.monotonic(), 0.0
 
     def evaluate(self) -> dict[str, float]:
         if not self._heldout.clips:
             return {}
         measured = {"heldout_loss": fmean(self._tuned.clip_losses(self._heldout))}
-        if errors := self._tuned.head_errors(self._heldout):
+        if errors := self._head_errors():
             measured["heldout_track_error"], measured["heldout_track_zero"] = errors
         return measured
 
     def publish(self, records: Sequence[Record]) -> None:
         step = int(records[-1]["step"])
-        share = self._tuned.feedback_share(self._few)
+        bring = self._tuned.pipeline.experts.bring
+        share = max((own.measure(bring(own.samples.expert)) for own in self._shares), default=0.0)
         paths = [self._folder / LAST]
         if step and self._schedule.evaluates(step):
             paths.append(checkpoint_path(self._folder, step))
@@ -59,22 +65,25 @@ class Monitor:
             paths.append(self._folder / BEST)
         for path in paths:
             self._plan.adapters.write(path, step, share)
+        self._saved = list(records)
 
     def show(self, records: Sequence[Record]) -> None:
         step = int(records[-1]["step"])
         if step and self._schedule.evaluates(step):
             self._preview(step)
-        self._page = self._describe(records)
-        write_run_page(self._folder / PAGE, self._page)
+        self._saved = list(records)
+        write_run_page(self._folder / PAGE, self._describe(records))
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Leave a page that no longer claims to be training, however training ends."""
+        """However training is cut short, leave a page that says where it stopped."""
         try:
             yield
-        finally:
-            if self._page is not None and self._page.training:
-                write_run_page(self._folder / PAGE, replace(self._page, training=False))
+        except BaseException:
+            if self._saved:
+                page = replace(self._describe(self._saved), training=False)
+                write_run_page(self._folder / PAGE, page)
+            raise
 
     def result(self, records: Sequence[Record]) -> Trained:
         before, after = _first_and_last_loss(records)
@@ -87,6 +96,16 @@ class Monitor:
             heldout_loss=after,
             best_step=_best_step(records),
         )
+
+    def _head_errors(self) -> Sequence[float]:
+        """Those of the expert that serves the head's noise level. Empty without a head."""
+        checkpoint = self._plan.checkpoint
+        expert = checkpoint.expert_at(TRACK_LEVEL)
+        adapter = self._plan.adapters.each[expert]
+        if adapter.head is None:
+            return []
+        model = self._tuned.pipeline.experts.bring(expert)
+        return head_errors(model, adapter, self._heldout, checkpoint.geometry.token_width)
 
     def _preview(self, step: int) -> None:
         start = time.monotonic()
@@ -115,7 +134,7 @@ class Monitor:
             facts["Frozen weights"] = "stored in fp8"
         if (best := _best_step(records)) is not None:
             facts["Best checkpoint"] = f"step {best}"
-        if plan.adapters.each[0].feedback:
+        if self._shares:
             share = read_loras_of_run(self._folder / LAST)[1].feedback_share
             facts["Feedback"] = f"carries {share:.1%} of the effect"
         return RunPage(

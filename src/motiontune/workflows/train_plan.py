@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median_low, mode
 
 from motiontune.backbone.checkpoint import Checkpoint
 from motiontune.backbone.lora import Lora, target_layers
@@ -17,7 +18,6 @@ from motiontune.progress import say
 from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
 from motiontune.tracks.modules import Feedback, Head, Readout
 from motiontune.tracks.presets import PRESETS
-from motiontune.tracks.signals import find_signal
 from motiontune.training import workers
 from motiontune.training.cost import StepCost
 from motiontune.training.duration import seconds_per_clip
@@ -49,6 +49,14 @@ class Plan:
     @property
     def total_parameters(self) -> int:
         return self.cost.trainable + self.cost.experts * self.cost.frozen
+
+    @property
+    def usual_window(self) -> Shape:
+        """Pictures count only if there is no video."""
+        shapes = list(_shapes(self.training).elements())
+        shapes = [shape for shape in shapes if shape[0] > 1] or shapes
+        usual = mode(size for _, size in shapes)
+        return median_low(frames for frames, size in shapes if size == usual), usual
 
     def estimate(self, done: int = 0) -> Estimate:
         settings, shapes = self.settings, _shapes(self.training)
@@ -167,6 +175,6 @@ def _first_adapter(
     notes = []
     if start and start.feedback and feedback is not start.feedback:
         notes.append(f"The feedback of {settings.init} is left behind: the preset or tap differs.")
-    signal = find_signal(settings.signal) if settings.signal else None
+    signal = settings.own_signal
     readout = Readout(dimensions.width, signal.channels) if signal else None
     return Adapter(lora, head, feedback, settings.tap, readout), notes

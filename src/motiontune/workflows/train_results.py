@@ -1,5 +1,6 @@
 """What `train` returns."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,12 +40,14 @@ class Estimate:
         shapes = ", ".join(f"{count} of {shape}" for shape, count in self.shapes.items())
         time = "" if self.seconds is None else f"a time of about {clock(self.seconds)}, and "
         offload = f" and {self.offloaded_blocks} offloaded" * (self.offloaded_blocks > 0)
+        passes = self.settings["steps"] * self.settings["batch_size"] / self.clips
         lines = [
             f"{self.clips} clips to train on and {self.heldout_clips} held out, at {self.fps:.4g} "
-            f"fps. Windows: {shapes}.",
+            f"fps.",
+            f"Windows, as frames x height x width: {shapes}.",
             f"Preset {self.settings['preset']}: {self.trainable_parameters:,} of "
             f"{self.total_parameters:,} parameters, {self.settings['steps']} steps of "
-            f"{self.settings['batch_size']} clips.",
+            f"{self.settings['batch_size']} clips ({passes:,.1f} epochs).",
             f"Expect {time}{self.memory_bytes / GIB:.1f} GiB of memory on {self.device} "
             f"({self.free_bytes / GIB:.1f} free), with {self.checkpointed_blocks} blocks "
             f"checkpointed{offload}.",
@@ -73,7 +76,13 @@ class Trained:
         lines.append(learning_summary(self.heldout_loss_before, self.heldout_loss))
         if self.best_step not in (None, self.steps):
             lines.append(f"It was lowest at step {self.best_step}, kept as {self.run / BEST}.")
-        return "\n".join([*lines, f"Before and after: {self.run / PAGE}"])
+        run = shlex.quote(str(self.run))
+        lines += [
+            f"Before and after: {self.run / PAGE}",
+            f"Try it:    motiontune generate PROMPT --run {run} --out video.mp4",
+            f"Export it: motiontune export {run} --out motion.safetensors",
+        ]
+        return "\n".join(lines)
 
 
 def learning_summary(before: float | None, after: float | None) -> str:

@@ -10,7 +10,7 @@ from motiontune.errors import InputError
 from motiontune.progress import say
 from motiontune.storage import digest
 from motiontune.tracks.adapter import read_loras_of_run
-from motiontune.training.changes import what_changed
+from motiontune.training.changes import flags_to_restore, what_changed
 from motiontune.training.run import (
     BEST,
     CHECKPOINTS,
@@ -56,6 +56,7 @@ def describe_run(plan: Plan) -> RunRecord:
         fps=plan.dataset.fps,
         shift=plan.checkpoint.shift,
         clips=clips,
+        usual_window=plan.usual_window,
     )
 
 
@@ -75,9 +76,11 @@ def steps_done(folder: Path, record: RunRecord) -> int:
 
     earlier = read_record(folder)
     if changes := what_changed(earlier, record, free=["steps"]):
+        flags = flags_to_restore(earlier, record, free=["steps"])
+        remedy = f"Give {flags} as before" if flags else f"Put back what its {RECORD} lists"
         raise InputError(
-            f"{folder} cannot resume, since {changes}. Put back what its {RECORD} lists, or start "
-            f"a new run with --init {folder} and another --out."
+            f"{folder} cannot resume, since {changes}. {remedy}, or start a new run with --init "
+            f"{folder} and another --out."
         )
     if record.settings["steps"] < done:
         raise InputError(f"{folder} is already at step {done}. Use --steps {done} or more.")

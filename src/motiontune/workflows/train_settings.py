@@ -13,6 +13,7 @@ from motiontune.geometry import parse_size
 from motiontune.perception.trackers import TRACKERS
 from motiontune.settings import PathText, Settings, choose, paths_beside, read_toml
 from motiontune.tracks.presets import PAPER_SETTINGS, PRESETS
+from motiontune.tracks.signals import Signal, find_signal
 from motiontune.training.dashboards import Dashboard
 from motiontune.workflows.planning import MAX_SEED
 
@@ -65,7 +66,7 @@ class TrainSettings(Settings):
     average: bool = True
     """Keep the average of the weights over the last tenth of the steps, rather than the latest."""
     trigger: Annotated[str | None, _Cleaned] = Field(None, min_length=1, max_length=200)
-    """A word to put before every caption, and later in prompts."""
+    """A word to put before each caption that lacks it. Then use it in your prompts."""
     batch_size: int | None = Field(None, ge=1, le=2**16)
     """Clips in one step: 4, or 16 on a miniature."""
     micro_batch_size: int | None = Field(None, ge=1, le=2**16)
@@ -170,6 +171,10 @@ class ResolvedSettings(TrainSettings):
         """As the preset says. One with no auxiliary loss of its own projects a signal's."""
         preset = PRESETS[self.preset]
         return preset.surgery if preset.track_loss else self.signal is not None
+
+    @property
+    def own_signal(self) -> Signal | None:
+        return find_signal(self.signal) if self.signal else None
 
     @property
     def tracked(self) -> bool:

@@ -16,7 +16,7 @@ from motiontune.backbone.pipeline import Pipeline
 from motiontune.data.batches import FixedSamples
 from motiontune.devices import within_memory
 from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
-from motiontune.tracks.probes import TRACK_LEVEL, clip_losses, feedback_share, head_errors
+from motiontune.tracks.probes import clip_losses
 from motiontune.training.run import find_weights
 from motiontune.video import Video
 
@@ -29,13 +29,15 @@ class Tuned:
     """The rate that a run learned. Otherwise videos play at the model's."""
 
     @classmethod
-    def open(cls, pipeline: Pipeline, source: str | Path | None) -> Self:
+    def open(cls, pipeline: Pipeline, source: str | Path | None, strength: float = 1.0) -> Self:
         """`source` is a run, one of its checkpoints, a LoRA file, or None for the base model."""
         if source is None:
             return cls(pipeline)
         weights, run = find_weights(source)
         checkpoint = pipeline.checkpoint
         adapters = read_adapters(weights, checkpoint.dimensions, len(checkpoint.experts))
+        for adapter in adapters.each:
+            adapter.scale(strength)
         return cls(pipeline, adapters.to(pipeline.device), run.record.fps if run else None)
 
     @contextmanager
@@ -68,25 +70,6 @@ class Tuned:
             for index, adapter in enumerate(self._each)
         ]
         return np.mean(losses, axis=0).tolist()
-
-    def head_errors(self, samples: FixedSamples) -> Sequence[float]:
-        """Those of the expert that serves the head's noise level. Empty without a head."""
-        checkpoint = self.pipeline.checkpoint
-        index = checkpoint.expert_at(TRACK_LEVEL)
-        if (adapter := self._each[index]) is None or adapter.head is None:
-            return []
-        model = self.pipeline.experts.bring(index)
-        return head_errors(model, adapter, samples, checkpoint.geometry.token_width)
-
-    def feedback_share(self, samples: FixedSamples) -> float:
-        """The most that a plain LoRA would leave out of any expert's effect."""
-        bring = self.pipeline.experts.bring
-        shares = [
-            feedback_share(bring(index), adapter, replace(samples, expert=index))
-            for index, adapter in enumerate(self._each)
-            if adapter and adapter.feedback
-        ]
-        return max(shares, default=0.0)
 
     @property
     def _each(self) -> Sequence[Adapter | None]:
