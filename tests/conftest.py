@@ -12,10 +12,18 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def private_cache_and_the_cpu(tmp_path_factory):
+    """Tolerances are those of fp32, so a machine's accelerator is used only where a test asks."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MOTIONTUNE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("MOTIONTUNE_DEVICE", "cpu")
         yield
+
+
+@pytest.fixture(autouse=True)
+def the_gpu_if_marked(request, monkeypatch):
+    if request.node.get_closest_marker("cuda"):
+        monkeypatch.setenv("MOTIONTUNE_DEVICE", "cuda")
 
 
 def save_random_wan(folder, like_5b):

@@ -2,7 +2,8 @@ import psutil
 import pytest
 import torch
 
-from motiontune.devices import free_memory, total_memory
+from motiontune.devices import free_memory, pick_device, total_memory
+from motiontune.errors import InputError
 
 CPU = torch.device("cpu")
 
@@ -41,3 +42,14 @@ def test_without_a_limit_main_memory_is_the_machines(system):
     assert total_memory(CPU) == psutil.virtual_memory().total
     system("0::/", {"memory.max": "max"})
     assert total_memory(CPU) == psutil.virtual_memory().total
+
+
+def test_the_environment_names_the_device_unless_the_caller_does(monkeypatch):
+    monkeypatch.setattr("torch.accelerator.current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setenv("MOTIONTUNE_DEVICE", "cpu")
+    assert (pick_device().type, pick_device("cuda").type) == ("cpu", "cuda")
+    monkeypatch.setenv("MOTIONTUNE_DEVICE", "")
+    assert pick_device().type == "cuda"
+    monkeypatch.setenv("MOTIONTUNE_DEVICE", "gpu")
+    with pytest.raises(InputError, match="Choose from: cpu, cuda"):
+        pick_device()

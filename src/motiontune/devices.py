@@ -1,6 +1,7 @@
 """Where the models run, in what precision, and with how much memory."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,9 +23,10 @@ _CGROUP_NAMES = {
 
 
 def pick_device(name: str | None = None) -> torch.device:
-    """The named device, or else the accelerator if there is one, or else the CPU."""
+    """The named device, or else $MOTIONTUNE_DEVICE, or else the accelerator, or else the CPU."""
+    name = name or os.environ.get("MOTIONTUNE_DEVICE")
     accelerator = torch.accelerator.current_accelerator(check_available=True)
-    if name is None:
+    if not name:
         return accelerator or torch.device("cpu")
     present = ["cpu"]
     if accelerator is not None:

@@ -25,7 +25,6 @@ FAULTS = {
 def run(monkeypatch):
     def benchmark(name):
         monkeypatch.syspath_prepend(BENCHMARKS)
-        monkeypatch.setattr("torch.accelerator.current_accelerator", lambda *_, **__: None)
         monkeypatch.setattr(sys, "argv", [name, "--tiny", "--rounds", "1", "--json"])
         runpy.run_path(str(BENCHMARKS / f"{name}.py"), run_name="__main__")
 

@@ -7,7 +7,6 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 def test_the_memory_benchmark_measures_each_case(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
-    monkeypatch.setattr("torch.accelerator.current_accelerator", lambda *_, **__: None)
     script = runpy.run_path(str(BENCHMARKS / "memory.py"))
     options = Namespace(model="5B", frames=5, tiny=True, cpu_time=True, cases=script["CASES"])
     rows = list(script["rows"](options))

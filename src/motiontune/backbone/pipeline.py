@@ -246,13 +246,14 @@ def _loading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _without_library_bars() -> Iterator[None]:
-    shown = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.disable_progress_bar()
+    shown = [each for each in (diffusers, transformers) if each.logging.is_progress_bar_enabled()]
+    for library in shown:
+        library.logging.disable_progress_bar()
     try:
         yield
     finally:
-        if shown:
-            transformers.logging.enable_progress_bar()
+        for library in shown:
+            library.logging.enable_progress_bar()
 
 
 def count_parameters(checkpoint: Checkpoint) -> int:
