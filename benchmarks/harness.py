@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from threading import Event, Thread
+from typing import Any
 
 import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-Side = Callable[[], NDArray[np.floating]]
-"""Does the work once, waits for it, and returns its result."""
+Side = Callable[[], Any]
+"""Does the work once, and returns its result."""
 Options = argparse.Namespace
 
 
@@ -84,6 +85,10 @@ class Race:
     untimed_round: bool = False
     matmul_peak: float | None = None
     """Floating-point operations a second."""
+    wait: Callable[[], None] = lambda: None
+    """Returns once the device has finished."""
+    fetch: Callable[[Any], NDArray[np.floating]] = np.asarray
+    """Brings a result from the device, which is not timed."""
 
     def run(
         self,
@@ -125,8 +130,9 @@ class Race:
         with self.memory() as growth:
             start = clock(self.options)
             result = side()
+            self.wait()
             seconds = clock(self.options) - start
-        return result, seconds, growth[0]
+        return self.fetch(result), seconds, growth[0]
 
 
 def clock(options: Options) -> float:

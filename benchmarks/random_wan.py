@@ -120,7 +120,8 @@ def start_race(options: Options) -> Race:
     torch.backends.mkldnn.enabled = not options.no_onednn
     memory = gpu_memory if DEVICE.type == "cuda" else harness.host_memory
     tolerance = 1e-4 if torch.float32 == DTYPE else 0.1
-    return Race(options, tolerance, memory, untimed_round=not ON_CPU, matmul_peak=peak)
+    wait = torch.get_device_module(DEVICE).synchronize
+    return Race(options, tolerance, memory, not ON_CPU, peak, wait, lambda x: x.numpy(force=True))
 
 
 def _matmul_peak(options: Options) -> float:

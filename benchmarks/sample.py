@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline
 from harness import Options, Row, main
@@ -47,11 +46,11 @@ def rows(options: Options) -> Iterator[Row]:
     )
 
     # Each side gives the way from the noise, which both share and which would hide a difference.
-    def ours() -> np.ndarray:
+    def ours() -> torch.Tensor:
         clean = sample(model, scheduler, noise, [prompt], negative, steps=STEPS, guidance=GUIDANCE)
-        return (clean - noise).cpu().numpy()
+        return clean - noise
 
-    def stock() -> np.ndarray:
+    def stock() -> torch.Tensor:
         clean = pipeline(
             prompt_embeds=padded(prompt),
             negative_prompt_embeds=padded(negative),
@@ -61,7 +60,7 @@ def rows(options: Options) -> Iterator[Row]:
             guidance_scale=GUIDANCE,
             output_type="latent",
         ).frames
-        return (clean - noise).cpu().numpy()
+        return clean - noise
 
     projection, feed, attention = shape.flops()
     shared = 4 * projection + attention  # by both guidance passes

@@ -142,8 +142,8 @@ def row(race: Race, case: str, shape: Shape) -> Row:
             case,
             "diffusers + PEFT" + ", checkpointed" * stock.checkpointed,
             f"{shape}, {checkpoints} of ours checkpointed",
-            lambda: micro_gradient(objective, batch, checkpoints)[0].cpu().numpy(),
-            lambda: stock.gradient(batch).cpu().numpy(),
+            lambda: micro_gradient(objective, batch, checkpoints)[0],
+            lambda: stock.gradient(batch),
             step_flops(shape, checkpoints, [shape.blocks, adapter.after]),
             splits=[sum(factor.numel() for factor in stock.lora)],  # the head's gradient is larger
         )
