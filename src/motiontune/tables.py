@@ -1,11 +1,11 @@
-"""The one reader and writer of CSV and TSV, as spreadsheets in any country save them."""
+"""Tables: CSV and TSV as spreadsheets in any country save them, and text for people to read."""
 
 import csv
 import io
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -21,6 +21,13 @@ _HEADER_WITHIN = 50
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _MISSING = frozenset({"", "-", "—", "na", "n/a", "#n/a", "nan", "none", "null"})
 _NUMBER_SIGNS = str.maketrans("−–’٫٬", "--'.'", "\u200e\u200f\u061c")
+_LATEX = str.maketrans(
+    {sign: rf"\{sign}" for sign in "#$%&_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[*"}  # After a row's end, these would be its options.
+    | {sign: rf"\symbol{{{ord(sign)}}}" for sign in "^~"}
+    | {sign: f"${sign}$" for sign in "<>|"}
+    | {"\\": r"\textbackslash{}", "−": "$-$"}
+)
 
 
 @dataclass(frozen=True)
@@ -119,6 +126,21 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[obje
     text = buffer.getvalue()
     # Excel needs the byte-order mark to read anything but ASCII.
     write_text(path, text if text.isascii() else "\ufeff" + text)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Container[int]) -> str:
+    """Rows for a terminal. Columns are aligned to the right, except those numbered in `left`."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    forms = [f"{'<' if index in left else '>'}{width}" for index, width in enumerate(widths)]
+    return "\n".join(filter(None, ("  ".join(map(format, row, forms)).rstrip() for row in rows)))
+
+
+def latex(rows: Sequence[Sequence[str]], left: Container[int]) -> str:
+    """The same as a LaTeX `tabular` that needs no package, with the first row as its header."""
+    columns = "".join("l" if index in left else "r" for index in range(len(rows[0])))
+    head, *body = (" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in rows)
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}", ""])
 
 
 def readings(text: str) -> dict[str, float]:

@@ -161,6 +161,29 @@ def test_a_change_of_plan_in_the_same_folder_stays_on_record(copy, tmp_path):
         assert "judged by klt_cycle_error" in later.notes[0] and "dropped: c." in later.notes[1]
 
 
+def test_naming_other_metrics_does_not_drop_the_primary_one(copy, world_clips, tmp_path):
+    results = compare(copy("shaken", shaken), world_clips, out=tmp_path / "out", metrics="world")
+    assert next(e.mean for e in results.effects if e.metric == "klt_cycle_error") < 0
+
+
+def test_other_prompts_in_the_same_folder_stay_on_record(copy, tmp_path):
+    sides = copy("a"), copy("b")
+    compare(*sides, out=tmp_path / "out", **QUICK)
+    for side in sides:
+        (side / "near/0.mp4").unlink()
+    assert "had other prompts" in compare(*sides, out=tmp_path / "out", **QUICK).notes[0]
+
+
+def test_sub_folders_are_domains_and_report_finds_them_again(copy, tmp_path):
+    sides = copy("a"), copy("b")
+    for path in (copy("still", lambda frames: frames[[0] * len(frames)]) / "far").iterdir():
+        shutil.copy(path, sides[1] / "far")
+    results = compare(*sides, out=tmp_path / "out", **QUICK)
+    verdicts = {domain: found.verdicts["b"] for domain, found in results.domains.items()}
+    assert verdicts == {"far": "guard failed", "near": "inconclusive"}
+    assert report(tmp_path / "out", out=tmp_path / "again").domains == results.domains
+
+
 @pytest.mark.parametrize(
     ("contender", "options", "message"),
     [

@@ -117,6 +117,21 @@ def test_clips_that_were_trained_on_are_no_reference(quick_train, world_clips, t
         compare("base", every, out=tmp_path / "out", reference=world_clips)
 
 
+def test_domains_come_from_held_out_clips_or_a_prompt_file(quick_train, tmp_path):
+    def prompts(run, out, **options):
+        results = compare(run, "base", out=tmp_path / out, metric="sharpness", **QUICK, **options)
+        notes = [note for note in results.notes if "domain" in note]
+        return {row[1]: row[2] for row in results.summary.cells[1:]}, notes
+
+    run = quick_train(heldout=3)
+    assert prompts(run, "clips") == ({"(all)": "3", "far": "1", "near": "2"}, [])
+    (tmp_path / "prompts.txt").write_text("a\n# Domain: yard\nb\n# a remark\nb\n")
+    expected = {"(all)": "3", "(other)": "1", "yard": "2"}
+    assert prompts(run, "file", prompts=tmp_path / "prompts.txt") == (expected, [])
+    _, notes = prompts(quick_train("one", heldout=1), "absent")
+    assert notes == ["No prompt is from these domains: near."]
+
+
 def test_a_lora_file_may_have_seen_the_reference(quick_train, wan21, world_clips, tmp_path):
     lora = tmp_path / "lora.safetensors"
     export(quick_train(), out=lora)

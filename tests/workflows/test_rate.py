@@ -88,3 +88,20 @@ def test_videos_that_changed_since_the_comparison_are_refused(compared, tmp_path
         rate(compared)
     with pytest.raises(InputError, match="not a comparison"):
         rate(tmp_path)
+
+
+def test_each_domain_has_its_own_tally(compared):
+    rating = rate(compared)
+    trials = json.loads(rating.key.read_text())["trials"].values()
+    winners = ["c" if trial["prompt"].startswith("near/") else "o" for trial in trials]
+    answer(rating, "answers-x.json", "x", winners)
+    tallies = {name: (own.wins, own.losses) for name, own in rate(compared).domains.items()}
+    assert tallies == {"far": (0, 2), "near": (4, 0)}
+
+
+def test_a_package_keeps_the_question_that_it_was_made_with(compared):
+    page = rate(compared, question="Which is <b>steadier?").page
+    assert "<h1>Which is &lt;b&gt;steadier?</h1>" in page.read_text()
+    assert rate(compared).question == "Which is <b>steadier?"
+    with pytest.raises(InputError, match="Drop --question"):
+        rate(compared, question="Which is prettier?")

@@ -7,7 +7,9 @@ import time
 import pytest
 
 from motiontune import InputError, study
+from motiontune.workflows import study_job
 from motiontune.workflows.study_settings import StudySettings
+from motiontune.workflows.train_memory import Room
 
 TINY = """
 [train]
@@ -106,9 +108,56 @@ def test_a_model_that_changes_stops_the_study_before_its_next_run(
         with (model / "transformer/config.json").open("a") as file:
             file.write("\n")
 
-    monkeypatch.setattr(sys.modules["motiontune.workflows.study"], "train", train)
+    monkeypatch.setattr(study_job, "train", train)
+    monkeypatch.setattr(study_job, "open_run", lambda _: None)
     with pytest.raises(InputError, match="has changed since the study began"):
         study(world_clips, out=tmp_path / "out", config=config(), model=model)
+
+
+def test_the_free_memory_decides_the_micro_batches_once(
+    world_clips, wan21, config, tmp_path, monkeypatch
+):
+    def sizes(**options):
+        out = tmp_path / "out"
+        study(world_clips, out=out, config=config(), model=wan21, batch_size=2, **options)
+        return [record(run)["settings"]["micro_batch_size"] for run in sorted(out.glob("runs/*"))]
+
+    affordable = iter([2, 1, 1])
+    monkeypatch.setattr(Room, "affordable_clips", lambda *_: next(affordable))
+    options = {"seeds": [0], "warm_steps": 0}
+    assert sizes(presets=["full", "portable"], **options) == [2, 2]
+    # Runs that are under way resume as they began.
+    assert sizes(presets=["flow", "full", "portable"], **options) == [1, 2, 2]
+
+
+def test_a_dry_run_adds_up_the_runs_and_says_what_will_judge_them(
+    world_clips, wan21, config, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("motiontune.workflows.train_plan.seconds_per_clip", lambda *_: 1.0)
+    options = {"presets": ["base", "flow"], "warm_steps": 10, "metric": "heldout_loss"}
+    planned = study(
+        world_clips, out=tmp_path / "out", config=config(), model=wan21, dry_run=True, **options
+    )
+    assert (planned.runs, planned.seconds) == (3, 10 + 3 * 2)
+    assert "held-out clips: 2." in str(planned)
+
+
+@pytest.mark.parametrize(
+    ("line", "model", "message"),
+    [
+        ("low_guidance = 2.0", "wan21", "no low-noise expert"),
+        ("from_image = true", "wan21", "from text alone"),
+        ('from_image = true\nprompts = "paper"', "wan5b", "needs clips"),
+    ],
+)
+def test_what_the_model_cannot_sample_is_refused_before_any_training(
+    world_clips, tmp_path, request, line, model, message
+):
+    (tmp_path / "study.toml").write_text(TINY + line)
+    options = {"config": tmp_path / "study.toml", "model": request.getfixturevalue(model)}
+    with pytest.raises(InputError, match=message):
+        study(world_clips, out=tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
 
 
 def test_the_papers_study_has_its_seeds_and_its_sampling():
@@ -127,8 +176,10 @@ def test_the_papers_study_has_its_seeds_and_its_sampling():
         ("", {"seeds": [-1]}, "seed cannot be -1"),
         ("", {"preset": "full"}, "Use --presets"),
         ("", {"prompts": "nowhere.txt"}, "no prompt file"),
-        ("", {"metric": "heldout_loss"}, "`reference` under"),
+        ("", {"metric": "heldout_loss"}, "with --reference"),
         ("", {"metric": "vbench_imaging_quality"}, "--vbench"),
+        ("", {"metrics": ["fvd"]}, "needs real clips"),
+        ("", {"reference": "nowhere"}, "no reference clips at"),
         ("sedes = [1]", {}, "Did you mean 'seeds'"),
         ("[screen.sweep]\ntapp = [1]", {}, "Did you mean 'tap'"),
         ("[screen.sweep]\ntap = [1, 99]", {}, "tap cannot be 99"),

@@ -1,6 +1,7 @@
 """One contender against the control: its pairs of scores, and its guards."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from motiontune.evaluation.criteria import (
@@ -38,6 +39,10 @@ class Contest:
         return self.pairs[self.primary.name]
 
     @property
+    def is_screen(self) -> bool:
+        return self.variant.startswith(SCREEN)
+
+    @property
     def asks_learned(self) -> bool:
         """Whether the question is "did it learn the clips", rather than "is it better"."""
         return self.primary.name in TO_REFERENCE
@@ -62,22 +67,22 @@ class Contest:
 
     def _of_control(self, metric: str) -> BySeed:
         """A screen is not expected to have the confirmation's seeds, nor the reverse."""
-        screen, scores = self.variant.startswith(SCREEN), self.scores
+        scores = self.scores
         apart = {
             seed
             for variant in scores.variants
-            if variant != self.control and variant.startswith(SCREEN) != screen
+            if variant != self.control and variant.startswith(SCREEN) != self.is_screen
             for seed in scores.of(variant, metric)
         } - scores.of(self.variant, metric).keys()
         return {s: own for s, own in scores.of(self.control, metric).items() if s not in apart}
 
 
-def contests(scores: Scores, control: str, primary: Criterion) -> list[Contest]:
-    """Screens share one level and the rest another, so that neither sways the other."""
-    variants = [variant for variant in scores.variants if variant != control]
-    screens = sum(variant.startswith(SCREEN) for variant in variants)
-    rivals = {True: screens, False: len(variants) - screens}
-    return [
-        Contest(scores, control, variant, primary, shared_level(rivals[variant.startswith(SCREEN)]))
-        for variant in variants
-    ]
+def contests(scores: Scores, control: str, primary: Criterion, parts: int = 1) -> list[Contest]:
+    """Screens share one level and the rest another, so that neither sways the other.
+
+    Args:
+        parts: How many tables like `scores` are judged side by side. They share the level too.
+    """
+    every = [Contest(scores, control, v, primary) for v in scores.variants if v != control]
+    rivals = Counter(contest.is_screen for contest in every)
+    return [replace(each, level=shared_level(parts * rivals[each.is_screen])) for each in every]

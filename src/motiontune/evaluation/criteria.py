@@ -50,6 +50,10 @@ class Criterion:
         """The name as a sentence spells it."""
         return " ".join(_SPELLINGS.get(word, word) for word in self.name.split("_"))
 
+    @property
+    def title(self) -> str:
+        return self.label[:1].upper() + self.label[1:]
+
 
 def criterion(name: str) -> Criterion:
     """A metric that we do not know is paired by difference, and has no better direction."""

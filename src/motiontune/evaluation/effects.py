@@ -1,12 +1,12 @@
 """Everything that is reported about one metric of one contender."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 import numpy as np
 
-from motiontune.evaluation.guards import MARGINS, GuardCheck
+from motiontune.evaluation.contests import Contest
 from motiontune.evaluation.pairs import Pairs
 from motiontune.evaluation.statistics import Interval, bootstrap_interval, sign_test
 
@@ -41,11 +41,36 @@ class Effect:
     undefined_contender: int
     unmatched: int
 
+    @property
+    def is_log_ratio(self) -> bool:
+        return self.pairing == "log ratio"
 
-def summarise(variant: str, pairs: Pairs, checks: Sequence[GuardCheck]) -> Effect:
+    @property
+    def interval(self) -> Interval | None:
+        return self.t_interval or self.median_interval
+
+    def cells(self) -> dict[str, object]:
+        """Its row of `effects.csv`."""
+        cells = asdict(self)
+        cells["per_seed"] = "; ".join(
+            f"seed {seed}: {value:.6g}"
+            for seed, value in zip(cells.pop("seeds"), self.per_seed, strict=True)
+        )
+        for name in ("t", "median", "bootstrap"):
+            ends = cells.pop(f"{name}_interval") or (None, None)
+            cells[f"{name}_low"], cells[f"{name}_high"] = ends
+        return cells
+
+
+def effects_of(contest: Contest) -> list[Effect]:
+    return [_effect(contest, pairs) for pairs in contest.pairs.values() if pairs.contender]
+
+
+def _effect(contest: Contest, pairs: Pairs) -> Effect:
     criterion, per_seed = pairs.criterion, pairs.per_seed
+    checks = contest.checks.get(criterion.name)
     return Effect(
-        variant=variant,
+        variant=contest.variant,
         metric=criterion.name,
         pairing="log ratio" if criterion.log_ratio else "difference",
         seeds=list(pairs.effects),
@@ -59,7 +84,7 @@ def summarise(variant: str, pairs: Pairs, checks: Sequence[GuardCheck]) -> Effec
         sign_p=sign_test(criterion.sign * pairs.replicates)
         if criterion.sign and pairs.defined
         else None,
-        guard_passes=sum(check.passed for check in checks) if criterion.name in MARGINS else None,
+        guard_passes=None if checks is None else sum(check.passed for check in checks),
         control_mean=_mean([control for _, _, control, _ in pairs.defined]),
         contender_mean=_mean([contender for *_, contender in pairs.defined]),
         pairs=len(pairs.defined),

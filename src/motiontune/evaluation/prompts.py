@@ -1,9 +1,11 @@
 """What to generate: a shipped suite of prompts, or a user's file."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from motiontune.errors import InputError
 from motiontune.storage import read_text
@@ -13,13 +15,23 @@ MOST_PROMPTS = 1000
 _MOST_BYTES = 4 * 2**20
 
 
-def read_prompts(source: str | Path) -> list[str]:
-    """A suite by name, or a text file with a prompt on each line. A line like `# this` is a remark.
+class Prompt(NamedTuple):
+    text: str
+    domain: str = ""
 
-    A repeated prompt is kept: it is sampled again from other noise.
+
+def read_prompts(source: str | Path) -> list[str]:
+    return [prompt.text for prompt in read_suite(source)]
+
+
+def read_suite(source: str | Path) -> list[Prompt]:
+    """A suite by name, or a text file with a prompt on each line.
+
+    A line like `# this` is a remark, and `# domain: NAME` puts the prompts below it in a domain. A
+    repeated prompt is kept: it is sampled again from other noise.
     """
     if source == "builtin":
-        return _builtin_suite()
+        return [Prompt(text) for text in _builtin_suite()]
     shipped = Path(__file__).parent / "suites" / f"{source}.txt"
     path = shipped if source in SUITES else Path(source).expanduser()
     if not path.is_file():
@@ -29,11 +41,21 @@ def read_prompts(source: str | Path) -> list[str]:
         )
     if path.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl", ".rtf"):
         raise InputError(f"{path} is not plain text. Save it as .txt, with a prompt on each line.")
-    lines = map(_tidy, read_text(path, _MOST_BYTES).splitlines())
-    prompts = [line for line in lines if line and line.split()[0] != "#"]
+    prompts, domain = [], ""
+    for line in map(_tidy, read_text(path, _MOST_BYTES).splitlines()):
+        if heading := re.fullmatch(r"(?i)# domain: ?(.*)", line):
+            domain = heading[1]
+        elif line and line.split()[0] != "#":
+            prompts.append(Prompt(line, domain))
     if not 0 < len(prompts) <= MOST_PROMPTS:
         raise InputError(f"{path} has {len(prompts):,} prompts. Give from 1 to {MOST_PROMPTS:,}.")
     return prompts
+
+
+def prompt_beside(video: Path) -> str:
+    """The text of the `.txt` file of the same name, or "" if there is none."""
+    file = video.with_suffix(".txt")
+    return " ".join(read_text(file).split()) if file.is_file() else ""
 
 
 def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:

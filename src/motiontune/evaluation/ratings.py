@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -12,6 +12,8 @@ from motiontune.evaluation.record import Stored
 from motiontune.evaluation.statistics import Interval, binomial_interval
 
 Position: TypeAlias = Literal["left", "right"]
+
+QUESTION = "In which video is the motion more natural and truer to the text?"
 
 # The system's own randomness: anyone could replay a seed to learn the sides.
 _CHANCE = random.SystemRandom()
@@ -34,6 +36,7 @@ class Key(Stored, frozen=True):
     """A hash of the videos that were dealt."""
     control: str
     contender: str
+    question: str = QUESTION
     trials: dict[str, Trial]
     """By opaque name, in the order shown."""
 
@@ -78,15 +81,15 @@ def opaque_name() -> str:
     return _CHANCE.randbytes(8).hex()
 
 
-def tally(key: Key, answers: Iterable[Answers]) -> Tally:
-    """Each rater counts once, by their last save. Each pair counts once, by its raters' majority,
-    since more raters are not more videos."""
+def tally(key: Key, answers: Iterable[Answers], prompts: Container[str]) -> Tally:
+    """Of the pairs of these `prompts`. Each rater counts once, by their last save. Each pair counts
+    once, by its raters' majority, since more raters are not more videos."""
     latest = {each.rater: each for each in sorted(answers, key=lambda each: each.saved)}
     leads: Counter[str] = Counter()
     for each in latest.values():
         for name, choice in each.choices.items():
-            won = choice == key.trials[name].contender
-            leads[name] += 0 if choice == "same" else 1 if won else -1
+            if (trial := key.trials[name]).prompt in prompts:
+                leads[name] += 0 if choice == "same" else 1 if choice == trial.contender else -1
     wins = sum(lead > 0 for lead in leads.values())
     decided = sum(lead != 0 for lead in leads.values())
     return Tally(

@@ -64,6 +64,8 @@ class Record(Stored, frozen=True):
     hashes: dict[str, str] = {}
     """The SHA-256 of the prompts, the settings, each side's weights and the videos."""
     videos: list[ComparedVideo] = []
+    domains: dict[str, str] = {}
+    """By prompt, for those that have one."""
     logs: list[TrainingLog] = []
     distances: dict[str, dict[str, float | None]] = {}
     """By metric and variant, the distance of a whole set of videos from the reference clips."""
@@ -84,6 +86,8 @@ class Record(Stored, frozen=True):
                 f"An earlier result in this folder was judged by {earlier.metric}; {self.metric} "
                 "was chosen afterwards."
             )
+        if earlier.hashes.get("prompts") not in (None, self.hashes["prompts"]):
+            revisions.append("An earlier result in this folder had other prompts.")
         for kind, field in ("sides", "variant"), ("seeds", "seed"):
             before, now = ({getattr(v, field) for v in each.videos} for each in (earlier, self))
             if dropped := ", ".join(sorted(before - now)):

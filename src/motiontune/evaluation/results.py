@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from motiontune.evaluation.contests import Contest
-from motiontune.evaluation.effects import Effect, summarise
+from motiontune.evaluation.effects import Effect
+from motiontune.evaluation.findings import Findings, by_domain
 from motiontune.evaluation.record import Record, Stored
 from motiontune.evaluation.statistics import LEVEL
-from motiontune.evaluation.table import SCREEN
-from motiontune.evaluation.verdicts import ONE_SEED, Outcome, judge
+from motiontune.evaluation.summary import Summary
+from motiontune.evaluation.verdicts import ONE_SEED, Outcome
 
 
 class Results(Stored, frozen=True):
@@ -23,58 +24,57 @@ class Results(Stored, frozen=True):
     screen: bool
     """Whether every contender is a screen, which confirms nothing."""
     effects: list[Effect]
+    domains: dict[str, Findings]
+    """The same for each domain's prompts alone, if there are several. They sway no verdict."""
     distances: dict[str, dict[str, float | None]]
     notes: list[str]
     hashes: dict[str, str]
     page: Path
 
+    @property
+    def summary(self) -> Summary:
+        overall = Findings(self.verdicts, self.sentences, self.effects)
+        return Summary(self.control, self.primary_metric, overall, self.domains)
+
     def __str__(self) -> str:
         each = [f"- {s}" for s in self.sentences.values()] if len(self.sentences) > 1 else []
+        table = [f"\n{self.summary}\n"] if self.domains else []
         notes = [f"Note: {note}" for note in self.notes]
-        return "\n".join([self.headline, *each, *notes, f"Open {self.page}"])
+        return "\n".join([self.headline, *each, *table, *notes, f"Open {self.page}"])
 
 
 def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results:
-    first = contests[0]
-    verdicts = {contest.variant: judge(contest) for contest in contests}
-    screen = all(variant.startswith(SCREEN) for variant in verdicts)
+    first, found = contests[0], Findings.of(contests)
+    screen = all(contest.is_screen for contest in contests)
+    rivals = [contest for contest in contests if contest.is_screen == screen]
     gains = {
         contest.variant: contest.primary.sign * contest.deciding.estimate
-        for contest in contests
-        if verdicts[contest.variant].outcome == "better"
-        and contest.variant.startswith(SCREEN) == screen
+        for contest in rivals
+        if found.verdicts[contest.variant] == "better"
     }
     winners = sorted(gains, key=lambda variant: -gains[variant])
-    effects = [
-        summarise(contest.variant, pairs, contest.checks.get(metric, []))
-        for contest in contests
-        for metric, pairs in contest.pairs.items()
-        if pairs.contender
-    ]
     alone = len(contests) == 1
     return Results(
-        headline=verdicts[first.variant].sentence
-        if alone
-        else _headline(contests, winners, screen),
-        verdicts={variant: verdict.outcome for variant, verdict in verdicts.items()},
-        sentences={variant: verdict.sentence for variant, verdict in verdicts.items()},
+        headline=found.sentences[first.variant] if alone else _headline(rivals, winners),
+        verdicts=found.verdicts,
+        sentences=found.sentences,
         best=winners[0] if winners else None,
         control=first.control,
         primary_metric=first.primary.name,
         screen=screen,
-        effects=effects,
+        effects=found.effects,
+        domains=by_domain(first, first.scores.domains or record.domains),
         distances=record.distances,
-        notes=[*record.notes, *record.revisions, *_notes(contests, effects)],
+        notes=[*record.notes, *record.revisions, *_notes(contests, found.effects)],
         hashes=record.hashes,
         page=page,
     )
 
 
-def _headline(contests: Sequence[Contest], winners: Sequence[str], screen: bool) -> str:
-    rivals = [contest for contest in contests if contest.variant.startswith(SCREEN) == screen]
-    count = len(rivals)
+def _headline(rivals: Sequence[Contest], winners: Sequence[str]) -> str:
+    count, screen = len(rivals), rivals[0].is_screen
     among = f"Of {count} {'screen' if screen else 'contender'}{'s' * (count > 1)},"
-    against = f"{contests[0].control} on {contests[0].primary.label}"
+    against = f"{rivals[0].control} on {rivals[0].primary.label}"
     one_seed = any(c.deciding.one_seed for c in rivals if c.variant in winners or not winners)
     caveat = "; screens confirm nothing" if screen else ONE_SEED * one_seed
     if not any(contest.deciding.defined for contest in rivals):

@@ -100,10 +100,7 @@ def score_files(
 def require_clips(distances: Sequence[str], has_clips: bool) -> None:
     """Refuse the metrics named in `distances` if there are no real clips."""
     if distances and not has_clips:
-        raise InputError(
-            f"{distances[0]} needs real clips. Give them with --reference or, in a study file, as "
-            "`reference` under [compare]."
-        )
+        raise InputError(f"{distances[0]} needs real clips. Give them with --reference.")
 
 
 def _video_value(metric: Metric, reading: Arrays, real: list[Arrays], blank: bool) -> float | None:

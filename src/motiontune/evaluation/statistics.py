@@ -71,6 +71,6 @@ def binomial_interval(wins: int, trials: int, level: float = LEVEL) -> Interval:
     return float(low), float(high)
 
 
-def shared_level(contenders: int) -> float:
-    """Bonferroni's level, at which several contenders together err as rarely as one alone."""
-    return 1 - (1 - LEVEL) / contenders
+def shared_level(verdicts: int) -> float:
+    """Bonferroni's level, at which several verdicts together err as rarely as one alone."""
+    return 1 - (1 - LEVEL) / verdicts

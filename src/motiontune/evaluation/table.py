@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from motiontune.errors import InputError
-from motiontune.tables import read_table, write_table
+from motiontune.progress import say
+from motiontune.tables import Table, read_table, write_table
 
 REFERENCE = "(reference)"
 """The variant that holds the scores of real clips."""
@@ -43,6 +44,8 @@ class Scores:
     """By variant, then by metric, in the table's order."""
     repeats: int = 0
     """Rows that only repeated an earlier one, and count once."""
+    domains: Mapping[str, str] = field(default_factory=dict)
+    """By prompt, from the optional column `domain`."""
 
     def of(self, variant: str, metric: str) -> BySeed:
         return self.values.get(variant, {}).get(metric, {})
@@ -58,6 +61,11 @@ class Scores:
     @property
     def has_reference(self) -> bool:
         return REFERENCE in self.values
+
+    def only(self, prompts: Container[str]) -> "Scores":
+        """The rows of these prompts, and all of the reference's, since any of them may serve."""
+        kept = tabulate(r for r in self.rows() if r.prompt in prompts or r.variant == REFERENCE)
+        return Scores({variant: kept.values.get(variant, {}) for variant in self.values})
 
     def rows(self) -> list[Score]:
         return [
@@ -117,10 +125,24 @@ def read_scores(path: Path, known: Container[str] = ()) -> Scores:
         seed = re.sub(r"^0*(\d+?)([.,]0{1,2})?$", r"\1", row["seed"])  # 007 and 7.0 are both 7
         rows.append(Score(row["variant"], seed, row["prompt"], row["metric"], value))
     try:
-        return tabulate(rows)
+        return replace(tabulate(rows), domains=_domains(table))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def write_scores(path: Path, rows: Iterable[Score]) -> None:
-    write_table(path, Score._fields, rows)
+def _domains(table: Table) -> dict[str, str]:
+    domains: dict[str, str] = {}
+    for row in table.rows:
+        if row["domain"] and domains.setdefault(row["prompt"], row["domain"]) != row["domain"]:
+            say(f"{table.path}, line {row.line}: this prompt has two domains, so none is used.")
+            return {}
+    return domains
+
+
+def write_scores(
+    path: Path, rows: Iterable[Score], domains: Mapping[str, str] | None = None
+) -> None:
+    if domains:
+        write_table(path, [*Score._fields, "domain"], ([*r, domains.get(r.prompt)] for r in rows))
+    else:
+        write_table(path, Score._fields, rows)

@@ -7,16 +7,17 @@ must exclude zero. A gain is then still withheld if anything leaves it in doubt.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
 
+from motiontune.evaluation.changes import spelled
 from motiontune.evaluation.contests import Contest
 from motiontune.evaluation.criteria import FEATURE_DISTANCE
 from motiontune.evaluation.doubts import doubts
 from motiontune.evaluation.guards import GuardCheck
 from motiontune.evaluation.pairs import Pairs
-from motiontune.evaluation.table import SCREEN
 
 Outcome: TypeAlias = Literal["better", "worse", "inconclusive", "guard failed"]
 
@@ -31,7 +32,7 @@ class Verdict:
 
 def judge(contest: Contest) -> Verdict:
     outcome, sentence = _decide(contest)
-    if contest.variant.startswith(SCREEN):
+    if contest.is_screen:
         sentence += "; a screen helps to choose a setting, and confirms nothing"
     elif contest.deciding.one_seed:
         sentence += ONE_SEED
@@ -79,7 +80,8 @@ def _failures(contest: Contest) -> Iterator[str]:
 def _size_and_band(check: GuardCheck) -> tuple[str, str]:
     """With as many decimals as it takes to tell a failure from the limit."""
     for decimals in range(6):
-        size, low, high = (_share(ratio, decimals) for ratio in (check.effect, *check.band))
+        ratios = check.effect, *check.band
+        size, low, high = (spelled(ratio, log_ratio=True, decimals=decimals) for ratio in ratios)
         if size not in (low, high):
             break
     return size, f"{low} to {high}" if check.band[1] < math.inf else f"down to {low}"
@@ -96,13 +98,8 @@ def _absence(contest: Contest) -> str:
 
 def _change(pairs: Pairs, level: float) -> str:
     """Such as "motion changes by −4% (95% interval −6% to −2%, over 3 training seeds)"."""
-    typical = float(np.mean([control for _, _, control, _ in pairs.defined]))
-
-    def spell(effect: float) -> str:
-        if pairs.criterion.log_ratio:
-            return _share(effect)
-        return _percent(effect / typical) if typical > 0 else f"{effect:+.3g}".replace("-", "−")
-
+    control_mean = float(np.mean([control for _, _, control, _ in pairs.defined]))
+    spell = partial(spelled, log_ratio=pairs.criterion.log_ratio, control_mean=control_mean)
     change = f"{pairs.criterion.label} changes by {spell(pairs.estimate)}"
     interval = pairs.interval(level)
     if interval is None:
@@ -110,14 +107,3 @@ def _change(pairs: Pairs, level: float) -> str:
     low, high = map(spell, interval)
     over = f"{len(pairs.replicates)} {'prompts' if pairs.one_seed else 'training seeds'}"
     return f"{change} ({100 * level:.4g}% interval {low} to {high}, over {over})"
-
-
-def _share(log_ratio: float, decimals: int = 0) -> str:
-    return _percent(math.expm1(min(log_ratio, 20)), decimals)
-
-
-def _percent(share: float, decimals: int = 0) -> str:
-    """Two significant digits at least, so that a small change never reads as none."""
-    large = f"{round(100 * share, decimals):+,.15g}"
-    text = large if abs(share) >= 0.1 else f"{100 * share:+.{2 + decimals}g}"
-    return f"{text}%".replace("-", "−") if share else "0%"

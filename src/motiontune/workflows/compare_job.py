@@ -15,7 +15,6 @@ from motiontune.evaluation.record import RECORD, SCORES, ComparedVideo, Record, 
 from motiontune.evaluation.results import Results
 from motiontune.evaluation.scoring import Measured, score_files
 from motiontune.evaluation.table import REFERENCE, Score, tabulate, write_scores
-from motiontune.progress import say
 from motiontune.storage import digest, file_digest
 from motiontune.training.history import read_history
 from motiontune.video import Video, write_video
@@ -44,7 +43,7 @@ def run_comparison(plan: Plan, folder: Path) -> Results:
     control = measured[plan.sides[0].name]
     hashes |= {f"weights of the metric {name}": each for name, each in control.weights.items()}
     hashes |= {
-        f"weights of {_title(side, plan)}": adapter_digest(side.weights, plan.checkpoint.experts)
+        f"weights of {plan.title(side)}": adapter_digest(side.weights, plan.checkpoint.experts)
         for side in plan.sides
         if side.weights and plan.checkpoint
     }
@@ -59,6 +58,7 @@ def run_comparison(plan: Plan, folder: Path) -> Results:
             "videos": digest([[v.variant, v.seed, v.prompt, v.sha256] for v in videos]),
         },
         videos=videos,
+        domains={case.prompt: case.domain for case in plan.cases if case.domain},
         logs=list(_logs(plan.sides)),
         distances={
             name: {v: own.sets[name] for v, own in measured.items() if v != REFERENCE}
@@ -69,7 +69,7 @@ def run_comparison(plan: Plan, folder: Path) -> Results:
     write_scores(folder / SCORES, rows)
     record.after(earlier).write(folder / RECORD)
     # The verdict is read back from the files, so that `report` is sure to find the same.
-    return report_in_place(folder, record.control)
+    return report_in_place(folder)
 
 
 def run_models(
@@ -81,13 +81,12 @@ def run_models(
     """
     from motiontune.training import workers
 
-    titles = [_title(side, plan) for side in plan.sides]
+    titles = map(plan.title, plan.sides)
     folders = distinct(re.sub(r"[^\w=-]+", "-", title).strip("-")[:60] for title in titles)
     metrics = [metric.name for metric in plan.settings.scored() if isinstance(metric, VideoMetric)]
     sides, made = [each for each in enumerate(plan.sides) if each[1].is_model], {}
     with workers.apart("generating") as check:
         for place, side in workers.own_share(sides):
-            say(f"Generating {len(plan.cases)} videos with {titles[place]}.")
             paths = models.generate(side, folder / "videos" / folders[place], check)
             made[place] = paths, list(models.losses(side)) if plan.measures_loss else []
             if workers.count() > 1:
@@ -99,25 +98,16 @@ def run_models(
 
 def _gather(plan: Plan, folder: Path) -> tuple[list[Entry], list[Score], dict[str, str]]:
     """Every side's videos, the scores that only a model can give, and the model's hash."""
-    entries = {
-        side.name: [
-            Entry(side.name, side.seed, case.prompt, case.caption, side.videos[case.prompt])
-            for case in plan.cases
-            if case.prompt in side.videos
-        ]
-        for side in plan.sides
-        if side.videos
-    }
     if plan.checkpoint is None:
-        return [entry for own in entries.values() for entry in own], [], {}
+        return [entry for side in plan.sides for entry in _in_folder(side, plan)], [], {}
 
     from motiontune.workflows.compare_models import Models, sampling_seed
 
-    models, gathered, rows = Models(plan), [], list[Score]()
+    models, gathered, rows = Models(plan), list[Entry](), list[Score]()
     made = run_models(plan, models, folder)
     for place, side in enumerate(plan.sides):
         if not side.is_model:
-            gathered += entries[side.name]
+            gathered += _in_folder(side, plan)
             continue
         paths, losses = made[place]
         gathered += [
@@ -127,11 +117,17 @@ def _gather(plan: Plan, folder: Path) -> tuple[list[Entry], list[Score], dict[st
         rows += losses
         if side.run and side.run.record.hashes.get("model") != models.digest:
             plan.notes.append(
-                f"{_title(side, plan)} was trained on other weights than this model has."
+                f"{plan.title(side)} was trained on other weights than this model has."
             )
     if plan.measures_loss and plan.cases == plan.reference:
         rows += _attainable(plan, models, folder / "reference")
     return gathered, rows, {"model": models.digest}
+
+
+def _in_folder(side: Side, plan: Plan) -> Iterator[Entry]:
+    for case in plan.cases:
+        if side.videos and case.prompt in side.videos:
+            yield Entry(side.name, side.seed, case.prompt, case.caption, side.videos[case.prompt])
 
 
 def _attainable(plan: Plan, models: "Models", folder: Path) -> Iterator[Score]:
@@ -233,8 +229,3 @@ def _logs(sides: Sequence[Side]) -> Iterator[TrainingLog]:
                 conflict=thin(conflict.values).tolist(),
                 cosine=thin(cosine.values).tolist(),
             )
-
-
-def _title(side: Side, plan: Plan) -> str:
-    several = len({other.seed for other in plan.sides}) > 1
-    return f"{side.name}, seed {side.seed}" if several else side.name

@@ -18,10 +18,12 @@ from motiontune.data.examples import Examples
 from motiontune.devices import pick_device
 from motiontune.evaluation.criteria import HELDOUT_LOSS, ORDER_CONTRAST
 from motiontune.evaluation.table import Score
+from motiontune.progress import say
 from motiontune.storage import file_digest, write_text
 from motiontune.training.run import library_versions
 from motiontune.video import Video, write_video
-from motiontune.workflows.compare_plan import Case, Plan
+from motiontune.workflows.compare_cases import Case
+from motiontune.workflows.compare_plan import Plan
 from motiontune.workflows.compare_sides import Side
 from motiontune.workflows.order_contrast import order_contrasts
 from motiontune.workflows.planning import MAX_SEED
@@ -62,6 +64,7 @@ class Models:
         experts = self._pipeline.checkpoint.experts
         weights = adapter_digest(side.weights, experts) if side.weights else None
         paths = [folder / f"{index + 1:04d}.mp4" for index in range(len(cases))]
+        begun = False
         for sampling, group in self._groups():
             seeds = [sampling_seed(side, index) for index in group]
             batch, files = [cases[index] for index in group], [paths[index] for index in group]
@@ -69,6 +72,9 @@ class Models:
             finished = cache.get("sampled", key)
             if finished and np.array_equal(finished["digests"], _digests(files)):
                 continue
+            if not begun:
+                say(f"Generating {len(cases)} videos with {self.plan.title(side)}.")
+                begun = True
             windows = [case.window for case in batch if case.window and self.plan.from_image]
             videos = tuned.generate(
                 [self._examples.caption(case.caption) for case in batch],

@@ -1,6 +1,6 @@
 """What a comparison will generate and what it will ask, settled before any model is loaded."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,39 +8,22 @@ from typing import Any
 
 from motiontune.backbone.checkpoint import BUILTIN, Checkpoint, SamplingDefaults, open_checkpoint
 from motiontune.cache import Cache
-from motiontune.data.clips import Clip
 from motiontune.data.dataset import plan_dataset
-from motiontune.data.windows import Window
 from motiontune.errors import InputError
 from motiontune.evaluation.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
-from motiontune.evaluation.prompts import distinct, read_prompts
-from motiontune.storage import read_text
+from motiontune.evaluation.findings import MOST_DOMAINS
+from motiontune.evaluation.prompts import Prompt, read_suite
 from motiontune.training.run import RunRecord
 from motiontune.video import find_videos
-from motiontune.workflows.compare_settings import CompareSettings
-from motiontune.workflows.compare_sides import Side, by_relative_path
-from motiontune.workflows.planning import (
-    require_image_model,
-    require_text_model,
-    sampling_settings,
-    window_request,
-    with_trigger,
+from motiontune.workflows.compare_cases import (
+    Case,
+    cases_of_clips,
+    cases_of_folders,
+    cases_of_prompts,
 )
-
-
-@dataclass(frozen=True)
-class Case:
-    """What each side should have one video of."""
-
-    prompt: str
-    """Its name in the table: the caption, or the relative path of a folder's video."""
-    caption: str
-    clip: Clip | None = None
-    """The real clip with this caption, which gives the shape and any first frame."""
-
-    @property
-    def window(self) -> Window | None:
-        return self.clip.middle_window if self.clip else None
+from motiontune.workflows.compare_settings import NO_FIRST_FRAME, CompareSettings
+from motiontune.workflows.compare_sides import Side, by_relative_path
+from motiontune.workflows.planning import window_request, with_trigger
 
 
 @dataclass(frozen=True)
@@ -53,21 +36,20 @@ class Plan:
     def check(self) -> None:
         """Refuse now whatever would be refused after hours of sampling."""
         scored = [metric.name for metric in self.settings.scored()]
-        if self.from_image and self.checkpoint:
-            require_image_model(self.checkpoint)
-        elif self.checkpoint:
-            require_text_model(self.checkpoint, "Give clips with --reference, and --from-image.")
+        if self.checkpoint:
+            self.settings.check_start(self.checkpoint, self.from_image)
         for case in self.cases:
             if self.checkpoint:
                 self.sampling(case)
             if self.checkpoint and self.from_image and not case.clip:
-                raise InputError("--from-image needs clips. Give --reference, and drop --prompts.")
+                raise InputError(NO_FIRST_FRAME)
         if self.settings.metric == HELDOUT_LOSS and not self.measures_loss:
             raise InputError(f"{HELDOUT_LOSS} needs --reference clips, and a model on every side.")
         has_clips = bool(self.reference or self.reference_files)
         self.settings.check_metrics(has_clips)
         if has_clips and self.settings.metric in (None, *TO_REFERENCE):
             self._note_limits_of_reference(scored)
+        self._note_absent_domains()
 
     def _note_limits_of_reference(self, scored: Sequence[str]) -> None:
         if not self.measures_loss and FEATURE_DISTANCE not in scored:
@@ -80,6 +62,18 @@ class Plan:
                 f"A LoRA file does not say which clips it trained on. If {' or '.join(files)} saw "
                 "the reference clips, its gain may be memory rather than learning."
             )
+
+    def _note_absent_domains(self) -> None:
+        """A domain too small to spare a clip would otherwise drop out of the result unseen."""
+        trained = {clip.domain for run in self._runs for clip in run.clips}
+        absent = sorted(trained - {"", *(case.domain for case in self.cases)})
+        by_default = not (self.settings.prompts or self.settings.reference or self._folders)
+        if absent and by_default and self._heldout and len(trained) <= MOST_DOMAINS:
+            self.notes.append(f"No prompt is from these domains: {', '.join(absent)}.")
+
+    def title(self, side: Side) -> str:
+        several = len({other.seed for other in self.sides}) > 1
+        return f"{side.name}, seed {side.seed}" if several else side.name
 
     @property
     def measures_loss(self) -> bool:
@@ -106,40 +100,31 @@ class Plan:
 
     def sampling(self, case: Case) -> SamplingDefaults:
         assert self.checkpoint
-        settings, window = self.settings, case.window
-        return sampling_settings(
-            self.checkpoint,
-            window.size if window else settings.size or self._trained("size"),
-            frames=window.frames if window else settings.frames or self._trained("frames"),
-            steps=settings.steps,
-            guidance=settings.guidance,
-            low_guidance=settings.low_guidance,
-            negative_prompt=settings.negative_prompt,
-        )
+        if window := case.window:
+            return self.settings.sampling(self.checkpoint, window.size, window.frames)
+        return self.settings.sampling(self.checkpoint, self._asked("size"), self._asked("frames"))
 
     @cached_property
     def cases(self) -> list[Case]:
         if self._folders:
-            return self._cases_of_folders()
+            return cases_of_folders(self.sides, self.settings.prompts, self.notes)
         if self.settings.prompts:
-            return _cases_of_prompts(read_prompts(self.settings.prompts))
+            return cases_of_prompts(read_suite(self.settings.prompts))
         if self.reference:
             return self.reference
-        if self._heldout_captions:
-            if self.from_image:
-                return self._cases_of_clips(None)
-            return _cases_of_prompts(self._heldout_captions)
+        if self._heldout:
+            return self._unseen(None) if self.from_image else cases_of_prompts(self._heldout)
         suite = "builtin" if self.checkpoint and self.checkpoint.name == BUILTIN else "motion"
         self.notes.append(f"There are no held-out clips, so the prompts are the suite {suite!r}.")
-        return _cases_of_prompts(read_prompts(suite))
+        return cases_of_prompts(read_suite(suite))
 
     @cached_property
     def reference(self) -> list[Case]:
         """The real clips, cut as the model takes them."""
         if self.settings.reference:
-            return self._cases_of_clips(self.settings.reference) if self.checkpoint else []
+            return self._unseen(self.settings.reference) if self.checkpoint else []
         by_default = self.sides[0].is_base and not (self.settings.prompts or self._folders)
-        return self._cases_of_clips(None) if by_default and self._heldout_captions else []
+        return self._unseen(None) if by_default and self._heldout else []
 
     @cached_property
     def reference_files(self) -> dict[str, Path]:
@@ -158,52 +143,21 @@ class Plan:
         return [side.run.record for side in self.sides if side.run]
 
     @property
-    def _folders(self) -> list[dict[str, Path]]:
-        return [dict(side.videos) for side in self.sides if side.videos]
+    def _folders(self) -> list[Mapping[str, Path]]:
+        return [side.videos for side in self.sides if side.videos]
 
     @property
-    def _heldout_captions(self) -> list[str]:
-        return [clip.caption for run in self._runs[:1] for clip in run.clips if clip.heldout]
+    def _heldout(self) -> list[Prompt]:
+        return [Prompt(c.caption, c.domain) for r in self._runs[:1] for c in r.clips if c.heldout]
 
     def _trained(self, setting: str) -> Any:
         """A setting of the first run, or None."""
         return self._runs[0].settings.get(setting) if self._runs else None
 
-    def _cases_of_folders(self) -> list[Case]:
-        folders = self._folders
-        # A video that a contender lacks stays in, and counts against it.
-        expected = folders[:1] if self.sides[0].videos else folders
-        names = list(dict.fromkeys(name for folder in expected for name in folder))
-        if any(folder.keys().isdisjoint(folders[0]) for folder in folders):
-            examples = " and ".join(next(iter(folder)) for folder in folders)
-            raise InputError(
-                f"The folders have no video in common: they begin with {examples}. Give matched "
-                "videos the same path in each."
-            )
-        if lone := sorted(set().union(*folders) - set(folders[0]).intersection(*folders)):
-            self.notes.append(
-                f"Videos that are not in every folder: {len(lone)}, such as {lone[0]}."
-            )
-        if self.settings.prompts:
-            captions = read_prompts(self.settings.prompts)
-            if len(captions) != len(names):
-                raise InputError(
-                    f"There are {len(captions)} prompts and {len(names)} videos to match. Give a "
-                    "prompt for each video, in the order of their paths."
-                )
-        else:
-            captions = [_caption(self._files(name)) for name in names]
-        if self.checkpoint and not all(captions):
-            raise InputError(
-                f"{self._files(names[captions.index('')])[0]} has no prompt for a model to "
-                "match. Put it in a .txt file of the same name, or give --prompts."
-            )
-        return [Case(name, caption) for name, caption in zip(names, captions, strict=True)]
+    def _asked(self, setting: str) -> Any:
+        return getattr(self.settings, setting) or self._trained(setting)
 
-    def _files(self, name: str) -> list[Path]:
-        return [side.videos[name] for side in self.sides if side.videos and name in side.videos]
-
-    def _cases_of_clips(self, source: str | None) -> list[Case]:
+    def _unseen(self, source: str | None) -> list[Case]:
         """The clips in `source` that no side trained on. None is the first run's held-out clips."""
         assert self.checkpoint
         path = Path(source or self._runs[0].source).expanduser()
@@ -213,8 +167,8 @@ class Plan:
             )
         request = window_request(
             self.checkpoint,
-            self.settings.frames or self._trained("frames"),
-            self.settings.size or self._trained("size"),
+            self._asked("frames"),
+            self._asked("size"),
             max_frames=self._trained("max_frames"),
             buckets=self._trained("buckets") is not False,
         )
@@ -237,16 +191,4 @@ class Plan:
         # One entry of each file, by content: copies and segments are not independent evidence.
         files = {clip.digest: clip for clip in reversed(unseen)}
         clips = [files[digest] for digest in sorted(files)[: self.settings.max_clips]]
-        clips = [with_trigger(clip, self._trained("trigger")) for clip in clips]
-        names = distinct(clip.caption for clip in clips)
-        return [Case(name, clip.caption, clip) for name, clip in zip(names, clips, strict=True)]
-
-
-def _cases_of_prompts(captions: Sequence[str]) -> list[Case]:
-    return [Case(*each) for each in zip(distinct(captions), captions, strict=True)]
-
-
-def _caption(videos: Iterable[Path]) -> str:
-    """The text of the first `.txt` file beside one of `videos`."""
-    files = (video.with_suffix(".txt") for video in videos)
-    return next((" ".join(read_text(file).split()) for file in files if file.is_file()), "")
+        return cases_of_clips([with_trigger(clip, self._trained("trigger")) for clip in clips])

@@ -4,18 +4,27 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from motiontune.backbone.checkpoint import Checkpoint, SamplingDefaults
 from motiontune.errors import InputError
-from motiontune.evaluation.criteria import HELDOUT_LOSS, TRAVEL, criterion
+from motiontune.evaluation.criteria import CYCLE_ERROR, HELDOUT_LOSS, TRAVEL, criterion
 from motiontune.evaluation.guards import MARGINS
 from motiontune.evaluation.metrics.interface import Metric, Resources, SetMetric, VideoMetric
 from motiontune.evaluation.metrics.registry import metrics, select
 from motiontune.evaluation.prompts import MOST_PROMPTS
 from motiontune.evaluation.scoring import require_clips
+from motiontune.geometry import Size
 from motiontune.settings import PathText, Settings, choose
-from motiontune.workflows.planning import MAX_SEED
+from motiontune.workflows.planning import (
+    MAX_SEED,
+    require_image_model,
+    require_text_model,
+    sampling_settings,
+)
 
 WATCHED = (*MARGINS, TRAVEL)
 """Scored on every video, since the guards and the doubts read them."""
+
+NO_FIRST_FRAME = "--from-image needs clips. Give --reference, and drop --prompts."
 
 _Names = BeforeValidator(lambda v: [v] if type(v) is str else list(v) if type(v) is tuple else v)
 
@@ -30,7 +39,7 @@ class CompareSettings(Settings):
     metric: str | None = None
     """The primary metric: klt_cycle_error or, with reference clips, the distance to them."""
     metrics: Annotated[list[str], _Names] = Field(["default"])
-    """What else to score, as for `motiontune score`."""
+    """What to score beside the primary metric and the guards, as for `motiontune score`."""
     checkpoints: bool = False
     """Compare each checkpoint of the contending runs, and name the best."""
     model: PathText = None
@@ -63,9 +72,11 @@ class CompareSettings(Settings):
     def scored(self) -> list[Metric]:
         """What to score on each video: the metrics asked for, the primary and `WATCHED`."""
         names = [*self.metrics, *WATCHED]
-        if self.metric not in (None, HELDOUT_LOSS):
+        if self.metric is None:
+            names.append(CYCLE_ERROR)
+        elif self.metric != HELDOUT_LOSS:
             each = [name for name, m in metrics().items() if not isinstance(m, SetMetric)]
-            names.append(choose("primary metric", self.metric or "", [HELDOUT_LOSS, *each]))
+            names.append(choose("primary metric", self.metric, [HELDOUT_LOSS, *each]))
             if criterion(names[-1]).better is None:
                 raise InputError(f"{self.metric} has no better direction. Name another --metric.")
         return select(names)
@@ -77,6 +88,21 @@ class CompareSettings(Settings):
         require_clips([HELDOUT_LOSS] if self.metric == HELDOUT_LOSS else distances, has_clips)
         for start in dict.fromkeys(metric.reader for metric in scored):
             start(self.resources)
+
+    def check_start(self, checkpoint: Checkpoint, from_image: bool) -> None:
+        """Refuse now a model that cannot start from what it would be given."""
+        if not from_image:
+            require_text_model(checkpoint, "Give clips with --reference, and --from-image.")
+            return
+        require_image_model(checkpoint)
+        if self.prompts:
+            raise InputError(NO_FIRST_FRAME)
+
+    def sampling(
+        self, checkpoint: Checkpoint, size: str | Size | None, frames: int | None
+    ) -> SamplingDefaults:
+        own = self.model_dump(include={"steps", "guidance", "low_guidance", "negative_prompt"})
+        return sampling_settings(checkpoint, size, frames=frames, **own)
 
     @property
     def resources(self) -> Resources:

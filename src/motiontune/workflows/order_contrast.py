@@ -44,7 +44,7 @@ class _SameNoise(FixedSamples):
 
     @property
     def levels(self) -> list[float]:
-        return [self._level((index + 0.5) / LEVELS) for index in range(LEVELS)]
+        return [self._level_of(self.expert, (index + 0.5) / LEVELS) for index in range(LEVELS)]
 
     def _noise(self, clip: Clip, index: int) -> np.random.Generator:
         return rng(int(clip.digest, 16), "order", index)

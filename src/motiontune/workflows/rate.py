@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import TypeAlias
 
 from motiontune.errors import InputError
-from motiontune.evaluation.ratings import Answers, Key, Tally, deal, opaque_name, tally
+from motiontune.evaluation.findings import grouped
+from motiontune.evaluation.ratings import QUESTION, Answers, Key, Tally, deal, opaque_name, tally
 from motiontune.evaluation.record import RECORD, ComparedVideo, Record
 from motiontune.evaluation.table import REFERENCE
 from motiontune.progress import bar, say
 from motiontune.settings import choose
 from motiontune.storage import claim_folder, digest
+from motiontune.tables import aligned
 
 _Pairs: TypeAlias = Mapping[tuple[str, str], tuple[ComparedVideo, ComparedVideo]]
 """The control's video and the contender's, by seed and prompt."""
@@ -29,32 +31,49 @@ class Rating:
     """The file to keep from them."""
     tally: Tally | None
     """None until there are answers."""
+    question: str
+    domains: dict[str, Tally]
+    """The tally of each domain's pairs, if there are several."""
 
     def __str__(self) -> str:
         if self.tally is None:
             return (
                 f"{self.pairs} blinded pairs of {self.contender} and {self.control} are ready.\n"
+                f"The question is: {self.question}\n"
                 f"Give raters the folder {self.package} and nothing else; they open index.html.\n"
                 f"Put the files that they save in {self.key.parent}, and run this command again."
             )
         count, (low, high) = self.tally, self.tally.interval
         preferred = self.contender if low > 0.5 else self.control if high < 0.5 else None
-        return (
+        rows = [["Domain", "Wins", "Losses", "Ties", "Share, 95% interval"]] * bool(self.domains)
+        for name, own in self.domains.items():
+            ends = " to ".join(f"{end:.0%}" for end in own.interval)
+            rows.append([name, *map(str, (own.wins, own.losses, own.ties)), ends])
+        lines = [
             f"{f'Raters prefer {preferred}' if preferred else 'No preference is shown'}: "
             f"{self.contender} won {count.wins} pairs and {self.control} won {count.losses}, with "
             f"{count.ties} tied (exact 95% interval for {self.contender}'s share {low:.0%} to "
-            f"{high:.0%}; {count.raters} rater{'s' * (count.raters > 1)})."
-        )
+            f"{high:.0%}; {count.raters} rater{'s' * (count.raters > 1)}).",
+            aligned(rows, left=[0]),
+            "The replicate is the pair of videos, so this is about these models, not a method.",
+        ]
+        return "\n".join(filter(None, lines))
 
 
 def rate(
-    comparison: str | Path, *, contender: str | None = None, answers: Sequence[str | Path] = ()
+    comparison: str | Path,
+    *,
+    contender: str | None = None,
+    question: str | None = None,
+    answers: Sequence[str | Path] = (),
 ) -> Rating:
     """Prepare a comparison's videos for blinded rating, and tally the answers that have come back.
 
     Args:
         comparison: The folder that `compare` or `study` wrote.
         contender: Which side to rate against the control. By default, the last.
+        question: What raters are asked. The video that they choose wins. By default, which has
+            motion that is more natural and truer to the text.
         answers: The files that raters saved. By default, every answers*.json in the comparison's
             folder or in the package.
     """
@@ -77,14 +96,30 @@ def rate(
     page, key_path = package / "index.html", folder / f"{package.name}-key.json"
     pairs = _pairs(record.videos, record.control, contender)
     with claim_folder(folder, "comparison"):
-        key = _key(key_path, pairs, record.control, contender)
+        key = _key(key_path, pairs, record.control, contender, question or QUESTION)
+        if question not in (None, key.question):
+            raise InputError(
+                f"{package} asks {key.question!r}. Drop --question, or move the package and "
+                f"{key_path.name} away for a new one."
+            )
         if not page.exists():
             _write_package(page, key, _pairs(record.intact_videos(folder), key.control, contender))
     returned = list(
         _returned(key, [Path(path).expanduser() for path in answers], [folder, package])
     )
-    count = tally(key, returned) if returned else None
-    return Rating(record.control, contender, len(key.trials), package, page, key_path, count)
+    prompts = {trial.prompt for trial in key.trials.values()}
+    groups = grouped(prompts, record.domains) if returned else {}
+    return Rating(
+        control=record.control,
+        contender=contender,
+        pairs=len(key.trials),
+        package=package,
+        page=page,
+        key=key_path,
+        tally=tally(key, returned, prompts) if returned else None,
+        question=key.question,
+        domains={domain: tally(key, returned, own) for domain, own in groups.items()},
+    )
 
 
 def _pairs(videos: Sequence[ComparedVideo], control: str, contender: str) -> _Pairs:
@@ -95,7 +130,7 @@ def _pairs(videos: Sequence[ComparedVideo], control: str, contender: str) -> _Pa
     return {place: (first[place], second[place]) for place in first if place in second}
 
 
-def _key(path: Path, pairs: _Pairs, control: str, contender: str) -> Key:
+def _key(path: Path, pairs: _Pairs, control: str, contender: str, question: str) -> Key:
     """The stored key, which is never replaced, or else a new one."""
     videos = digest([[*place, a.sha256, b.sha256] for place, (a, b) in sorted(pairs.items())])
     package = path.with_name(path.name.removesuffix("-key.json"))
@@ -108,9 +143,13 @@ def _key(path: Path, pairs: _Pairs, control: str, contender: str) -> Key:
             f"{package} was dealt from other videos, or its key is lost. Move it and {path.name} "
             "away, then run this command again for a new package."
         )
-    trials = deal(list(pairs))
     key = Key(
-        package=opaque_name(), videos=videos, control=control, contender=contender, trials=trials
+        package=opaque_name(),
+        videos=videos,
+        control=control,
+        contender=contender,
+        question=question,
+        trials=deal(list(pairs)),
     )
     key.write(path)
     return key
@@ -130,7 +169,7 @@ def _write_package(page: Path, key: Key, pairs: _Pairs) -> None:
                 yield BlindPair(name, control.caption, *(Path(video.path) for video in order))
                 progress.advance()
 
-    write_rating_package(page, key.package, blinded())
+    write_rating_package(page, key.package, key.question, blinded())
 
 
 def _returned(key: Key, named: Sequence[Path], folders: Sequence[Path]) -> Iterator[Answers]:

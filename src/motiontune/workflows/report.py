@@ -1,13 +1,12 @@
 """`motiontune report`: statistics, a verdict and a page, from a table of scores."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from motiontune.errors import InputError
 from motiontune.evaluation.contests import Contest, contests
 from motiontune.evaluation.criteria import criterion, default_primary
-from motiontune.evaluation.effects import Effect
 from motiontune.evaluation.metrics.interface import Better
 from motiontune.evaluation.record import RECORD, SCORES, Record
 from motiontune.evaluation.results import Results, conclude
@@ -20,42 +19,46 @@ from motiontune.tables import write_table
 def report(
     scores: str | Path,
     *,
-    control: str,
     out: str | Path,
+    control: str | None = None,
     metric: str | None = None,
     better: Better | None = None,
 ) -> Results:
     """Judge each variant in a table of scores against a control, and write a page.
 
     Args:
-        scores: A CSV file with the columns variant, seed, prompt, metric and value. The seed is
-            the training seed. An empty value is undefined.
-        control: The variant that the others are set against.
-        out: The folder for report.html, results.json and effects.csv.
+        scores: A CSV file with the columns variant, seed, prompt, metric and value, and perhaps
+            domain; or a comparison's folder. The seed is the training seed. An empty value is
+            undefined.
+        out: The folder for report.html, results.json and the tables.
+        control: The variant that the others are set against. A comparison remembers its own.
         metric: The primary metric, which should be chosen before looking at any result. By default
             it is klt_cycle_error or, if the table has reference clips, the distance to them.
         better: Which direction is better, for a primary metric that motiontune does not know.
     """
     path, out = Path(scores).expanduser(), Path(out).expanduser()
-    entries, record = _prepare(path, control, metric, better)
+    path = path / SCORES if path.is_dir() else path
+    judged, record = _read(path, control, metric, better)
     in_place = (out / RECORD).exists() and out.resolve() == path.resolve().parent
     with claim_folder(out, "comparison" if in_place else "report"):
         if not in_place:
-            write_scores(out / SCORES, entries[0].scores.rows())
-        return _write(entries, record, path, out)
+            write_scores(out / SCORES, judged[0].scores.rows(), judged[0].scores.domains)
+        return _write(judged, record, path, out)
 
 
-def report_in_place(folder: Path, control: str) -> Results:
+def report_in_place(folder: Path) -> Results:
     """Report on a comparison whose folder the caller holds, from its files alone."""
-    return _write(*_prepare(folder / SCORES, control), folder / SCORES, folder)
+    return _write(*_read(folder / SCORES), folder / SCORES, folder)
 
 
-def _prepare(
-    path: Path, control: str, metric: str | None = None, better: Better | None = None
+def _read(
+    path: Path, control: str | None = None, metric: str | None = None, better: Better | None = None
 ) -> tuple[list[Contest], Record]:
     beside = path.with_name(RECORD)
     record = Record.read(beside) if path.name == SCORES and beside.exists() else Record()
     scores = read_scores(path, record.names)
+    if not (control := control or record.control):
+        raise InputError(f"Name the control with --control: {' or '.join(scores.variants)}.")
     choose("variant", control, scores.variants)
     planned = record.metric or default_primary(scores)
     primary = criterion(choose("metric", metric, scores.metrics) if metric else planned)
@@ -69,19 +72,19 @@ def _prepare(
         )
         record = record.model_copy(update={"notes": [*record.notes, note]})
 
-    entries = contests(scores, control, replace(primary, better=better or primary.better))
-    if not entries:
+    judged = contests(scores, control, replace(primary, better=better or primary.better))
+    if not judged:
         raise InputError(f"{path} has only {control}. Add the rows of a variant to set against it.")
-    for contest in entries:
+    for contest in judged:
         if not any(pairs.matched for pairs in contest.pairs.values()):
             raise InputError(
                 f"{path}: no row of {contest.variant} has the same seed, prompt and metric as a "
                 f"row of {control}. Give matched videos the same seed and prompt."
             )
-    return entries, record
+    return judged, record
 
 
-def _write(entries: Sequence[Contest], record: Record, table: Path, out: Path) -> Results:
+def _write(judged: Sequence[Contest], record: Record, table: Path, out: Path) -> Results:
     from motiontune.evaluation.pages.comparison import write_comparison_page
 
     videos = record.intact_videos(table.parent)
@@ -90,22 +93,11 @@ def _write(entries: Sequence[Contest], record: Record, table: Path, out: Path) -
     hashes = record.hashes | {"table of scores": file_digest(table)}
     record = record.model_copy(update={"notes": record.notes + notes, "hashes": hashes})
 
-    results = conclude(entries, record, out / "report.html")
-    write_comparison_page(results, entries, record, videos)
-    rows = [_flat(effect) for effect in results.effects]
+    results = conclude(judged, record, out / "report.html")
+    write_comparison_page(results, judged, record, videos)
+    rows = [effect.cells() for effect in results.effects]
     write_table(out / "effects.csv", list(rows[0]), [list(row.values()) for row in rows])
+    results.summary.write(out)
     # Without the page's path, equal results are equal files wherever they are written.
     write_json(out / "results.json", results.model_dump(mode="json", exclude={"page"}))
     return results
-
-
-def _flat(effect: Effect) -> dict[str, object]:
-    """An effect as cells of a table."""
-    cells = asdict(effect)
-    cells["per_seed"] = "; ".join(
-        f"seed {seed}: {value:.6g}"
-        for seed, value in zip(cells.pop("seeds"), effect.per_seed, strict=True)
-    )
-    for name in ("t", "median", "bootstrap"):
-        cells[f"{name}_low"], cells[f"{name}_high"] = cells.pop(f"{name}_interval") or (None, None)
-    return cells

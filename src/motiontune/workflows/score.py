@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from motiontune.errors import InputError
 from motiontune.progress import say
+from motiontune.tables import aligned
 
 
 class Scored(BaseModel):
@@ -37,9 +38,9 @@ class Scored(BaseModel):
             rows += [[*(_cell(v[m]) for m in self.means), str(v["path"])] for v in self.videos]
             if len(self.videos) > 1:
                 rows.append([*map(_cell, self.means.values()), f"mean of {len(self.videos)}"])
-            blocks.append(_table(rows))
+            blocks.append(aligned(rows, left=[len(self.means)]))
         if self.sets:
-            blocks.append(_table([[_cell(value), name] for name, value in self.sets.items()]))
+            blocks.append(aligned([[_cell(v), name] for name, v in self.sets.items()], left=[1]))
         if any(self.undefined.values()) or None in self.sets.values():
             blocks.append("- is undefined: a blank video, nothing to track, or too few videos.")
         return "\n\n".join(blocks)
@@ -118,10 +119,3 @@ def _videos_at(path: Path) -> list[Path]:
 
 def _cell(value: str | float | None) -> str:
     return "-" if value is None else f"{value:.4g}"
-
-
-def _table(rows: list[list[str]]) -> str:
-    """Numbers aligned to the right, then each row's name, which can be as long as it likes."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join([*map(str.rjust, row[:-1], widths), row[-1]]).rstrip() for row in rows)
-    return "\n".join(filter(None, lines))

@@ -1,6 +1,7 @@
 """What a study trains and how it compares: a study file, and the flags that override it."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +17,18 @@ from motiontune.workflows.train_settings import TrainSettings
 
 ABLATION = ("flow", "predict", "feedback", "full")
 _PAPER = Path(__file__).with_name("study_paper.toml")
+_WARM_SEED = 2**32
+"""Apart from the usual seeds, so that no run replays the warm start's clips and noise."""
 _PATHS = ("model", "init", "config", "prompts", "reference", "weights", "vbench")
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One run of a study, with the training settings that set it apart."""
+
+    name: str
+    seed: int
+    settings: Mapping[str, object]
 
 
 class Screen(Settings):
@@ -29,12 +41,12 @@ class Screen(Settings):
     steps: int | None = None
     """By default, as many as the study's other runs."""
 
-    def variants(self) -> Iterator[tuple[str, dict[str, object]]]:
-        """The name of each run and the settings that set it apart, the control first."""
+    def arms(self) -> Iterator[Arm]:
+        """The control comes first."""
         shared = {"seed": self.seed} | ({"steps": self.steps} if self.steps else {})
-        yield "flow", {**shared, "preset": "flow"}
+        yield Arm("flow", self.seed, {**shared, "preset": "flow"})
         if self.preset != "flow":
-            yield f"{SCREEN} {self.preset}", {**shared, "preset": self.preset}
+            yield Arm(f"{SCREEN} {self.preset}", self.seed, {**shared, "preset": self.preset})
         for name, values in self.sweep.items():
             if name in ("seed", "model"):
                 raise InputError(f"A screen cannot sweep the {name}, which all its runs share.")
@@ -42,7 +54,7 @@ class Screen(Settings):
                 raise InputError(f"The sweep of {name} repeats a value. Name each once.")
             for value in values:
                 changed = {**shared, "preset": self.preset, name.replace("-", "_"): value}
-                yield f"{SCREEN} {name}={value}", changed
+                yield Arm(f"{SCREEN} {name}={value}", self.seed, changed)
 
 
 class StudySettings(Settings):
@@ -82,14 +94,32 @@ class StudySettings(Settings):
         return CompareSettings.parse({"device": self.train.get("device"), **self.compare})
 
     @property
-    def screening(self) -> Screen | None:
-        screen = None if self.screen is None else Screen.parse(self.screen, "[screen]")
-        if screen and screen.seed in self.seeds:
+    def screens(self) -> list[Arm]:
+        if self.screen is None:
+            return []
+        screen = Screen.parse(self.screen, "[screen]")
+        if screen.seed in self.seeds:
             raise InputError(
                 f"Seed {screen.seed} cannot both choose a setting and confirm it. Give the screen "
                 "another."
             )
-        return screen
+        return list(screen.arms())
+
+    @property
+    def arms(self) -> list[Arm]:
+        """Each preset on each seed."""
+        return [
+            Arm(name, seed, {"seed": seed} if name == BASE else {"preset": name, "seed": seed})
+            for name in self.confirmed
+            for seed in self.seeds
+        ]
+
+    def warm_start(self, shared: Mapping[str, object]) -> Arm | None:
+        """The plain LoRA that all runs begin from, unless they have an `init` or want none."""
+        if shared.get("init") or self.warm_steps == 0:
+            return None
+        own = {"preset": "flow", "seed": _WARM_SEED, "steps": self.warm_steps}
+        return Arm("warm-start", _WARM_SEED, _given(own))
 
     @property
     def confirmed(self) -> list[str]:

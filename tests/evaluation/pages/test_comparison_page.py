@@ -30,7 +30,8 @@ def test_the_table_of_figures_fits_a_laptops_screen(visit, tmp_path):
     ]
     (tmp_path / "table.csv").write_text("\n".join(["variant,seed,prompt,metric,value", *rows]))
     page = visit(report(tmp_path / "table.csv", control="flow", out=tmp_path / "out").page)
-    assert page.locator(".card.scroll").evaluate("e => e.scrollWidth - e.clientWidth") == 0
+    for table in "#summary", "#figures":
+        assert page.locator(table).evaluate("e => e.scrollWidth - e.clientWidth") == 0
 
 
 def test_rows_that_do_not_fit_are_counted(compared, tmp_path, monkeypatch):

@@ -9,8 +9,8 @@ import numpy as np
 
 from motiontune.cache import Arrays
 from motiontune.evaluation.metrics.interface import Reader, Resources, VideoMetric
+from motiontune.evaluation.prompts import prompt_beside
 from motiontune.simulator.motions import MOTIONS
-from motiontune.storage import read_text
 from motiontune.video import Video
 
 
@@ -26,8 +26,7 @@ def _reader(_: Resources) -> Reader:
     from motiontune.simulator.measures import pale_share, permanence, read_block
 
     def read(video: Video, path: Path) -> Arrays:
-        file = path.with_suffix(".txt")
-        prompt = " ".join(read_text(file).split()) if file.is_file() else ""
+        prompt = prompt_beside(path)
         block, wanted = read_block(video.frames), prompted_motion(prompt)
         barred = EXTRAS["bar"] in prompt
         values = {

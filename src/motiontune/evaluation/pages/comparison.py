@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -41,7 +41,7 @@ def write_comparison_page(
         for metric in list(dict.fromkeys([*deciding, *first.pairs]))[:MOST_DRAWN]
         if any(contest.pairs[metric].defined for contest in drawn)
     }
-    rows, left_out = _video_rows(videos, results.control)
+    rows, left_out = _video_rows(videos, results.control, record.domains if results.domains else {})
     write_page(
         results.page,
         "comparison",
@@ -54,7 +54,7 @@ def write_comparison_page(
         prompts=_by_prompt(drawn),
         rows=rows,
         left_out=left_out,
-        label=lambda metric: _capital(criterion(metric).label),
+        label=lambda metric: criterion(metric).title,
         number=_number,
     )
 
@@ -82,7 +82,7 @@ def _effect_chart(contests: Sequence[Contest], metric: str) -> Chart:
     role += ", guard" if metric in contests[0].checks else ""
     better = f" {reading.better.capitalize()} is better." if reading.better else ""
     svg = draw(paint, 0.9 + 0.42 * len(names), left=0.06 + 0.018 * max(map(len, names)))
-    return Chart(_capital(reading.label) + role, reading.about + better, svg)
+    return Chart(reading.title + role, reading.about + better, svg)
 
 
 def _paint_effects(axes: Axes, row: int, contest: Contest, metric: str) -> None:
@@ -141,7 +141,7 @@ def _training_charts(record: Record) -> list[Chart]:
 
 
 def _video_rows(
-    videos: Sequence[ComparedVideo], control: str
+    videos: Sequence[ComparedVideo], control: str, domains: Mapping[str, str]
 ) -> tuple[dict[str, list[EmbeddedRow]], int]:
     """By seed, a row for each prompt; and how many rows did not fit."""
     groups: dict[tuple[str, str], list[ComparedVideo]] = defaultdict(list)
@@ -158,7 +158,7 @@ def _video_rows(
             sides = group + ([clips[prompt]] if prompt in clips else [])
             embedded = dict(pool.map(lambda v: (v.variant, embed(read_video(v.path))), sides))
             caption = next((side.caption for side in group if side.caption), prompt)
-            note = "" if prompt.startswith(caption) else prompt
+            note = domains.get(prompt, "") if prompt.startswith(caption) else prompt
             rows[seed].append(EmbeddedRow(caption, embedded, note))
             shown += embedded.values()
             progress.advance()
@@ -167,10 +167,6 @@ def _video_rows(
 
 def _shortened(name: str) -> str:
     return name if len(name) <= 22 else f"{name[:9]}…{name[-12:]}"
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def _number(value: float | None, sign: str = "") -> str:

@@ -27,10 +27,12 @@ class BlindPair:
     right: Path
 
 
-def write_rating_package(page: Path, package: str, pairs: Iterable[BlindPair]) -> None:
+def write_rating_package(
+    page: Path, package: str, question: str, pairs: Iterable[BlindPair]
+) -> None:
     """Write `page` and, beside it, the videos. The page comes last, so it marks a whole package."""
     rows = {pair.name: _disguise(pair, page.parent) for pair in pairs}
-    write_page(page, "rating", media="'self' file:", package=package, pairs=rows)
+    write_page(page, "rating", media="'self' file:", package=package, question=question, pairs=rows)
 
 
 def _disguise(pair: BlindPair, folder: Path) -> EmbeddedRow:

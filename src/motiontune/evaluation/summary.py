@@ -1,0 +1,99 @@
+"""The table to quote: each contender's change from the control, overall and in each domain."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from motiontune.evaluation.changes import relative, spelled
+from motiontune.evaluation.criteria import criterion
+from motiontune.evaluation.effects import Effect
+from motiontune.evaluation.findings import Findings
+from motiontune.evaluation.guards import MARGINS
+from motiontune.storage import write_text
+from motiontune.tables import aligned, latex, write_table
+
+ALL = "(all)"
+_WORDS = (0, 1, 6)
+"""The columns that are not numbers."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    control: str
+    primary_metric: str
+    overall: Findings
+    domains: Mapping[str, Findings]
+
+    @property
+    def cells(self) -> list[list[str]]:
+        """The header, then each contender's rows."""
+        primary = f"{criterion(self.primary_metric).title} (95% interval)"
+        guards = [criterion(name).title for name in MARGINS]
+        rows = [["Contender", "Domain", "Prompts", primary, *guards, "Verdict"]]
+        for variant, domain, found in self._parts():
+            own = {e.metric: e for e in found.effects if e.variant == variant and e.pairs}
+            deciding = own.get(self.primary_metric)
+            prompts = round(deciding.pairs / len(deciding.seeds)) if deciding else 0
+            changes = [_with_interval(deciding), *(_with_passes(own.get(n)) for n in MARGINS)]
+            rows.append([variant, domain, str(prompts), *changes, found.verdicts[variant]])
+        return rows
+
+    @property
+    def caption(self) -> str:
+        over = " or ".join(sorted({effect.over for effect in self.overall.effects if effect.pairs}))
+        text = f"Changes are from {self.control}, with intervals over {over or 'seeds'}. "
+        text += "A guard shows in how many seeds it passed."
+        if self.domains:
+            text += (
+                " A domain's verdict holds for its own prompts, however few, and asks for a wider "
+                "interval than 95%, since one of several could win by luck."
+            )
+        return " ".join(text.split())  # One line, whatever the control is called.
+
+    def __str__(self) -> str:
+        return f"{aligned(self.cells, left=_WORDS)}\n{self.caption}"
+
+    def write(self, folder: Path) -> None:
+        """`summary.tex` is `cells`, and `summary.csv` has every metric, as numbers."""
+        write_text(folder / "summary.tex", f"% {self.caption}\n{latex(self.cells, left=_WORDS)}")
+        columns = "variant domain verdict metric pairs control_mean contender_mean"
+        columns += " percent percent_low percent_high"
+        rows = (
+            [variant, domain, found.verdicts[variant], *_numbers(effect)]
+            for variant, domain, found in self._parts()
+            for effect in found.effects
+            if effect.variant == variant
+        )
+        write_table(folder / "summary.csv", columns.split(), rows)
+
+    def _parts(self) -> Iterator[tuple[str, str, Findings]]:
+        for variant in self.overall.verdicts:
+            for domain, found in (ALL, self.overall), *self.domains.items():
+                yield variant, domain, found
+
+
+def _with_interval(effect: Effect | None) -> str:
+    if effect is None:
+        return "–"
+    change, *ends = _spelled(effect)
+    return f"{change} ({' to '.join(ends) or 'no interval'})"
+
+
+def _with_passes(effect: Effect | None) -> str:
+    return f"{_spelled(effect)[0]} ({effect.guard_passes}/{len(effect.seeds)})" if effect else "–"
+
+
+def _spelled(effect: Effect) -> list[str]:
+    assert effect.mean is not None and effect.control_mean is not None
+    spell = partial(spelled, log_ratio=effect.is_log_ratio, control_mean=effect.control_mean)
+    return list(map(spell, (effect.mean, *(effect.interval or ()))))
+
+
+def _numbers(effect: Effect) -> list[object]:
+    shares = (
+        None if value is None else relative(value, effect.is_log_ratio, effect.control_mean or 0)
+        for value in (effect.mean, *(effect.interval or (None, None)))
+    )
+    percents = [None if share is None else 100 * share for share in shares]
+    return [effect.metric, effect.pairs, effect.control_mean, effect.contender_mean, *percents]
