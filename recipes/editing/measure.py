@@ -13,7 +13,7 @@ from motiontune.actions.demonstrations import demonstrate
 from motiontune.actions.editor import Editor
 from motiontune.actions.rewriting import rewrite
 from motiontune.actions.source_model import SourceModel
-from motiontune.actions.transfer import Demonstrated, transfer
+from motiontune.actions.transfer import encode_scenes, transfer
 from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.evaluation.gates.verdict import Gates
@@ -46,11 +46,9 @@ class Bench:
 
     def generate_demonstrations(self, attempt: int) -> list[np.ndarray]:
         prompts = [rewrite(pair.source.frames, pair.instruction, None) for pair in self.pairs]
-        texts, defaults = (
-            list(self.pipeline.encode_texts(prompts)),
-            self.pipeline.checkpoint.defaults,
-        )
-        return demonstrate(self.pipeline, texts, self.negative, self._seeds(attempt), defaults)
+        texts, checkpoint = list(self.pipeline.encode_texts(prompts)), self.pipeline.checkpoint
+        sampling = checkpoint.defaults, checkpoint.editing.demonstration_guidance
+        return demonstrate(self.pipeline, texts, self.negative, self._seeds(attempt), *sampling)
 
     def edit(
         self, editor: Editor | None, demonstrations: Sequence[np.ndarray], attempt: int = 0
@@ -59,9 +57,10 @@ class Bench:
         for start in range(0, len(self.pairs), _TOGETHER):
             part = slice(start, start + _TOGETHER)
             sources = np.stack([pair.source.frames for pair in self.pairs[part]])
-            action = editor and Demonstrated(editor, reader, demonstrations[part])
-            seeds = self._seeds(attempt)[part]
-            edits += list(transfer(self.model, sources, self.instructions[part], seeds, action))
+            texts, shown = self.instructions[part], np.stack(demonstrations[part])
+            scenes = encode_scenes(self.pipeline, sources, texts, frozen=editor is None)
+            steering = editor and editor.steering(reader(shown), scenes)
+            edits += list(transfer(self.model, scenes, self._seeds(attempt)[part], steering))
         return edits
 
     def _seeds(self, attempt: int) -> range:

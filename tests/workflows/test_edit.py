@@ -1,16 +1,20 @@
 import json
+import re
 
 import numpy as np
 import pytest
+from diffusers import AutoencoderKLWan
 
 import motiontune
 from motiontune import InputError, Video, read_video, write_video
 from motiontune.cli.main import run
+from motiontune.evaluation.gates.verdict import ACTION
 from motiontune.evaluation.gates.world import world_gates
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.simulator.clips import draw_pair
 from motiontune.simulator.measures import read_block
 from motiontune.video.arranging import side_by_side, stretch
+from motiontune.workflows.edit_caveats import demonstration_caveats, instruction_caveats
 
 PAIR = draw_pair(41, 2)
 SOURCE, DEMO = Video(PAIR.source.frames, 8), Video(PAIR.demo.frames, 8)
@@ -53,9 +57,45 @@ def test_the_command_generates_its_demonstration_and_saves_three_videos(source, 
     assert read_video(out.with_name("edited.side-by-side.mp4")).frames.shape == (17, 256, 768, 3)
 
 
-def test_an_edit_that_will_lose_the_puck_says_so(capsys):
-    motiontune.edit(SOURCE, "stay still", steps=1)
-    assert "this edit will lose it" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("instruction", "demo", "caveat"),
+    [
+        ("stay still", None, "this edit will lose it"),
+        ("do as shown", draw_pair(41, 0, ["curve-up"]).demo.frames, "this edit will lose it"),
+        ("move in a circle", None, "names no motion that the built-in model knows"),
+        ("slide right", DEMO.frames, "outranks the instruction, and in it the block slides left"),
+        ("do as shown", 0 * DEMO.frames, "The demonstration is not a video of the built-in"),
+    ],
+)
+def test_what_the_built_in_model_cannot_do_is_said_beforehand(instruction, demo, caveat, capsys):
+    demo = None if demo is None else Video(demo, 8)
+    motiontune.edit(SOURCE, instruction, demo, steps=1, tries=1)
+    assert caveat in capsys.readouterr().err
+
+
+def test_the_motions_that_a_caveat_suggests_are_known_and_raise_none():
+    still = draw_pair(41, 0, ["still"]).target.frames
+    [caveat] = instruction_caveats(still, "dance")
+    examples = re.findall('"(.+?)"', caveat)
+    assert [list(instruction_caveats(still, each)) for each in examples] == [[]] * 4
+    assert not list(demonstration_caveats(SOURCE.frames, PAIR.instruction, DEMO.frames))
+
+
+def test_an_instruction_that_was_not_understood_passes_no_action_gate(tmp_path, capsys):
+    edited = motiontune.edit(SOURCE, "make the block blue", tries=1, out=tmp_path / "blue.mp4")
+    assert set(ACTION) <= set(edited.gates.unjudged)
+    assert "blue.side-by-side.mp4. From the left: source, demo" in capsys.readouterr().err
+
+
+def test_the_source_is_encoded_once_and_without_a_context_for_the_frozen_model(monkeypatch):
+    lengths, encode = [], AutoencoderKLWan.encode
+    monkeypatch.setattr(
+        AutoencoderKLWan, "encode", lambda vae, x: (lengths.append(x.shape[2]), encode(vae, x))[1]
+    )
+    motiontune.edit(SOURCE, PAIR.instruction, DEMO, steps=1, tries=2)
+    assert sorted(lengths) == [1, 17]
+    motiontune.edit(SOURCE, PAIR.instruction, frozen=True, steps=1)
+    assert lengths[2:] == [17]
 
 
 def test_a_very_wide_video_still_fits_beside_the_others(tmp_path):
@@ -99,12 +139,19 @@ def test_the_notice_names_a_model_that_edits(capsys):
     assert "For a real one: --model ByteDance/Bernini" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("size", "message"), [(64, "lasts over 8.5 s"), (32, "is 32x32")])
+@pytest.mark.parametrize(("size", "message"), [(64, "lasts over 8.5 s"), (32, "is 32 wide")])
 def test_a_long_or_unfit_file_is_refused_before_it_is_read(tmp_path, monkeypatch, size, message):
     write_video(Video(stretch(SOURCE.frames, 17, (size, size)), 1), tmp_path / "long.mp4")
     monkeypatch.setattr("motiontune.video.read.MAX_VIDEO_BYTES", 0)
     with pytest.raises(InputError, match=message):
         motiontune.edit(tmp_path / "long.mp4", "slide left")
+
+
+def test_a_long_demonstration_is_refused_before_it_is_read(tmp_path, monkeypatch):
+    write_video(Video(DEMO.frames, 1), tmp_path / "long.mp4")
+    monkeypatch.setattr("motiontune.video.read.MAX_VIDEO_BYTES", 0)
+    with pytest.raises(InputError, match=r"long.mp4 lasts over 8.5 s"):
+        motiontune.edit(SOURCE, "slide left", tmp_path / "long.mp4")
 
 
 def test_a_wrong_judge_is_refused_before_the_edit(bernini, tmp_path, monkeypatch):

@@ -36,6 +36,12 @@ def quick_editor(pairs, bernini, tmp_path):
     return train
 
 
+@pytest.fixture
+def no_encoders(monkeypatch, tmp_path):
+    """The subject gate then fetches no DINOv2, and is not judged."""
+    monkeypatch.setenv("MOTIONTUNE_WEIGHTS", str(tmp_path))
+
+
 def test_on_the_built_in_model_the_checks_set_the_gate_and_flow_matching_learns(pairs, tmp_path):
     result = motiontune.train_editor(
         pairs, out=tmp_path, preset="direct", steps=40, anchor_steps=20, batch_size=4
@@ -44,10 +50,14 @@ def test_on_the_built_in_model_the_checks_set_the_gate_and_flow_matching_learns(
     for folder, name in (tmp_path, "flow_loss"), (tmp_path / "anchors", "anchor_loss"):
         losses = [line[name] for line in read_history(folder)[1:]]
         assert sum(losses[-5:]) < 0.85 * sum(losses[:5])
-    assert "<video" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "<video" in page
+    failing = [gates for gates in result.edits if gates.failed]
+    assert f"fail a gate on {len(failing)} of 4 training pairs" in str(result)
+    assert page.count("Failed: ") == len(failing) > 0
 
 
-def test_a_warm_up_comes_before_behaviour_and_the_run_then_edits(quick_editor, pairs, tmp_path):
+def test_a_warm_up_comes_before_behaviour_and_the_run_then_edits(quick_editor, pairs, no_encoders):
     run = quick_editor()
     phases = [("flow_loss" in line, "action_loss" in line) for line in read_history(run)[1:]]
     assert phases == [(True, False)] * 2 + [(False, True)] * 2
@@ -57,6 +67,28 @@ def test_a_warm_up_comes_before_behaviour_and_the_run_then_edits(quick_editor, p
     ]
     assert edits[0].frames.shape == motiontune.read_video(source).frames.shape
     assert (edits[0].frames != edits[1].frames).any()
+
+
+def test_an_edit_keeps_to_the_frames_and_size_of_its_editor(quick_editor, pairs, no_encoders):
+    run = quick_editor(frames=5, size="32x32", steps=0)
+    edited = motiontune.edit(pairs / "source/00000.mp4", "go left", prompt="a block", run=run)
+    assert edited.demonstration.frames.shape == (5, 32, 32, 3)
+
+
+def test_an_editor_of_other_video_is_judged_as_footage(quick_editor, pairs, tmp_path, no_encoders):
+    grey = shutil.copytree(pairs, tmp_path / "grey")
+    for path in grey.glob("source/*.mp4"):
+        frames = motiontune.read_video(path).frames[..., [1, 1, 1]]
+        motiontune.write_video(motiontune.Video(frames, 8), path)
+    run = quick_editor(manifest=grey / "prompted.jsonl", steps=0)
+    assert "Of 6 gates, 6 not judged" in (run / "report.html").read_text()
+
+
+def test_an_editor_trains_and_edits_in_bf16(quick_editor, pairs, monkeypatch, no_encoders):
+    monkeypatch.setattr("motiontune.backbone.pipeline.working_dtype", lambda _: torch.bfloat16)
+    run = quick_editor(steps=1, warmup_steps=1, size="32x32", frames=5)
+    assert all(line["gradient_norm"] > 0 for line in read_history(run)[1:])
+    motiontune.edit(pairs / "source/00000.mp4", "go left", prompt="a block", run=run)
 
 
 def test_preservation_never_opposes_behaviour_nor_exceeds_a_quarter_of_it(
@@ -186,7 +218,7 @@ def test_editors_and_loras_are_not_taken_for_each_other(quick_editor, quick_trai
 
 
 def test_a_run_stopped_among_the_anchors_says_so_in_an_edit_and_then_resumes(
-    quick_editor, pairs, tmp_path, monkeypatch, capsys
+    quick_editor, pairs, tmp_path, monkeypatch, capsys, no_encoders
 ):
     whole, losses = quick_editor("whole", steps=0), AnchorObjective.losses
 
@@ -198,7 +230,6 @@ def test_a_run_stopped_among_the_anchors_says_so_in_an_edit_and_then_resumes(
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(AnchorObjective, "losses", interrupted)
         quick_editor(steps=0)
-    monkeypatch.setenv("MOTIONTUNE_WEIGHTS", str(tmp_path))
     clips = pairs / "source/00000.mp4", "go left", pairs / "demo/00000.mp4"
     motiontune.edit(*clips, run=tmp_path / "run", steps=1)
     assert "has learned nothing yet" in capsys.readouterr().err

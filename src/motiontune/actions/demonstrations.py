@@ -31,13 +31,11 @@ def demonstrate(
     negative: Tensor,
     seeds: Sequence[int],
     sampling: SamplingDefaults,
+    guidance: float | None,
 ) -> list[Frames]:
-    """The demonstrations for an edit, which copies their flaws, and so wants the cleanest."""
-    editing = pipeline.checkpoint.editing
-    guidance = (editing and editing.demonstration_guidance) or sampling.guidance
-    return pipeline.generate(
-        prompts, negative, seeds, sampling.model_copy(update={"guidance": guidance})
-    )
+    """A demonstration of each prompt. Without a `guidance`, it has that of `sampling`."""
+    guided = sampling.model_copy(update={"guidance": guidance or sampling.guidance})
+    return pipeline.generate(prompts, negative, seeds, guided)
 
 
 def generate_for_training(
@@ -73,7 +71,7 @@ def generate_for_training(
 
         def build() -> Arrays:
             states, negative = examples.text(text), examples.text(sampling.negative_prompt)
-            [video] = pipeline.generate([states], negative, [seed], sampling)
+            [video] = demonstrate(pipeline, [states], negative, [seed], sampling, sampling.guidance)
             return material.read_demonstration(video)
 
         key = {"model": model, "prompt": text, "seed": seed, "sampling": sampling.model_dump()}

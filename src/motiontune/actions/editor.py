@@ -67,6 +67,7 @@ class Editor(nn.Module):
     def steering(self, demonstrations: Tensor, scenes: Scenes) -> Steering:
         """What makes the sampler follow `demonstrations`, a reader's features `(B, S, h, w, C)`."""
         frames, height, width = scenes.sources.shape[2:]
+        assert scenes.context is not None
         with torch.no_grad():
             compressed = demonstrations.float() @ self.axes
             anchor = self.anchors(compressed) if self.anchors else None

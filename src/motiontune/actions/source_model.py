@@ -20,8 +20,8 @@ class Scenes:
 
     sources: Tensor
     """Clean latents, `(B, C, F, H, W)`."""
-    context: Tensor
-    """b, `(B, h · w, ·)`."""
+    context: Tensor | None
+    """b, `(B, h · w, ·)`, which only the adapters read."""
     instructions: Sequence[Tensor]
     """Text states."""
 

@@ -133,15 +133,13 @@ def sampling_defaults(model: str | Path | None = None) -> SamplingDefaults:
     return open_checkpoint(model or BUILTIN).defaults
 
 
-def open_checkpoint(model: str | Path | None) -> Checkpoint:
+def open_checkpoint(model: str | Path | None, real: str = RECOMMENDED) -> Checkpoint:
     """A Hugging Face name, a folder in diffusers' format, or "builtin", which None also means.
 
     Or a transformer's single file, as FILE, or as FILE+PIPELINE to name the other parts.
     """
     if model is None:
-        say(
-            f"Using the built-in model, a 64-pixel miniature. For a real one: --model {RECOMMENDED}"
-        )
+        say(f"Using the built-in model, a 64-pixel miniature. For a real one: --model {real}")
     file, pipeline = split_model(str(model or BUILTIN))
     if file and not pipeline:
         pipeline = usual_pipeline(file)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
@@ -115,15 +114,11 @@ class VisionLanguageModel:
 
     @contextmanager
     def _loading(self) -> Iterator[None]:
-        fault = f"Cannot load the vision-language model {self.name}"
         try:
             yield
         except (ImportError, OSError, ValueError, RuntimeError, SafetensorError) as error:
-            # Older transformers call an image processor that needs torchvision "unrecognized".
-            wanting = re.search("torchvision|image processor", str(error).lower())
-            if isinstance(error, ImportError) or (wanting and not find_spec("torchvision")):
-                raise InputError(
-                    f"{fault} without torchvision and its other packages. "
-                    "Run `pip install 'motiontune[vlm]'`."
-                ) from error
-            raise InputError(f"{fault}: {str(error).strip().splitlines()[0]} {_REMEDY}") from error
+            raise InputError(
+                f"Cannot load the vision-language model {self.name}: "
+                f"{str(error).strip().splitlines()[0]} {_REMEDY} "
+                "Most need `pip install 'motiontune[vlm]'`."
+            ) from error

@@ -1,38 +1,22 @@
 """`motiontune edit`"""
 
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 
 from motiontune.backbone.checkpoint import BERNINI, BUILTIN
 from motiontune.errors import InputError
-from motiontune.evaluation.gates.verdict import Gates
 from motiontune.geometry import Size
-from motiontune.storage import output_file
 from motiontune.training.run import open_run
-from motiontune.video import Video, read_video, write_video
-from motiontune.video.arranging import side_by_side
+from motiontune.video import Video
+from motiontune.workflows.edit_clips import edit_sampling, read_clip, size_of
 from motiontune.workflows.edit_models import open_editing_model, shipped_editor
-from motiontune.workflows.edit_shape import edit_sampling, read_source, size_of
+from motiontune.workflows.edit_results import Edit, output_paths, write_edit
 from motiontune.workflows.planning import checked_seed, note_other_weights
 
 MAX_TRIES = 64
 _SEED_STRIDE = 1000
 _BUILTIN_TRIES = 3
 """A try takes it half a second, and its gates are exact."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Edit(Video):
-    """The edited video, of the source's length and size, and how it came about."""
-
-    gates: Gates
-    demonstration: Video | None
-    """The one given or generated. None for a frozen edit."""
-    prompt: str | None
-    """What the demonstration was generated from."""
-    seed: int
-    """Of the try that was kept."""
 
 
 def edit(
@@ -58,12 +42,14 @@ def edit(
     Args:
         source: The video to change.
         instruction: What should happen instead, such as "make the block slide left".
-        demo: A video whose motion to take. By default the model generates one.
+        demo: A video whose motion to take, whatever the instruction says. By default the model
+            generates one.
         out: The .mp4 file to write. NAME.side-by-side.mp4 goes beside it, and NAME.demo.mp4 if a
             demonstration is generated.
         run: The folder that train-editor wrote. The built-in model has its own editor.
         model: A Hugging Face name, a folder, or builtin. By default the run's.
-        frozen: Use the model alone, with no editor and no demonstration.
+        frozen: Use the model alone, with no editor and no demonstration. It mostly replays the
+            source's motion.
         prompt: The text-to-video prompt of the demonstration, in place of a rewritten instruction.
         tries: Make this many demonstrations and edits, and keep the best by the gates. By default
             1, or 3 with the editor that comes with the built-in model.
@@ -77,10 +63,12 @@ def edit(
         device: cuda, cuda:1, mps or cpu. By default the accelerator, if there is one.
     """
     _check_request(instruction, tries, frozen, {"demo": demo, "prompt": prompt, "run": run})
+    if guidance is not None and not 0 <= guidance < float("inf"):
+        raise InputError(f"guidance cannot be {guidance}: use 1 for none, or more.")
     seed = checked_seed(seed)
     source = source if isinstance(source, Video) else Path(source).expanduser()
     demo = demo if demo is None or isinstance(demo, Video) else Path(demo).expanduser()
-    paths = None if out is None else _outputs(out, source, demo, generates=not (frozen or demo))
+    paths = None if out is None else output_paths(out, source, demo, generates=not (frozen or demo))
     found = None if run is None else open_run(run, "editor")
     checkpoint = open_editing_model(model or (found.record.model if found else None))
     weights = None if frozen else found.weights if found else shipped_editor(checkpoint)
@@ -90,21 +78,28 @@ def edit(
     name = "The source" if isinstance(source, Video) else str(source)
     if model is None and found is None and size_of(source) != checkpoint.defaults.size:
         raise InputError(_not_a_miniature(name, size_of(source), instruction))
-    original = read_source(source, checkpoint, name)
-    shown = read_video(demo) if isinstance(demo, Path) else demo
-    if shown is not None and len(shown.frames) < 2:
-        raise InputError(f"{demo} is a single picture. Give --demo a video of the motion.")
-    size = found.record.settings.get("size") if found else None
-    sampling = edit_sampling(checkpoint, original, name, size, steps)
+    original = read_clip(source, checkpoint, name)
+    shown = None if demo is None else read_clip(demo, checkpoint, "The demonstration")
+    sampling = edit_sampling(checkpoint, original, name, found, steps)
 
     from motiontune.workflows.edit_job import EditJob
 
-    job = EditJob(checkpoint, sampling, original, instruction, guidance, device)
     note_other_weights(found, checkpoint)
-    best = job.best(weights, shown, prompt, seeds, rewriter=rewriter, judge=judge)
-    result = Edit(best.frames, original.fps, best.gates, best.demonstration, best.prompt, best.seed)
+    result = EditJob(
+        checkpoint,
+        sampling,
+        original,
+        instruction,
+        demo=shown,
+        weights=weights,
+        prompt=prompt,
+        guidance=guidance,
+        rewriter=rewriter,
+        judge=judge,
+        device=device,
+    ).best(seeds)
     if paths is not None:
-        _write(result, original, paths)
+        write_edit(result, original, paths)
     return result
 
 
@@ -122,31 +117,13 @@ def _check_request(
         raise InputError("--prompt is for generating a demonstration. Give it or --demo, not both.")
 
 
-def _outputs(out: str | Path, *inputs: object, generates: bool) -> dict[str, Path]:
-    """The files to write, by role. None of them may be an input."""
-    path = output_file(out, ".mp4")
-    roles = ("side-by-side", "demo") if generates else ("side-by-side",)
-    paths = {"edit": path} | {r: output_file(path.with_suffix(f".{r}.mp4"), ".mp4") for r in roles}
-    given = [each for each in inputs if isinstance(each, Path)]
-    for written in paths.values():
-        if written.exists() and any(each.exists() and written.samefile(each) for each in given):
-            raise InputError(f"The edit would overwrite its own input, {written}. Change --out.")
-    return paths
-
-
 def _not_a_miniature(name: str, size: Size, instruction: str) -> str:
     height, width = size
     command = shlex.join(["motiontune", "edit", name, instruction, "--model", BERNINI, "--frozen"])
     return (
-        f"{name} is {height}x{width}, and the built-in model knows only its 64x64 world. For real "
-        f"video: `{command} --out edited.mp4`, or with --run and an editor from train-editor in "
-        f"place of --frozen. To try the miniature anyway, give --model {BUILTIN}."
+        f"{name} is {width} wide and {height} high, and the built-in model knows only its 64x64 "
+        "world. Real video needs Bernini-R, and an editor that you train for it: see `motiontune "
+        f"train-editor --help`. Without one, `{command} --out edited.mp4` gives the model's own "
+        "edit, which mostly replays the source's motion. To try the miniature anyway, give "
+        f"--model {BUILTIN}."
     )
-
-
-def _write(result: Edit, source: Video, paths: dict[str, Path]) -> None:
-    write_video(result, paths["edit"])
-    shown = [source, *filter(None, [result.demonstration]), result]
-    write_video(side_by_side(shown), paths["side-by-side"])
-    if "demo" in paths and result.demonstration:
-        write_video(result.demonstration, paths["demo"])

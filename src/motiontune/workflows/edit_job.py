@@ -1,41 +1,31 @@
 """Making an edit: rewrite the instruction, demonstrate, transfer, and judge each try."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from motiontune.actions.demonstrations import demonstrate
 from motiontune.actions.editor import Editor, has_learned
 from motiontune.actions.rewriting import rewrite
 from motiontune.actions.source_model import SourceModel
-from motiontune.actions.transfer import Demonstrated, transfer
+from motiontune.actions.transfer import encode_scenes, transfer
 from motiontune.backbone.checkpoint import BUILTIN, Checkpoint, SamplingDefaults
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.devices import pick_device, within_memory
-from motiontune.errors import InputError
 from motiontune.evaluation.gates.footage import footage_gates
-from motiontune.evaluation.gates.sighting import Sighting
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.evaluation.gates.world import is_world, world_gates
 from motiontune.perception.language import VisionLanguageModel
-from motiontune.perception.readers import Reader, SmallReader
+from motiontune.perception.readers import Reader
 from motiontune.perception.tracks import Frames
 from motiontune.progress import say
 from motiontune.simulator.instructions import named_motion
-from motiontune.simulator.motions import STRAIGHT
 from motiontune.video import Video
 from motiontune.video.arranging import stretch
+from motiontune.workflows.edit_caveats import OFF_WORLD, demonstration_caveats, instruction_caveats
 from motiontune.workflows.edit_models import choose_rewriter, require_editing
-
-
-@dataclass(frozen=True)
-class Try:
-    frames: Frames
-    gates: Gates
-    demonstration: Video | None
-    prompt: str | None
-    seed: int
+from motiontune.workflows.edit_results import Edit
 
 
 @dataclass
@@ -44,62 +34,53 @@ class EditJob:
     sampling: SamplingDefaults
     source: Video
     instruction: str
+    demo: Video | None
+    weights: Path | None
+    """The editor's. None leaves the frozen model alone."""
+    prompt: str | None
     guidance: float | None
+    rewriter: str | Path | None
+    judge: str | Path | None
     device: str | None
 
-    def best(
-        self,
-        weights: Path | None,
-        demo: Video | None,
-        prompt: str | None,
-        seeds: Sequence[int],
-        *,
-        rewriter: str | Path | None,
-        judge: str | Path | None,
-    ) -> Try:
+    def best(self, seeds: Sequence[int]) -> Edit:
         """The best of one try for each seed, at the source's length and size."""
-        if self.guidance is not None and not 0 <= self.guidance < float("inf"):
-            raise InputError(f"guidance cannot be {self.guidance}: use 1 for none, or more.")
         with within_memory("Trim the source, or scale it down."):
-            editor = None if weights is None else Editor.read(weights, self.checkpoint)
-            if weights is not None and not has_learned(weights):
-                say(f"{weights} has learned nothing yet. Run its train-editor command to go on.")
-            reader = None if editor is None else editor.to(self._pipeline.device).open_reader()
-            gates = self._judge(reader, judge, given=demo is not None)
-            if editor is not None and demo is None:
-                prompt = prompt or self._rewrite(rewriter)
-            made = list(self._make(editor, reader, demo, prompt, seeds))
-            tries = [
-                Try(frames, gates(frames, shown), shown, prompt, seed)
-                for seed, (frames, shown) in zip(seeds, made, strict=True)
-            ]
-        best = max(tries, key=lambda each: each.gates.merit)
-        if len(tries) > 1:
-            passing = sum(each.gates.passed for each in tries)
-            say(f"{passing} of {len(tries)} tries passed every gate. Kept seed {best.seed}.")
-        count, height, width = self.source.frames.shape[:3]
-        frames = stretch(best.frames, count, (height, width))
-        return Try(frames, best.gates, best.demonstration, prompt, best.seed)
+            steered, judge = self._reader is not None, self._open_judge()  # Either may be refused.
+            for caveat in (caveats := list(self._caveats())):
+                say(caveat)
+            prompt = (self.prompt or self._rewrite()) if steered and not self.demo else None
+            # All are made before any is judged, so that the judge does not crowd the sampler.
+            made = list(self._make(prompt, seeds))
+            judged = [self._gates(frames, shown, judge) for frames, shown in made]
+        kept = max(range(len(seeds)), key=lambda place: judged[place].merit)
+        if len(seeds) > 1:
+            passing = sum(gates.passed for gates in judged)
+            say(f"{passing} of {len(seeds)} tries passed every gate. Kept seed {seeds[kept]}.")
+        if judged[kept].failed and steered and not caveats:
+            say("A gate failed. More --tries may help, or a --demo that is framed like the source.")
+        (frames, shown), (count, height, width) = made[kept], self.source.frames.shape[:3]
+        frames = stretch(frames, count, (height, width))
+        return Edit(frames, self.source.fps, judged[kept], shown, prompt, seeds[kept])
 
-    def _rewrite(self, name: str | Path | None) -> str:
-        rewriter = choose_rewriter(name, self.checkpoint, self._pipeline.device)
+    def _caveats(self) -> Iterable[str]:
+        if not self._on_world:
+            return [OFF_WORLD.format("source")] * (self.checkpoint.name == BUILTIN)
+        if self.demo:
+            demo = stretch(self.demo.frames, self.sampling.frames, self.sampling.size)
+            return demonstration_caveats(self._frames, self.instruction, demo)
+        return instruction_caveats(self._frames, self.instruction) if self._templated else ()
+
+    def _rewrite(self) -> str:
+        rewriter = choose_rewriter(self.rewriter, self.checkpoint, self._pipeline.device)
         prompt = rewrite(self._frames, self.instruction, rewriter)
         if rewriter is not None:
             rewriter.free()
-        elif (motion := named_motion(self.instruction)) is None:
-            say("The instruction names no motion that the built-in model knows. Try --demo.")
-        elif motion not in STRAIGHT and self._on_world and Sighting.of(self._frames).puck_count:
-            say("In the world a puck pushes only in a straight line, so this edit will lose it.")
         say(f"Generating a demonstration of: {prompt}")
         return prompt
 
     def _make(
-        self,
-        editor: Editor | None,
-        reader: Reader | None,
-        demo: Video | None,
-        prompt: str | None,
-        seeds: Sequence[int],
+        self, prompt: str | None, seeds: Sequence[int]
     ) -> Iterator[tuple[Frames, Video | None]]:
         """For each seed, the edit at the model's size, and its demonstration."""
         pipeline, sampling = self._pipeline, self.sampling
@@ -113,43 +94,64 @@ class EditJob:
         )
         guidance = editing.guidance if self.guidance is None else self.guidance
         model = SourceModel(pipeline, negative, sampling.steps, guidance)
+        scenes = encode_scenes(pipeline, self._frames[None], [instruction], frozen=not self.weights)
         for seed in seeds:
-            shown, action = demo, None
+            shown, steering = self.demo, None
             if prompt is not None:
-                [frames] = demonstrate(pipeline, [wanted], negative, [seed], sampling)
-                shown = Video(frames, self.source.fps * len(frames) / len(self.source.frames))
-            if editor and reader and shown:
-                action = Demonstrated(editor, reader, [shown.frames])
-            yield transfer(model, self._frames[None], [instruction], [seed], action)[0], shown
-
-    def _judge(
-        self, reader: Reader | None, judge: str | Path | None, given: bool
-    ) -> Callable[[Frames, Video | None], Gates]:
-        """The gates of an edit and its demonstration. No target is known, so none is read."""
-        source, motion = self._frames, named_motion(self.instruction)
-        model = None
-        if judge is not None and self._on_world:
-            say("The world's gates are exact, so --judge is not used.")
-        elif judge is not None:
-            model = VisionLanguageModel(judge, self._pipeline.device).checked()
-
-        def gates(output: Frames, shown: Video | None) -> Gates:
-            reference = None if shown is None else shown.frames
-            if not self._on_world:
-                return footage_gates(
-                    output,
-                    source,
-                    reference,
-                    self.instruction,
-                    reader=None if isinstance(reader, SmallReader) else reader,  # world only
-                    judge=model,
-                    device=self.device,
+                [frames] = demonstrate(
+                    pipeline, [wanted], negative, [seed], sampling, editing.demonstration_guidance
                 )
-            # A generated demonstration may itself be wrong, so the instruction outranks it.
-            exact = partial(world_gates, output, source)
-            return exact(motion=motion) if motion and not given else exact(reference=reference)
+                shown = Video(frames, self.source.fps * len(frames) / len(self.source.frames))
+            if self._editor and self._reader and shown:
+                steering = self._editor.steering(self._reader(shown.frames[None]), scenes)
+            yield transfer(model, scenes, [seed], steering)[0], shown
 
-        return gates
+    def _gates(
+        self, output: Frames, shown: Video | None, judge: VisionLanguageModel | None
+    ) -> Gates:
+        """No target is known, so none is read."""
+        source, reference = self._frames, shown.frames if shown else None
+        if not self._on_world:
+            return footage_gates(
+                output,
+                source,
+                reference,
+                self.instruction,
+                reader=self._reader,
+                judge=judge,
+                device=self.device,
+            )
+        # A generated demonstration may be wrong, so the instruction outranks it. One that the
+        # template made without knowing the motion is no reference at all.
+        motion = named_motion(self.instruction)
+        if not self.demo and (motion or self._templated):
+            return world_gates(output, source, motion=motion)
+        return world_gates(output, source, reference=reference)
+
+    def _open_judge(self) -> VisionLanguageModel | None:
+        if self.judge is not None and self._on_world:
+            say("The world's gates are exact, so --judge is not used.")
+        elif self.judge is not None:
+            return VisionLanguageModel(self.judge, self._pipeline.device).checked()
+        return None
+
+    @cached_property
+    def _editor(self) -> Editor | None:
+        if self.weights is None:
+            return None
+        editor = Editor.read(self.weights, self.checkpoint).to(self._pipeline.device)
+        if not has_learned(self.weights):
+            say(f"{self.weights} has learned nothing yet. Run its train-editor command to go on.")
+        return editor
+
+    @cached_property
+    def _reader(self) -> Reader | None:
+        return self._editor.open_reader() if self._editor else None
+
+    @property
+    def _templated(self) -> bool:
+        """Whether, on the world, the template writes the demonstration's prompt."""
+        return bool(self.weights) and not (self.demo or self.prompt or self.rewriter)
 
     @cached_property
     def _on_world(self) -> bool:

@@ -12,7 +12,6 @@ from motiontune.backbone.checkpoint import (
     open_checkpoint,
 )
 from motiontune.errors import InputError
-from motiontune.progress import say
 from motiontune.training.run import LAST
 
 if TYPE_CHECKING:
@@ -22,10 +21,7 @@ if TYPE_CHECKING:
 
 
 def open_editing_model(model: str | Path | None) -> Checkpoint:
-    """As `open_checkpoint`, whose notice would recommend a model that cannot edit."""
-    if model is None:
-        say(f"Using the built-in model, a 64-pixel miniature. For a real one: --model {BERNINI}")
-    checkpoint = open_checkpoint(model or BUILTIN)
+    checkpoint = open_checkpoint(model, real=BERNINI)
     require_editing(checkpoint)
     return checkpoint
 

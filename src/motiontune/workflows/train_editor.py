@@ -7,6 +7,7 @@ from typing import Annotated
 from motiontune.cache import Cache
 from motiontune.data.pairs import read_pairs
 from motiontune.errors import InputError
+from motiontune.evaluation.gates.verdict import Gates
 from motiontune.training.dashboards import require_installed
 from motiontune.training.launch import has_peers
 from motiontune.training.run import PAGE, earlier_record
@@ -24,10 +25,16 @@ class TrainedEditor:
     heldout_loss: float | None
     """The flow loss on held-out pairs. None with fewer than ten pairs, when none is held out."""
     heldout_action_loss: float | None
+    edits: tuple[Gates, ...]
+    """The gates of the few edits on its page. Their pairs are held out, if any are."""
 
     def __str__(self) -> str:
+        failing = sum(bool(gates.failed) for gates in self.edits)
+        pairs = "training" if self.heldout_loss is None else "held-out"
+        unjudged = ", and not every gate was judged" * any(gates.unjudged for gates in self.edits)
         return (
-            f"Trained an editor for {self.steps} steps. It acts down to σ = {self.gate:g}.\n"
+            f"Trained an editor for {self.steps} steps. Its edits fail a gate on {failing} of "
+            f"{len(self.edits)} {pairs} pairs{unjudged}.\n"
             f"Open {self.run / PAGE}, or edit with: motiontune edit SOURCE INSTRUCTION "
             f"--run {self.run} --out edited.mp4"
         )
@@ -59,7 +66,7 @@ def train_editor(
     from motiontune.workflows.train_editor_job import EditorJob
 
     job = EditorJob(resolved, checkpoint, source, found, folder)
-    editor, records = job.run(resuming=earlier is not None)
+    editor, records, edits = job.run(resuming=earlier is not None)
     return TrainedEditor(
         run=folder,
         steps=sum(resolved.phases),
@@ -67,4 +74,5 @@ def train_editor(
         gate=editor.design.gate,
         heldout_loss=records[-1].get("heldout_loss"),
         heldout_action_loss=records[-1].get("heldout_action_loss"),
+        edits=edits,
     )

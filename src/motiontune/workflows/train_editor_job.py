@@ -17,12 +17,14 @@ from motiontune.actions.objectives import AdapterObjective, AnchorObjective, Cur
 from motiontune.actions.presets import PRESETS
 from motiontune.actions.source_model import SourceModel
 from motiontune.backbone.checkpoint import PARTS, Checkpoint
+from motiontune.backbone.compiling import repays
 from motiontune.backbone.pipeline import Pipeline, clips_per_pass
 from motiontune.cache import Cache
 from motiontune.data.examples import Examples
 from motiontune.data.pairs import EditPair
 from motiontune.devices import pick_device, within_memory
 from motiontune.errors import InputError
+from motiontune.evaluation.gates.verdict import Gates
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.perception.readers import open_reader
 from motiontune.progress import say
@@ -52,7 +54,7 @@ class EditorJob:
     pairs: Sequence[EditPair]
     folder: Path
 
-    def run(self, *, resuming: bool) -> tuple[Editor, list[Record]]:
+    def run(self, *, resuming: bool) -> tuple[Editor, list[Record], tuple[Gates, ...]]:
         settings, record = self.settings, self._describe()
         with (
             claim_folder(self.folder, "editor", recognised=resuming),
@@ -72,10 +74,10 @@ class EditorJob:
                 self._train_anchors(editor)
             records = self._train_adapters(editor)
             shown = (self._heldout or self._training)[: min(self._few, 4)]
-            write_editor_page(
+            gates = write_editor_page(
                 self.folder, settings, editor, self._model, self._material, shown, records
             )
-            return editor, records
+            return editor, records, gates
 
     def _start(self) -> Editor:
         """A new editor, if the two checks allow one."""
@@ -84,7 +86,10 @@ class EditorJob:
         if gate is None:
             gate, shares = checks.choose_gate(self._model, material, sample)
             measured = ", ".join(f"{share:.0%} from σ = {at:g}" for at, share in shares.items())
-            say(f"Injection test: of {len(sample)} targets, {measured} survive. Gate: {gate:g}.")
+            say(
+                f"Injection test: of {len(sample)} targets, the frozen model finishes {measured}. "
+                f"So the adapters act down to σ = {gate:g} (--gate)."
+            )
         sample = self._spread(_READER_TESTS)
         share = checks.reader_preference(material, sample)
         say(f"Reader test: it prefers the target to the source in {share:.0%} of {len(sample)}.")
@@ -140,11 +145,13 @@ class EditorJob:
                 return settings.lr * rise_and_fall(step, flow_steps)
             return settings.behaviour_lr * rise_and_fall(step - flow_steps, behaviour_steps)
 
+        tokens = (flow_steps + behaviour_steps) * settings.batch_size * self._tokens
         schedule = Schedule(
             flow_steps + behaviour_steps,
             settings.batch_size,
             rate=rate,
             checkpoints=self.checkpoint.dimensions.blocks * self._large,
+            compiled=repays(self.checkpoint.dimensions, material.reader.device, tokens),
             evaluations=5,
         )
         optimiser = torch.optim.AdamW(
@@ -205,12 +212,15 @@ class EditorJob:
         )
 
     @cached_property
+    def _tokens(self) -> int:
+        """Of the largest pair, source and target together."""
+        tokens = self.checkpoint.geometry.tokens
+        return 2 * max(tokens(pair.source.frames, pair.source.size) for pair in self.pairs)
+
+    @property
     def _large(self) -> bool:
         """Whether a pair fills a device. Then blocks and decoder recompute their activations."""
-        tokens = self.checkpoint.geometry.tokens
-        return (
-            clips_per_pass(2 * max(tokens(p.source.frames, p.source.size) for p in self.pairs)) < 2
-        )
+        return clips_per_pass(self._tokens) < 2
 
     @property
     def _few(self) -> int:

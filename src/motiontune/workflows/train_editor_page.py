@@ -1,4 +1,4 @@
-"""The page of a trained editor."""
+"""The page of a trained editor, with a few edits and what the gates find in them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,15 +6,18 @@ from pathlib import Path
 from motiontune.actions.editor import Editor
 from motiontune.actions.material import Material
 from motiontune.actions.source_model import SourceModel
-from motiontune.actions.transfer import Demonstrated, transfer
+from motiontune.actions.transfer import transfer
 from motiontune.data.pairs import EditPair
+from motiontune.evaluation.gates.footage import footage_gates
+from motiontune.evaluation.gates.verdict import Gates
+from motiontune.evaluation.gates.world import is_world, world_gates
 from motiontune.evaluation.pages.run import RunPage, VideoRow, write_run_page
 from motiontune.training.history import Record
 from motiontune.training.run import PAGE
 from motiontune.video import Video
 from motiontune.workflows.train_editor_settings import ResolvedEditorSettings
 
-_RISING = "Behaviour supervision does not train the flow loss, so the held-out loss rises under it."
+_RISING = "Behaviour supervision does not train the flow loss, so the held-out loss may rise."
 
 
 def write_editor_page(
@@ -25,18 +28,9 @@ def write_editor_page(
     material: Material,
     pairs: Sequence[EditPair],
     records: Sequence[Record],
-) -> None:
-    """With an edit of each of `pairs` beside its target."""
-
-    def row(pair: EditPair) -> VideoRow:
-        source, demonstration = pair.source.read(), (pair.demo or pair.target).read()
-        action = Demonstrated(editor, material.reader, [demonstration])
-        [edited] = transfer(model, source[None], material.scenes([pair]).instructions, [0], action)
-        clips = {"source": source, "demonstration": demonstration, "edit": edited}
-        if pair.demo:
-            clips["target"] = pair.target.read()
-        return VideoRow(pair.instruction, {k: Video(v, pair.source.fps) for k, v in clips.items()})
-
+) -> tuple[Gates, ...]:
+    """With an edit of each of `pairs` beside its target. Returns the gates of those edits."""
+    rows, judged = zip(*(_edit(editor, model, material, pair) for pair in pairs), strict=True)
     flow_steps, behaviour_steps = settings.phases
     page = RunPage(
         title=folder.resolve().name,
@@ -53,6 +47,34 @@ def write_editor_page(
         },
         notes=[_RISING] * bool(behaviour_steps),
         metrics=records,
-        rows=[row(pair) for pair in pairs],
+        rows=rows,
     )
     write_run_page(folder / PAGE, page)
+    return judged
+
+
+def _edit(
+    editor: Editor, model: SourceModel, material: Material, pair: EditPair
+) -> tuple[VideoRow, Gates]:
+    scenes, shown = material.scenes([pair]), material.demonstration(pair)
+    steering = editor.steering(material.stack([shown], "features")[:, 0], scenes)
+    [edited] = transfer(model, scenes, [0], steering)
+    source, target, reader = pair.source.read(), pair.target.read(), material.reader
+    if is_world(source):
+        gates = world_gates(edited, source, reference=target)
+    else:
+        gates = footage_gates(
+            edited,
+            source,
+            target,
+            pair.instruction,
+            reader=reader,
+            judge=None,
+            device=str(reader.device),
+        )
+    clips = {"source": source, "demonstration": target, "edit": edited}
+    if pair.demo:
+        clips |= {"demonstration": pair.demo.read(), "target": target}
+    videos = {role: Video(frames, pair.source.fps) for role, frames in clips.items()}
+    note = f"Failed: {', '.join(gates.failed)}." if gates.failed else gates.summary
+    return VideoRow(pair.instruction, videos, note), gates

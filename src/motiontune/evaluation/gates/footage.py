@@ -15,7 +15,7 @@ from motiontune.evaluation.gates.verdict import ACTION, Gate, Gates, unjudged_ac
 from motiontune.perception.behaviour import action_margin, describe, disordered
 from motiontune.perception.encoders import Dinov2
 from motiontune.perception.language import VisionLanguageModel
-from motiontune.perception.readers import Reader
+from motiontune.perception.readers import Reader, SmallReader
 from motiontune.perception.tracks import Frames
 from motiontune.randomness import rng
 from motiontune.video.arranging import stretch
@@ -74,7 +74,7 @@ def _action(
     """
     if reference is None:
         return unjudged_action("There is no demonstration or target to compare the action with.")
-    if reader is None:
+    if reader is None or isinstance(reader, SmallReader):  # which knows only the world
         return unjudged_action("It needs an editor that was trained with --reader vjepa2.")
     if min(map(len, (output, source, reference))) < _FEWEST_FRAMES:
         return unjudged_action(f"An action needs at least {_FEWEST_FRAMES} frames of each video.")
@@ -136,7 +136,7 @@ def _judged(
 ) -> Gate:
     """Asked both ways round, so that a judge who says yes to everything decides nothing."""
     if judge is None:
-        return Gate(name, None, "It needs a vision-language model as judge.")
+        return Gate(name, None, "It needs a vision-language model, named by edit's --judge.")
     questions = (
         _SETTING.format(instruction=instruction, question=question) + "Answer only yes or no."
         for question in _QUESTIONS[name]

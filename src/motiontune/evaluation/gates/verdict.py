@@ -61,11 +61,14 @@ class Gates:
         passed = sum(bool(gate.passed) for gate in self)
         return passed, -len(self.failed), self.action_margin.score or 0, self.subject.score or 0
 
-    def __str__(self) -> str:
+    @property
+    def summary(self) -> str:
         counts = {"failed": len(self.failed), "not judged": len(self.unjudged)}
         rest = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-        summary = f"Of {len(NAMES)} gates, {rest}." if rest else "Every gate passed."
-        return "\n".join([summary, *(f"  {gate}" for gate in self)])
+        return f"Of {len(NAMES)} gates, {rest}." if rest else "Every gate passed."
+
+    def __str__(self) -> str:
+        return "\n".join([self.summary, *(f"  {gate}" for gate in self)])
 
 
 def unjudged_action(reason: str) -> tuple[Gate, Gate, Gate]:

@@ -1,0 +1,38 @@
+"""What the built-in model is about to get wrong, where that can be known before the edit."""
+
+from collections.abc import Iterator
+
+from motiontune.evaluation.gates.sighting import Sighting
+from motiontune.evaluation.gates.world import is_world
+from motiontune.perception.tracks import Frames
+from motiontune.simulator.instructions import named_motion
+from motiontune.simulator.motions import HELD_OUT, MOTIONS, STRAIGHT
+
+OFF_WORLD = "The {} is not a video of the built-in model's world, so expect a blur."
+
+
+def demonstration_caveats(source: Frames, instruction: str, demo: Frames) -> Iterator[str]:
+    if not is_world(demo):
+        yield OFF_WORLD.format("demonstration")
+    elif shown := Sighting.of(demo).block.motion:
+        if named_motion(instruction) not in (None, shown):
+            does = MOTIONS[shown].words.format(s="s")
+            yield f"The demonstration outranks the instruction, and in it the block {does}."
+        yield from _lost_puck(source, shown)
+
+
+def instruction_caveats(source: Frames, instruction: str) -> Iterator[str]:
+    motion = named_motion(instruction)
+    if motion is None or motion in HELD_OUT:
+        yield (
+            "The instruction names no motion that the built-in model knows, such as "
+            '"slide up-left", "go left, then up", "curve down" or "stay still". Say one of that '
+            "kind, or give --demo."
+        )
+    else:
+        yield from _lost_puck(source, motion)
+
+
+def _lost_puck(source: Frames, motion: str) -> Iterator[str]:
+    if motion not in STRAIGHT and Sighting.of(source).puck_count:
+        yield "In the world a puck pushes only in a straight line, so this edit will lose it."

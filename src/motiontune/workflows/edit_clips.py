@@ -1,0 +1,68 @@
+"""The clips that `edit` reads, and the length and size at which it edits them."""
+
+from pathlib import Path
+
+from motiontune.backbone.checkpoint import BUILTIN, Checkpoint, SamplingDefaults
+from motiontune.errors import InputError
+from motiontune.geometry import Size
+from motiontune.progress import say
+from motiontune.training.run import Run
+from motiontune.video import Video, read_video
+from motiontune.video.decode import decode
+from motiontune.workflows.planning import sampling_settings, window_request
+
+MAX_STRETCH = 4
+"""A clip may last this many times as long as the model's own videos."""
+
+
+def size_of(source: Path | Video) -> Size:
+    """Of a file, from its first frame alone."""
+    if isinstance(source, Video):
+        return source.frames.shape[1], source.frames.shape[2]
+    return next(decode(source)).display.size
+
+
+def read_clip(clip: Path | Video, checkpoint: Checkpoint, role: str) -> Video:
+    """A source or a demonstration. A long file is refused before its pixels fill the memory."""
+    name = role if isinstance(clip, Video) else clip
+    best = checkpoint.defaults.frames / checkpoint.defaults.fps
+    longest = MAX_STRETCH * best
+    too_long = InputError(
+        f"{name} lasts over {longest:.1f} s, the most that this model takes. "
+        f"Trim it, best to {best:.1f} s."
+    )
+    if isinstance(clip, Path):
+        header = next(decode(clip)).header
+        said_to_fit = 0 < header.frames <= longest * header.fps
+        if not said_to_fit and any(picture.time > longest for picture in decode(clip)):
+            raise too_long
+        clip = read_video(clip)
+    if len(clip.frames) - 1 > longest * clip.fps:
+        raise too_long
+    if len(clip.frames) < 2:
+        raise InputError(f"{name} is a single picture, with no action in it. Give a video.")
+    return clip
+
+
+def edit_sampling(
+    checkpoint: Checkpoint, source: Video, name: str, run: Run | None, steps: int | None
+) -> SamplingDefaults:
+    """The whole source, in its own shape, at the model's rate if its length allows that.
+
+    An editor that was trained with a size or a number of frames keeps to them.
+    """
+    defaults, geometry = checkpoint.defaults, checkpoint.geometry
+    trained = run.record.settings if run else {}
+    count, height, width = source.frames.shape[:3]
+    seconds, most = count / source.fps, trained.get("frames") or defaults.frames
+    natural = geometry.floor_frames(round(seconds * defaults.fps) + geometry.time_stride // 2)
+    frames = min(max(natural, geometry.time_stride + 1), most)
+    if natural > frames:
+        longest = most / defaults.fps
+        say(
+            f"{name} is longer than {longest:.1f} s, so it is edited at {frames / seconds:.2g} fps."
+        )
+    if checkpoint.name == BUILTIN:  # it was trained at one length only
+        frames = most
+    shape = window_request(checkpoint, size=trained.get("size")).size_for((height, width))
+    return sampling_settings(checkpoint, shape, frames=frames, steps=steps)
