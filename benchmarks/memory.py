@@ -23,6 +23,7 @@ from random_wan import (
 from train_step import random_adapter, random_batch
 
 from motiontune.backbone.checkpoint import Dimensions
+from motiontune.backbone.compiling import compiled
 from motiontune.backbone.forward import Transformer, forward, read_text
 from motiontune.backbone.lora import with_lora
 from motiontune.backbone.pipeline import sampling_bytes
@@ -41,7 +42,7 @@ MODELS = {
     "14B": WAN_14B,
 }
 CASES = ["plain", "checkpointed", "fp8", "fp8-checkpointed", "sample"]
-CASES += [] if ON_CPU else ["offloaded-checkpointed"]
+CASES += [] if ON_CPU else ["offloaded-checkpointed", "compiled"]
 TOLERANCE = 0.15
 
 growth = harness.host_memory if ON_CPU else gpu_memory
@@ -126,8 +127,9 @@ def row(case: str, shape: Shape, options: Options) -> Row:
         work = partial(train, model, shape, checkpoints)
         seconds = seconds_per_clip(cost, checkpoints, max(shape.blocks // 2, 1), clock)
         step, peak = cost.step_bytes(checkpoints), cost.peak_bytes(checkpoints)
+    work = compiled("compiled" in case)(work)
     if not ON_CPU:
-        work()  # compiles
+        work()  # loads the kernels
     with growth() as grown:
         before, start = held_bytes(), clock()
         work()

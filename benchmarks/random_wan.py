@@ -22,6 +22,7 @@ from motiontune.linear import FrozenLinear, freeze_linear_layers
 DEVICE = pick_device()
 DTYPE = working_dtype(DEVICE)
 ON_CPU = DEVICE.type == "cpu"
+ON_CUDA = DEVICE.type == "cuda"
 PROMPT_TOKENS, TEXT_WIDTH = 40, 4096
 
 
@@ -41,7 +42,7 @@ class Shape:
     def as_asked(self, options: Options) -> "Shape":
         if options.tiny:
             return replace(self, name="tiny", blocks=2, heads=1, ffn_width=64, size=(32, 64))
-        return replace(self, blocks=options.blocks or self.blocks, size=options.size)
+        return replace(self, blocks=options.blocks or self.blocks, size=options.size or self.size)
 
     @property
     def latents(self) -> tuple[int, ...]:
@@ -64,9 +65,7 @@ class Shape:
         return rows * 128 * self.heads, rows * self.ffn_width, 2 * rows * self.tokens
 
     def __str__(self) -> str:
-        device = (
-            "CPU" if ON_CPU else torch.cuda.get_device_name() if DEVICE.type == "cuda" else DEVICE
-        )
+        device = "CPU" if ON_CPU else torch.cuda.get_device_name() if ON_CUDA else DEVICE
         onednn = "" if torch.backends.mkldnn.enabled else " without oneDNN"
         clip = "×".join(map(str, (self.frames, *self.size)))
         return f"{self.name}, {self.blocks} blocks, {clip}, {device}{onednn}"
@@ -109,7 +108,7 @@ def padded(states: Tensor) -> Tensor:
 def parser(about: str | None, cpu_blocks: int) -> argparse.ArgumentParser:
     found = harness.parser(about)
     found.add_argument("--blocks", type=int, default=cpu_blocks if ON_CPU else None)
-    found.add_argument("--size", type=parse_size, default="480x832")
+    found.add_argument("--size", type=parse_size)
     found.add_argument("--no-onednn", action="store_true", help="multiply as the baseline does")
     return found
 
@@ -118,7 +117,7 @@ def start_race(options: Options) -> Race:
     """On a GPU an untimed round compiles. Two sound computations in bf16 differ by percents."""
     peak = _matmul_peak(options)
     torch.backends.mkldnn.enabled = not options.no_onednn
-    memory = gpu_memory if DEVICE.type == "cuda" else harness.host_memory
+    memory = gpu_memory if ON_CUDA else harness.host_memory
     tolerance = 1e-4 if torch.float32 == DTYPE else 0.1
     wait = torch.get_device_module(DEVICE).synchronize
     return Race(options, tolerance, memory, not ON_CPU, peak, wait, lambda x: x.numpy(force=True))

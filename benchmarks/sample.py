@@ -1,6 +1,7 @@
 """Twelve guided sampling steps without the VAE, against `WanPipeline`."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline
@@ -8,6 +9,7 @@ from harness import Options, Row, main
 from random_wan import (
     DEVICE,
     ON_CPU,
+    ON_CUDA,
     PROMPT_TOKENS,
     TEXT_WIDTH,
     WAN_5B,
@@ -22,6 +24,8 @@ from motiontune.backbone.sampler import sample, seeded_noise
 STEPS, GUIDANCE = 12, 5.0
 NEGATIVE_TOKENS = 128
 """About the length of Wan's own negative prompt."""
+CASES = {"sample": 1000} | ({"sample-one": 1} if ON_CUDA else {})
+"""How many videos the job has. A GPU compiles for many, and not for one."""
 
 
 def rows(options: Options) -> Iterator[Row]:
@@ -46,8 +50,9 @@ def rows(options: Options) -> Iterator[Row]:
     )
 
     # Each side gives the way from the noise, which both share and which would hide a difference.
-    def ours() -> torch.Tensor:
-        clean = sample(model, scheduler, noise, [prompt], negative, steps=STEPS, guidance=GUIDANCE)
+    def ours(videos: int) -> torch.Tensor:
+        given = model, scheduler, noise, [prompt], negative
+        clean = sample(*given, steps=STEPS, guidance=GUIDANCE, videos=videos)
         return clean - noise
 
     def stock() -> torch.Tensor:
@@ -65,7 +70,8 @@ def rows(options: Options) -> Iterator[Row]:
     projection, feed, attention = shape.flops()
     shared = 4 * projection + attention  # by both guidance passes
     flops = STEPS * (2 * shape.blocks * (6 * projection + 2 * feed + attention) - shared)
-    yield race.run("sample", "WanPipeline", str(shape), ours, stock, flops)
+    for case, videos in CASES.items():
+        yield race.run(case, "WanPipeline", str(shape), partial(ours, videos), stock, flops)
 
 
 if __name__ == "__main__":

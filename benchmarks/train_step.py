@@ -13,6 +13,7 @@ from random_wan import (
     DEVICE,
     DTYPE,
     ON_CPU,
+    ON_CUDA,
     PROMPT_TOKENS,
     TEXT_WIDTH,
     WAN_5B,
@@ -27,6 +28,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from motiontune.backbone.checkpoint import Dimensions
+from motiontune.backbone.compiling import compiled
 from motiontune.backbone.lora import LAYERS, Lora, target_layers, with_lora
 from motiontune.data.batches import Batch
 from motiontune.devices import free_memory
@@ -45,6 +47,8 @@ CASES = {
     "no-checkpoints": WAN_5B,
     "equal-memory": replace(WAN_5B if ON_CPU else WAN_14B, frames=49),
 }
+if ON_CUDA:
+    CASES |= {"short-run": WAN_5B, "full-size": replace(WAN_5B, frames=121, size=(704, 1280))}
 
 
 class Stock:
@@ -137,7 +141,7 @@ def row(race: Race, case: str, shape: Shape) -> Row:
     stock = Stock(stock_model, adapter, checkpointed=case != "no-checkpoints")
     forced = {"no-checkpoints": 0, "equal-memory": shape.blocks}
     checkpoints = forced.get(case, planned_checkpoints(sizes, shape))
-    with with_lora(model, adapter.lora):
+    with with_lora(model, adapter.lora), compiled(ON_CUDA and case != "short-run"):
         return race.run(
             case,
             "diffusers + PEFT" + ", checkpointed" * stock.checkpointed,

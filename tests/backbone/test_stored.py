@@ -6,7 +6,7 @@ import torch
 from diffusers import WanTransformer3DModel
 from torch import nn
 
-from motiontune.backbone import stored
+from motiontune.backbone import compiling, stored
 from motiontune.backbone.checkpoint import Dimensions
 from motiontune.backbone.forward import forward, read_text
 from motiontune.backbone.lora import Lora, target_layers, with_lora
@@ -75,7 +75,9 @@ def test_compiled_blocks_give_the_same_gradients_when_offloaded(fp8):
     ours = placed(model, "cuda", fp8, offloaded=2)
     assert all(layer.weight.is_pinned() for layer in stored_layers(ours.blocks[:2]))
     expected = gradients(with_weights_of(ours, model), "cpu")
-    assert (gradients(ours, "cuda", 1).cpu() - expected).norm() < 1e-2 * expected.norm()
+    with compiling.compiled(True):
+        found = gradients(ours, "cuda", 1).cpu()
+    assert (found - expected).norm() < 1e-2 * expected.norm()
 
 
 @pytest.mark.cuda

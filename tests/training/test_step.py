@@ -14,7 +14,6 @@ from motiontune.backbone.checkpoint import Dimensions
 from motiontune.backbone.forward import forward, read_text
 from motiontune.backbone.lora import Lora, target_layers, with_lora
 from motiontune.data.batches import Batch, _send
-from motiontune.devices import InFloat32
 from motiontune.linear import freeze_linear_layers
 from motiontune.tape import Tape
 from motiontune.tracks.adapter import Adapter
@@ -42,7 +41,7 @@ def random_batch(device, frames=3, rows=4, words=5):
 
 
 def random_job(device, dtype=torch.float32, feed_forward=False):
-    """On a GPU the model is wide enough to be compiled, as users' are."""
+    """On a GPU its heads are as wide as Wan's, which decides the attention kernel."""
     torch.manual_seed(0)
     heads, head_width = (8, 128) if device == "cuda" else (2, 12)
     sizes = {"in_channels": 4, "out_channels": 4, "text_dim": 16, "ffn_dim": 40, "num_layers": 3}
@@ -92,31 +91,44 @@ def test_compiled_blocks_give_the_eager_gradient_in_whole_graphs_that_serve_any_
     expected = [job.gradient(batch, 2) for batch in batches]
     counter = CompileCounterWithBackend("aot_eager")
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=counter, fullgraph=True))
-    monkeypatch.setattr(compiling, "_compiled", cache(compiling._compiled.__wrapped__))
-    monkeypatch.setattr(compiling, "pays", lambda states: True)
+    monkeypatch.setattr(compiling, "_compile", cache(compiling._compile.__wrapped__))
 
-    assert distance(job.gradient(batches[0], 2), expected[0]) < 1e-5
-    graphs = counter.frame_count
-    assert distance(job.gradient(batches[1], 2), expected[1]) < 1e-5
+    with compiling.compiled(True):
+        assert distance(job.gradient(batches[0], 2), expected[0]) < 1e-5
+        graphs = counter.frame_count
+        assert distance(job.gradient(batches[1], 2), expected[1]) < 1e-5
     assert 0 < graphs == counter.frame_count <= 10
 
 
-def test_a_probe_in_float32_is_never_compiled(monkeypatch):
-    model, batch = random_job("cpu", torch.bfloat16).model, random_batch("cpu")
-    monkeypatch.setattr(compiling, "pays", lambda states: True)
-    monkeypatch.setattr(compiling, "_compiled", pytest.fail)
-    with torch.no_grad(), InFloat32():
-        velocity, _ = forward(model, batch.latents, batch.sigma, read_text(model, batch.texts))
-    assert velocity.dtype == torch.float32
+def test_only_the_steps_of_a_compiled_run_are_compiled(monkeypatch, tmp_path):
+    job, calls, seen = random_job("cpu"), [], []
+    monkeypatch.setattr(compiling, "_compile", lambda stage: calls.append(stage) or stage)
+
+    def evaluate():
+        before = len(calls)
+        job.gradient(random_batch("cpu"), 0)
+        seen.append((before > 0, len(calls) - before))
+        return {}
+
+    optimiser = torch.optim.SGD(job.objective.parameters.values())
+    with with_lora(job.model, job.lora):
+        fit(job.objective, [optimiser], Schedule(1, 1, compiled=True), tmp_path, evaluate=evaluate)
+    assert seen == [(False, 0), (True, 0)]
+
+
+def test_a_job_is_compiled_only_on_a_gpu_and_if_it_is_long(monkeypatch):
+    monkeypatch.setattr(compiling, "_has_compilers", lambda: True)
+    wan_5b, gpu, clip = Dimensions(30, 3072, 14336, 24), torch.device("cuda"), 1950
+    assert compiling.repays(wan_5b, gpu, 10_000 * clip)
+    assert not compiling.repays(wan_5b, gpu, 100 * clip)
+    assert not compiling.repays(wan_5b, torch.device("cpu"), 10_000 * clip)
 
 
 @pytest.mark.cuda
-def test_the_compiled_bf16_gradient_is_as_near_to_fp32_as_the_eager_one(monkeypatch):
+def test_the_compiled_bf16_gradient_is_as_near_to_fp32_as_the_eager_one():
     job, batch = random_job("cuda", torch.bfloat16), random_batch("cuda")
-    assert compiling.pays(torch.empty(1024, device="cuda")), "Triton or a C compiler is missing"
-    compiled = job.gradient(batch, 0)
-    rebuilt = job.gradient(batch, 3)
-    monkeypatch.setattr(compiling, "pays", lambda states: False)
+    with compiling.compiled(True):
+        compiled, rebuilt = job.gradient(batch, 0), job.gradient(batch, 3)
     eager, exact = job.gradient(batch, 0), random_job("cuda").gradient(batch, 0)
     assert max(distance(compiled, exact), distance(rebuilt, exact)) < 2 * distance(eager, exact)
 
@@ -131,6 +143,7 @@ def test_a_step_reads_no_value_from_its_device():
 
 
 @pytest.mark.cuda
+@compiling.compiled(True)
 def test_a_step_never_waits_for_the_gpu():
     job, batch = random_job("cuda", torch.bfloat16), random_batch("cuda")
     noise = batch.noise.cpu()

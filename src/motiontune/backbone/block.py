@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from motiontune.backbone.compiling import compiled_if_it_pays
+from motiontune.backbone.compiling import stage
 from motiontune.linear import apply_linear
 
 
@@ -51,7 +51,7 @@ def run_block(
     return _feed_forward(block, _cross_attention(block, h, *prompt), modulation, values)
 
 
-@compiled_if_it_pays
+@stage
 def read_prompt(block: Any, text: Tensor) -> tuple[Tensor, Tensor]:
     """The keys and values of this block's cross-attention."""
     return block.attn2.norm_k(block.attn2.to_k(text)), block.attn2.to_v(text)
@@ -63,7 +63,7 @@ def modulate(norm: Any, h: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
     return torch.addcmul(shift, normed, 1 + scale).flatten(0, 1).type_as(h)
 
 
-@compiled_if_it_pays
+@stage
 def _self_attention(
     block: Any, h: Tensor, modulation: Tensor, rotation: Tensor, additions: Additions | None
 ) -> Tensor:
@@ -81,7 +81,7 @@ def _self_attention(
     return _add_gated(h, update.view_as(h), gate)
 
 
-@compiled_if_it_pays
+@stage
 def _cross_attention(
     block: Any, h: Tensor, keys: Tensor, values: Tensor, log_counts: Tensor
 ) -> Tensor:
@@ -90,7 +90,7 @@ def _cross_attention(
     return h + layer.to_out[0](read).view_as(h)
 
 
-@compiled_if_it_pays
+@stage
 def _feed_forward(block: Any, h: Tensor, modulation: Tensor, values: bool) -> Tensor:
     shift, scale, gate = (block.scale_shift_table + modulation).chunk(6, dim=2)[3:]
     widen, _, narrow = block.ffn.net

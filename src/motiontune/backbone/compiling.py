@@ -1,47 +1,70 @@
-"""Compiling a block's stages, on the devices and at the widths where that repays its time."""
+"""Compiling a block's stages, for the jobs that are long enough to repay it.
+
+A job decides before it starts, from its size alone, so the same command always rounds the same way.
+"""
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
-from torch.overrides import has_torch_function
+
+from motiontune.backbone.checkpoint import Dimensions
 
 Stage = TypeVar("Stage", bound=Callable[..., Any])
 
-_LEAST_WIDTH = 1024
-"""A narrower model has finished its run before the compiler has."""
+_LEAST_WORK = 2e11
+"""Tokens × blocks × width, from which compiling saves more time than it takes, on an H100.
+Training both saves and takes about four times as much as sampling, so one figure serves."""
 _MOST_VARIANTS = 32
 """Of one stage, past which new ones run eagerly. Sizes are symbolic, and make no variants."""
+_COMPILED = ContextVar("compiled", default=False)
 
 
-def compiled_if_it_pays(stage: Stage) -> Stage:
-    """For a function of a block, then of states whose last axis is the model's width."""
+def repays(dimensions: Dimensions, device: torch.device, tokens: float) -> bool:
+    """Whether to compile a job that sends so many tokens through the model, in all its passes."""
+    work = tokens * dimensions.blocks * dimensions.width
+    return device.type == "cuda" and work >= _LEAST_WORK and _has_compilers()
 
-    @wraps(stage)
-    def run(block: Any, states: Tensor, *args: Any) -> Any:
-        # The compiler cannot trace `unflatten` under a mode such as `InFloat32`.
-        if torch.compiler.is_compiling() or has_torch_function((states,)) or not pays(states):
-            return stage(block, states, *args)
-        with torch._dynamo.config.patch(recompile_limit=_MOST_VARIANTS, specialize_float=True):
+
+@contextmanager
+def compiled(on: bool) -> Iterator[None]:
+    """Within this context, on this thread, stages run compiled or not. Backward passes go in it."""
+    with ExitStack() as stack:
+        stack.callback(_COMPILED.reset, _COMPILED.set(on))
+        if on:
+            from torch._dynamo import config as tracer
+            from torch._functorch import config as autograd
+
+            stack.enter_context(tracer.patch(recompile_limit=_MOST_VARIANTS, specialize_float=True))
             # Surgery crosses a graph twice, so the first pass must not overwrite what it keeps.
-            # This one outlasts the call, because backward passes read it too.
-            torch._functorch.config.donated_buffer = False
-            return _compiled(stage)(block, states, *args)
+            stack.enter_context(autograd.patch(donated_buffer=False))
+        yield
+
+
+def stage(function: Stage) -> Stage:
+    """For a function of a block, then of states, which `compiled` may compile."""
+
+    @wraps(function)
+    def run(block: Any, states: Tensor, *args: Any) -> Any:
+        if torch.compiler.is_compiling() or not _COMPILED.get():
+            return function(block, states, *args)
+        # Each variant takes seconds to compile, and the first block's states would make their own.
+        if not (states.requires_grad and torch.is_grad_enabled()):
+            states = states.detach().requires_grad_(torch.is_grad_enabled())
+        return _compile(function)(block, states, *args)
 
     return cast(Stage, run)
 
 
-def pays(states: Tensor) -> bool:
-    return states.is_cuda and states.shape[-1] >= _LEAST_WIDTH and _has_compilers()
-
-
 @cache
-def _compiled(stage: Callable[..., Any]) -> Callable[..., Any]:
-    return torch.compile(stage, dynamic=True)
+def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(function, dynamic=True)
 
 
 @cache

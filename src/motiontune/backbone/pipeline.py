@@ -63,6 +63,8 @@ class Pipeline:
     """Whether to round the blocks' linear weights to fp8."""
     offloaded: int | None = None
     """How many blocks' weights stay in main memory. By default, the fewest that sampling needs."""
+    videos: int = 1
+    """How many the job samples with each set of weights, which decides whether it is compiled."""
     _vae: Any = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -158,6 +160,7 @@ class Pipeline:
                     image_channels=channels,
                     handover=self._handover(sampling, low_tap),
                     tap=tap,
+                    videos=self.videos,
                     on_step=progress.advance,
                 )
                 videos.extend(self.decode(latents))

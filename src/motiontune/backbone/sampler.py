@@ -1,11 +1,14 @@
 """The one sampler, on diffusers' UniPC scheduler and equal to its Wan pipelines."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from motiontune.backbone.checkpoint import Dimensions
+from motiontune.backbone.compiling import compiled, repays
 from motiontune.backbone.forward import Additions, Tap, Text, Transformer, forward, read_text
 from motiontune.backbone.guidance import classifier_free, projected
 from motiontune.backbone.image_channels import beside
@@ -60,6 +63,7 @@ def sample(
     steering: Steering | None = None,
     handover: Handover | None = None,
     span: slice = slice(None),
+    videos: int = 1,
     on_step: Callable[[], None] = lambda: None,
 ) -> Tensor:
     """Clean latents from `noise`, `(B, C, F, H, W)`.
@@ -69,6 +73,7 @@ def sample(
         first_frames: `(B, C, 1, H, W)`, the clean first latent frames of image-to-video.
         image_channels: The first frames, for a model that takes them beside its latents.
         span: The steps to take. It starts from `noise` as the latents at its first step's level.
+        videos: How many the whole job samples, which decides whether it is compiled.
     """
     levels, timesteps = noise_levels(scheduler, steps)[span], scheduler.timesteps[span]
     high_steps = int((timesteps >= handover.boundary * TIMESTEPS).sum()) if handover else None
@@ -79,6 +84,11 @@ def sample(
 
     def with_image(latents: Tensor) -> Tensor:
         return latents if first_frames is None else torch.cat([first_frames, latents[:, :, 1:]], 2)
+
+    passes = videos * steps * (2 if guidance > 1 else 1)
+    cells = sum(stream[0, 0].numel() for stream in (noise, *sources))
+    tokens = passes * cells / math.prod(model.config.patch_size)
+    fast = repays(Dimensions.of(model.config), noise.device, tokens)
 
     latents, text = noise, read_prompts()
     everyone = torch.ones(len(noise), dtype=torch.bool, device=noise.device)
@@ -91,7 +101,10 @@ def sample(
             sigma = frame_levels(sigma, noise.shape[2], everyone)
         added = steering.additions if steering and level >= steering.gate else ()
         given = beside(with_image(latents), image_channels)
-        velocity, _ = forward(model, given, sigma, text, sources=sources, tap=tap, additions=added)
+        with compiled(fast):
+            velocity = forward(
+                model, given, sigma, text, sources=sources, tap=tap, additions=added
+            ).velocity
         if guidance > 1:
             prompted, unprompted = velocity.chunk(2)
             velocity = (

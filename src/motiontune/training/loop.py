@@ -11,6 +11,7 @@ from pathlib import Path
 
 from torch.optim import Optimizer
 
+from motiontune.backbone.compiling import compiled
 from motiontune.errors import InputError
 from motiontune.progress import bar, say
 from motiontune.training import workers
@@ -35,6 +36,8 @@ class Schedule:
     """Whether to evaluate, publish and show a running average instead of the latest weights."""
     checkpoints: int = 0
     """How many blocks recompute their activations."""
+    compiled: bool = False
+    """Whether the steps' blocks are compiled. Evaluation is too brief to repay it."""
     share: int | None = None
     """How many samples a worker takes at a time. By default the whole batch."""
     evaluations: int = 10
@@ -107,7 +110,8 @@ def fit(
         for step in range(done + 1, schedule.steps + 1):
             for group, rate in rates:
                 group["lr"] = rate * schedule.rate(step)
-            logs, suspects = _update(objective, feed, optimisers, schedule, step)
+            with compiled(schedule.compiled):
+                logs, suspects = _update(objective, feed, optimisers, schedule, step)
             average.update(step)
             skipped = skipped + 1 if suspects else 0
             if suspects:

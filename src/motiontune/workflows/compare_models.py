@@ -45,7 +45,8 @@ class Models:
 
     def __post_init__(self) -> None:
         assert self.plan.checkpoint
-        self._pipeline = Pipeline(self.plan.checkpoint, pick_device(self.plan.settings.device))
+        device = pick_device(self.plan.settings.device)
+        self._pipeline = Pipeline(self.plan.checkpoint, device, videos=len(self.plan.cases))
         self._examples = Examples(self._pipeline, Cache())
         for side in self.plan.sides:
             Tuned.open(self._pipeline, side.weights)  # A file that does not fit is refused now.

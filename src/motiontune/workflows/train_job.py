@@ -60,6 +60,7 @@ def _schedule(plan: Plan) -> Schedule:
         rate=lambda step: min(1.0, step / max(settings.warmup_steps, 1)),
         averaged=settings.average,
         checkpoints=plan.memory.checkpoints,
+        compiled=plan.compiled,
         share=settings.micro_batch_size,
         precision=str(working_dtype(plan.cost.device)).removeprefix("torch.")
         + " over fp8 weights" * plan.cost.fp8,

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median_low, mode
 
 from motiontune.backbone.checkpoint import Checkpoint
+from motiontune.backbone.compiling import repays
 from motiontune.backbone.lora import Lora, target_layers
 from motiontune.backbone.pipeline import clips_per_pass, count_parameters
 from motiontune.cache import Cache
@@ -58,6 +59,13 @@ class Plan:
         usual = mode(size for _, size in shapes)
         return median_low(frames for frames, size in shapes if size == usual), usual
 
+    @property
+    def compiled(self) -> bool:
+        clips = self.settings.batch_size * self.settings.steps / workers.count()
+        return self.room.is_here and repays(
+            self.checkpoint.dimensions, self.cost.device, clips * self._usual_tokens
+        )
+
     def estimate(self, done: int = 0) -> Estimate:
         settings, shapes = self.settings, _shapes(self.training)
         clips = settings.batch_size * (settings.steps - done) / workers.count()
@@ -72,7 +80,7 @@ class Plan:
             checkpointed_blocks=self.memory.checkpoints,
             offloaded_blocks=self.cost.offloaded,
             fp8=self.cost.fp8,
-            seconds=clips * self._seconds_per_clip(shapes) if self.room.is_here else None,
+            seconds=clips * self._seconds_per_clip() if self.room.is_here else None,
             memory_bytes=self.memory.device_bytes,
             free_bytes=self.room.budget.device,
             host_memory_bytes=self.cost.host_bytes,
@@ -88,11 +96,15 @@ class Plan:
         flag = "--frames" if self.settings.frames else "--max-frames"
         return self.room.refusal(self.memory, geometry, largest, flag)
 
-    def _seconds_per_clip(self, shapes: Counter[Shape]) -> float:
-        geometry = self.checkpoint.geometry
-        usual = sum(geometry.tokens(*shape) * n for shape, n in shapes.items()) // shapes.total()
+    @property
+    def _usual_tokens(self) -> int:
+        tokens, shapes = self.checkpoint.geometry.tokens, _shapes(self.training)
+        return sum(tokens(*shape) * n for shape, n in shapes.items()) // shapes.total()
+
+    def _seconds_per_clip(self) -> float:
         second = self.settings.tap if self.settings.surgery else 0
-        return seconds_per_clip(replace(self.cost, tokens=usual), self.memory.checkpoints, second)
+        usual = replace(self.cost, tokens=self._usual_tokens)
+        return seconds_per_clip(usual, self.memory.checkpoints, second)
 
 
 def plan_training(
