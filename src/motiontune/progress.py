@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from types import ModuleType
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -56,3 +57,16 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Bar]:
         disable=not _console.is_terminal,
     ) as display:
         yield Bar(display, description, total, done)
+
+
+@contextmanager
+def without_bars(*libraries: ModuleType) -> Iterator[None]:
+    """Hide the bars that diffusers and transformers draw as they load weights."""
+    shown = [each.logging for each in libraries if each.logging.is_progress_bar_enabled()]
+    for logging in shown:
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        for logging in shown:
+            logging.enable_progress_bar()

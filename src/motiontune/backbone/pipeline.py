@@ -36,7 +36,7 @@ from motiontune.devices import (
 )
 from motiontune.errors import InputError
 from motiontune.linear import freeze_linear_layers
-from motiontune.progress import bar, say
+from motiontune.progress import bar, say, without_bars
 from motiontune.storage import read_json
 
 _PASS_TOKENS = 4096
@@ -238,25 +238,13 @@ class Pipeline:
 @contextmanager
 def _loading(path: Path) -> Iterator[None]:
     try:
-        with _without_library_bars():
+        with without_bars(diffusers, transformers):
             yield
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise InputError(
             f"Cannot load {path}: {str(error).strip().splitlines()[0]} "
             "Get a whole copy, with its weights as safetensors."
         ) from error
-
-
-@contextmanager
-def _without_library_bars() -> Iterator[None]:
-    shown = [each for each in (diffusers, transformers) if each.logging.is_progress_bar_enabled()]
-    for library in shown:
-        library.logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        for library in shown:
-            library.logging.enable_progress_bar()
 
 
 def count_parameters(checkpoint: Checkpoint) -> int:

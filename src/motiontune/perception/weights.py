@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 
 from motiontune.cache import Cache
 from motiontune.errors import InputError
+from motiontune.progress import without_bars
 from motiontune.storage import atomic, digest, file_digest, read_json, reading
 
 if TYPE_CHECKING:
@@ -43,14 +44,21 @@ class Weights:
 
     def pretrained(self, folder: Path, architecture: Any, **config: object) -> Any:
         """A transformers model, with every tensor from the file and none left at random."""
+        import transformers
+
         fault = f"{folder} does not hold the weights of {self.title}."
         remedy = f"Download {self.name} again."
         if read_config(folder).get("model_type") != architecture.config_class.model_type:
             raise InputError(f"{fault} {remedy}")
         try:
-            model, loading = architecture.from_pretrained(
-                folder, use_safetensors=True, dtype="float32", output_loading_info=True, **config
-            )
+            with without_bars(transformers):
+                model, loading = architecture.from_pretrained(
+                    folder,
+                    use_safetensors=True,
+                    dtype="float32",
+                    output_loading_info=True,
+                    **config,
+                )
         except (OSError, RuntimeError, SafetensorError) as error:
             raise InputError(f"{fault} {remedy}") from error
         if loading["missing_keys"]:
