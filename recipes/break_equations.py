@@ -27,9 +27,8 @@ import tyro
 ROOT = Path(__file__).parents[1]
 TABLE = Path(__file__).with_name("broken_equations.toml")
 
-PASSED, CAUGHT, CRASHED = "SURVIVED", "caught", "CRASHED"
-_OUTCOMES = (PASSED, CAUGHT, CRASHED)
-"""By the exit status of a test process."""
+_OUTCOMES = PASSED, CAUGHT, CRASHED = "SURVIVED", "caught", "CRASHED"
+"""How the tests ended, as said of a break. A test process exits with its place here."""
 _SLOW_IMPORTS = (
     *("av", "cv2", "matplotlib.figure", "mujoco", "peft", "scipy.stats", "torch._dynamo"),
     *("diffusers:AutoencoderKLWan", "diffusers:UniPCMultistepScheduler", "diffusers:WanPipeline"),

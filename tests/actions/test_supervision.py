@@ -118,7 +118,8 @@ def test_behaviour_follows_the_warm_up_at_every_step_within_the_gate(job, monkey
     assert set(taken[6:]) == {0, 1, 2}
 
 
-def test_only_the_adapters_learn_and_preservation_is_projected_and_capped(job):
+def test_only_the_adapters_learn_and_preservation_is_projected_and_capped(job, model):
+    assert not any(each.requires_grad for each in model.pipeline.transformer.parameters())
     assert set(job.objective.parameters.values()) == set(job.editor.adapters.parameters())
     kept = job.objective.surgery(torch.tensor([-5.0, 3.0]), torch.tensor([4.0, 0.0]))
     assert kept.tolist() == pytest.approx([0, 1])

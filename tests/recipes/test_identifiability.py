@@ -13,8 +13,12 @@ RECIPE = Path(__file__).parents[2] / "recipes/editing/identifiability.py"
 
 
 @pytest.fixture(scope="module")
-def experiment():
-    parts = SimpleNamespace(**runpy.run_path(str(RECIPE)))
+def parts():
+    return SimpleNamespace(**runpy.run_path(str(RECIPE)))
+
+
+@pytest.fixture(scope="module")
+def experiment(parts):
     case = parts.CASES["multiplicative"]
     return parts.Identification(case, 0), parts.draw_views(case, np.random.default_rng(0), 200)
 
@@ -47,3 +51,17 @@ def test_j_is_agreement_plus_the_prediction_of_the_other_views_embedding(experim
         total += 0.1 * (code - objective.encode(partner)).square().sum()
         total += (objective.predictor(code) - objective.phi(partner)).square().sum()
     torch.testing.assert_close(objective.losses(views, None).primary, total / 400)
+
+
+def test_the_shear_loses_nothing(parts):
+    content, place = torch.randn(2, 50).double()
+    first, second = parts.shear(content, place)
+    torch.testing.assert_close(second - first.sin(), content)
+    torch.testing.assert_close(first - content, place)
+
+
+def test_one_control_predicts_the_video_itself_and_the_other_sees_two_moments(parts):
+    plain, brief = (case for name, case in parts.CASES.items() if name.startswith("control"))
+    videos = torch.randn(3, 6)
+    assert torch.equal(parts.Identification(plain, 0).phi(videos), videos)
+    assert parts.draw_views(brief, np.random.default_rng(0), 3).videos.shape == (2, 3, 2 * 2)

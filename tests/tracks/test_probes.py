@@ -8,7 +8,7 @@ from motiontune.backbone.lora import Lora
 from motiontune.data.batches import Batch
 from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.modules import Head
-from motiontune.tracks.probes import head_errors
+from motiontune.tracks.probes import clip_losses, head_errors
 
 
 def test_the_heads_error_is_in_pixels_over_the_moving_tokens_of_valid_clips(wan21):
@@ -32,3 +32,22 @@ def test_the_heads_error_is_in_pixels_over_the_moving_tokens_of_valid_clips(wan2
         model, Adapter(Lora({}), head, None, 2), SimpleNamespace(batches=batches), 16
     )
     assert found == pytest.approx([(3 + 12) / 2, (5 + 8) / 2])
+
+
+@torch.no_grad()
+def test_a_clips_held_out_loss_is_diffusers_flow_loss_averaged_over_the_levels(wan21):
+    model = WanTransformer3DModel.from_pretrained(wan21 / "transformer")
+    (clean, noise), text = torch.randn(2, 2, 4, 2, 4, 4), torch.randn(512, 16)
+
+    def batches(levels):
+        for sigma in levels:
+            yield [0, 1], Batch(["a", "b"], clean, noise, torch.full((2, 2), sigma), [text] * 2, {})
+
+    def loss(sigma):
+        noisy, timesteps = (1 - sigma) * clean + sigma * noise, torch.full((2,), 1000 * sigma)
+        velocity = model(noisy, timesteps, text.expand(2, -1, -1)).sample
+        return (velocity - (noise - clean)).square().flatten(1).mean(1)
+
+    samples = SimpleNamespace(clips="ab", levels=[0.1, 0.5, 0.9], batches=batches)
+    expected = sum(map(loss, samples.levels)) / 3
+    assert clip_losses(model, None, samples) == pytest.approx(expected.tolist(), rel=1e-5)
