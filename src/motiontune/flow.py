@@ -3,15 +3,22 @@
 Latents are `(B, C, F, H, W)`. A noise level `σ` is `(B, 1)`, or `(B, F)` for one per latent frame.
 """
 
+from typing import TypeVar
+
 import torch
 from torch import Tensor
+
+Level = TypeVar("Level", float, Tensor)
 
 TIMESTEPS = 1000
 """The model sees `t = TIMESTEPS · σ`."""
 
 
-def shift_level(u: Tensor, shift: float) -> Tensor:
-    """σ = s·u / (1 + (s − 1)·u), which for s > 1 moves a uniform `u` towards more noise."""
+def shift_level(u: Level, shift: float) -> Level:
+    """σ = s·u / (1 + (s − 1)·u), which for s > 1 moves a uniform `u` towards more noise.
+
+    Its inverse is the shift by 1 / s.
+    """
     return shift * u / (1 + (shift - 1) * u)
 
 
@@ -26,6 +33,11 @@ def add_noise(clean: Tensor, noise: Tensor, sigma: Tensor) -> Tensor:
     return torch.lerp(clean, noise, sigma[:, None, :, None, None])
 
 
+def target_velocity(clean: Tensor, noise: Tensor) -> Tensor:
+    """dz_σ/dσ = ε − z"""
+    return noise - clean
+
+
 def clean_prediction(noisy: Tensor, velocity: Tensor, sigma: Tensor) -> Tensor:
     """ẑ = z_σ − σ v"""
     return noisy - sigma[:, None, :, None, None] * velocity
@@ -33,6 +45,6 @@ def clean_prediction(noisy: Tensor, velocity: Tensor, sigma: Tensor) -> Tensor:
 
 def flow_loss(velocity: Tensor, clean: Tensor, noise: Tensor, sigma: Tensor) -> Tensor:
     """L_flow = mean ‖v − (ε − z)‖² for each sample, (B,). Clean frames are left out."""
-    per_frame = (velocity.float() - (noise - clean)).square().mean(dim=(1, 3, 4))
+    per_frame = (velocity.float() - target_velocity(clean, noise)).square().mean(dim=(1, 3, 4))
     noisy = (sigma > 0).expand_as(per_frame)
     return (per_frame * noisy).sum(dim=1) / noisy.sum(dim=1).clamp(min=1)

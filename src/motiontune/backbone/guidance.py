@@ -3,6 +3,8 @@
 from torch import Tensor
 from torch.linalg import vector_norm
 
+from motiontune.flow import clean_prediction
+
 _LONGEST = 50.0
 _PARALLEL_SHARE = 0.5
 
@@ -24,7 +26,7 @@ def projected(
     frame = (1, 3, 4)
     difference = sigma * (unprompted.float() - prompted.float())
     difference *= (_LONGEST / vector_norm(difference, dim=frame, keepdim=True)).clamp(max=1)
-    clean = latents - sigma * prompted.float()
+    clean = clean_prediction(latents, prompted.float(), latents.new_full((1, 1), sigma))
     direction = clean / vector_norm(clean, dim=frame, keepdim=True).clamp(min=1e-12)
     parallel = (difference * direction).sum(frame, keepdim=True) * direction
     return unprompted - strength * (difference - (1 - _PARALLEL_SHARE) * parallel) / sigma

@@ -66,7 +66,7 @@ class _Samples:
     def _level_of(self, expert: int, quantile: float) -> float:
         """σ at that quantile of the shifted levels that the expert serves."""
         own = self._checkpoint.experts[expert]
-        low, high = (s / (s + self._shift * (1 - s)) for s in (own.lowest, own.highest))
+        low, high = (shift_level(s, 1 / self._shift) for s in (own.lowest, own.highest))
         return shift_level(torch.tensor(low + quantile * (high - low)), self._shift).item()
 
     def _gather(self, samples: Sequence[Sample]) -> Iterator[tuple[list[int], Batch]]:

@@ -10,11 +10,12 @@ from torch import Tensor
 from motiontune.backbone.forward import Prediction, Tap, Transformer, forward, read_text
 from motiontune.backbone.image_channels import beside
 from motiontune.data.batches import Batch, TrainingSamples
-from motiontune.flow import add_noise, flow_loss
+from motiontune.flow import add_noise, flow_loss, target_velocity
 from motiontune.surgery import project
 from motiontune.tape import Tape
 from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.losses import track_loss, visibility_loss
+from motiontune.tracks.presets import TRACK_WEIGHT, VISIBILITY_WEIGHT
 from motiontune.tracks.signals import Signal
 from motiontune.tracks.steadiness import steady_loss, velocity_apart
 from motiontune.training.objective import Losses, Objective
@@ -38,8 +39,8 @@ def _noised(batch: Batch) -> Tensor:
 class Supervision:
     """L_str = track_weight · L_trk + visibility_weight · L_vis, and how its gradient is used."""
 
-    track_weight: float = 0.10
-    visibility_weight: float = 0.05
+    track_weight: float = TRACK_WEIGHT
+    visibility_weight: float = VISIBILITY_WEIGHT
     surgery: bool = True
     blockwise: bool = False
     """Project within each block, rather than over the whole LoRA at once."""
@@ -49,7 +50,7 @@ class Supervision:
     """Train the loss of `steadiness.py` in place of L_flow."""
     signal: Signal | None = None
     """Its loss joins L_str, times `signal_weight`."""
-    signal_weight: float = 0.10
+    signal_weight: float = TRACK_WEIGHT
 
 
 class TrackObjective(Objective[Batch]):
@@ -77,7 +78,7 @@ class TrackObjective(Objective[Batch]):
         primary = flow.mean()
         logs = {"flow_loss": primary}
         if apart is not None:
-            target = batch.noise - batch.latents
+            target = target_velocity(batch.latents, batch.noise)
             primary = logs["steady_loss"] = steady_loss(velocity, target, apart, batch.sigma).mean()
         if adapter.feedback is not None:
             logs["gate"] = adapter.feedback.gate.tanh()

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PAPER_SETTINGS = Path(__file__).with_name("paper.toml")
+TRACK_WEIGHT, VISIBILITY_WEIGHT = 0.10, 0.05
+"""The paper's L_str = 0.10 L_trk + 0.05 L_vis."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from motiontune.errors import InputError
 from motiontune.geometry import parse_size
 from motiontune.perception.trackers import TRACKERS
 from motiontune.settings import PathText, Settings, choose, paths_beside, read_toml
-from motiontune.tracks.presets import PAPER_SETTINGS, PRESETS
+from motiontune.tracks.presets import PAPER_SETTINGS, PRESETS, TRACK_WEIGHT, VISIBILITY_WEIGHT
 from motiontune.tracks.signals import Signal, find_signal
 from motiontune.training.dashboards import Dashboard
 from motiontune.workflows.planning import MAX_SEED
@@ -89,13 +89,13 @@ class TrainSettings(Settings):
     """Drop clips without valid tracks. Otherwise they still train the flow loss."""
     tap: int | None = Field(None, ge=1)
     """How many blocks come before the head. By default half."""
-    track_weight: float = Field(0.10, ge=0)
+    track_weight: float = Field(TRACK_WEIGHT, ge=0)
     """The weight of the displacement loss."""
-    visibility_weight: float = Field(0.05, ge=0)
+    visibility_weight: float = Field(VISIBILITY_WEIGHT, ge=0)
     """The weight of the visibility loss."""
     signal: str | None = None
     """An auxiliary signal of your own, such as depth, by the name that it was registered under."""
-    signal_weight: float = Field(0.10, ge=0)
+    signal_weight: float = Field(TRACK_WEIGHT, ge=0)
     """The weight of that signal's loss."""
     blockwise: bool = False
     """Project gradients within each block, rather than over the whole LoRA."""
