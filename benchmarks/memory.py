@@ -125,7 +125,8 @@ def row(case: str, shape: Shape, options: Options) -> Row:
         peak = footprint(DEVICE, sum(each.nbytes for each in model.parameters()), step)
     else:
         work = partial(train, model, shape, checkpoints)
-        seconds = seconds_per_clip(cost, checkpoints, max(shape.blocks // 2, 1), clock)
+        tap = max(shape.blocks // 2, 1)
+        seconds = seconds_per_clip(cost, checkpoints, tap, "compiled" in case, clock)
         step, peak = cost.step_bytes(checkpoints), cost.peak_bytes(checkpoints)
     work = compiled("compiled" in case)(work)
     if not ON_CPU:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,28 +14,52 @@ from motiontune.training.cost import StepCost
 
 Clock = Callable[[], float]
 
-_SLOWDOWN, _ELEMENTWISE_WIDTH = 1.25, 350
-"""A step's products take 1.25 + 350 / width times as long as bare ones, as measured on a CPU.
-The second term is the element-wise work between them."""
+COMPILE_SECONDS = 60
+"""What a run's first steps wait for, unless torch has kept the code of an earlier run."""
+
+
+class _Overhead(NamedTuple):
+    """A step's products take `slowdown + width / the model's` times as long as bare ones."""
+
+    slowdown: float
+    width: float
+    """For the element-wise work between the products."""
+    launches: int = 0
+    """The host's time for one block in one pass, in that of starting the simplest kernel."""
+
+
+_CPU = _Overhead(1.25, 350)
+_GPU = {False: _Overhead(1.1, 1300, 280), True: _Overhead(1.1, 350, 230)}
+"""Eager and compiled, as measured on an H100."""
 _CPU_SIDE = 1024
 """A CPU has reached its speed on matrices of this side, and larger ones would only delay."""
 
 
 def seconds_per_clip(
-    cost: StepCost, checkpoints: int, second_gradient_blocks: int, clock: Clock = time.perf_counter
+    cost: StepCost,
+    checkpoints: int,
+    second_gradient_blocks: int,
+    compiled: bool = False,
+    clock: Clock = time.perf_counter,
 ) -> float:
-    """The weights are frozen, so a linear layer's gradient costs what its product does."""
+    """The device's time, or on short clips the host's, which cannot feed a GPU fast enough.
+
+    The weights are frozen, so a linear layer's gradient costs what its product does.
+    """
     sizes, tokens = cost.dimensions, cost.tokens
+    extra = _CPU if cost.device.type == "cpu" else _GPU[compiled]
     feed = 2 * tokens * sizes.width * sizes.ffn_width
     linear, attention = 12 * tokens * sizes.width**2 + 2 * feed, 4 * tokens**2 * sizes.width
     forward, backward = sizes.blocks + checkpoints, sizes.blocks + second_gradient_blocks
     products = (forward + backward) * linear - checkpoints * feed  # a rebuilt block skips one
+    passes, one = (forward + backward) / cost.clips, _ones(cost, 1)
     with torch.no_grad():
-        return (
-            products * (_SLOWDOWN + _ELEMENTWISE_WIDTH / sizes.width) / _linear_rate(cost, clock)
+        device = (
+            products * (extra.slowdown + extra.width / sizes.width) / _linear_rate(cost, clock)
             + (forward + 2.5 * backward) * attention / _attention_rate(cost, clock)
-            + (forward + backward) * _fetching_seconds(cost, clock) / sizes.blocks / cost.clips
+            + passes * _fetching_seconds(cost, clock) / sizes.blocks
         )
+        return max(device, passes * extra.launches * _seconds(lambda: one + one, cost, clock))
 
 
 def _linear_rate(cost: StepCost, clock: Clock) -> float:

@@ -21,7 +21,7 @@ from motiontune.tracks.modules import Feedback, Head, Readout
 from motiontune.tracks.presets import PRESETS
 from motiontune.training import workers
 from motiontune.training.cost import StepCost
-from motiontune.training.duration import seconds_per_clip
+from motiontune.training.duration import COMPILE_SECONDS, seconds_per_clip
 from motiontune.training.memory import MemoryPlan
 from motiontune.training.run import RunRecord, find_weights
 from motiontune.workflows.planning import window_request, with_trigger
@@ -68,7 +68,6 @@ class Plan:
 
     def estimate(self, done: int = 0) -> Estimate:
         settings, shapes = self.settings, _shapes(self.training)
-        clips = settings.batch_size * (settings.steps - done) / workers.count()
         return Estimate(
             trainable_parameters=self.cost.trainable,
             total_parameters=self.total_parameters,
@@ -80,7 +79,7 @@ class Plan:
             checkpointed_blocks=self.memory.checkpoints,
             offloaded_blocks=self.cost.offloaded,
             fp8=self.cost.fp8,
-            seconds=clips * self._seconds_per_clip() if self.room.is_here else None,
+            seconds=self._seconds(settings.steps - done) if self.room.is_here else None,
             memory_bytes=self.memory.device_bytes,
             free_bytes=self.room.budget.device,
             host_memory_bytes=self.cost.host_bytes,
@@ -101,10 +100,12 @@ class Plan:
         tokens, shapes = self.checkpoint.geometry.tokens, _shapes(self.training)
         return sum(tokens(*shape) * n for shape, n in shapes.items()) // shapes.total()
 
-    def _seconds_per_clip(self) -> float:
+    def _seconds(self, steps: int) -> float:
+        clips = self.settings.batch_size * steps / workers.count()
         second = self.settings.tap if self.settings.surgery else 0
         usual = replace(self.cost, tokens=self._usual_tokens)
-        return seconds_per_clip(usual, self.memory.checkpoints, second)
+        each = seconds_per_clip(usual, self.memory.checkpoints, second, self.compiled)
+        return clips * each + COMPILE_SECONDS * (self.compiled and steps > 0)
 
 
 def plan_training(
