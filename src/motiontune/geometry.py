@@ -22,13 +22,6 @@ def parse_size(text: str) -> Size:
     return int(match[1]), int(match[2])
 
 
-def in_words(frames: int, size: Size, fps: float) -> str:
-    """With its sides named, since many tools put the width first."""
-    return (
-        f"{frames} frame{'s' * (frames != 1)} at {fps:.4g} fps, {size[0]} high and {size[1]} wide"
-    )
-
-
 def evenly_spaced(length: int, count: int) -> list[int]:
     """`count` places among `length`, from the first to the last. Some repeat if there are more."""
     return [round(place) for place in np.linspace(0, length - 1, count).tolist()]

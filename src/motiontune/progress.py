@@ -20,6 +20,16 @@ def say(text: str) -> None:
     _console.print(text, soft_wrap=True)
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 clip" or "2 clips"."""
+    return f"{count} {noun}{'s' * int(count != 1)}"
+
+
+def in_words(frames: int, size: tuple[int, int], fps: float) -> str:
+    """A video's shape, with its sides named, since many tools put the width first."""
+    return f"{counted(frames, 'frame')} at {fps:.4g} fps, {size[0]} high and {size[1]} wide"
+
+
 def clock(seconds: float) -> str:
     """A duration as H:MM:SS."""
     return str(timedelta(seconds=round(seconds)))

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from motiontune.errors import InputError
 from motiontune.storage import read_text
@@ -16,6 +16,12 @@ MAX_SETTINGS_BYTES = 2**20
 
 PathText = Annotated[str | None, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
 """A setting that is a path or a name. Python callers may give a `Path`."""
+
+DEVICE_HELP = (
+    "Where models run: cuda, cuda:1, mps or cpu. By default $MOTIONTUNE_DEVICE, or else the "
+    "accelerator, if there is one."
+)
+DeviceName = Annotated[str | None, Field(description=DEVICE_HELP)]
 
 
 class Settings(BaseModel):

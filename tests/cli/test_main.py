@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import motiontune
+from motiontune.cli.arguments import arguments_of
 from motiontune.cli.main import COMMANDS, run
 
 
@@ -105,3 +106,9 @@ def test_the_help_of_a_flag_that_turns_something_off_says_so(capsys):
     with pytest.raises(SystemExit, match="0"):
         run(["check", "--help"])
     assert re.search(r"--no-buckets\s+Turns off: Keep", capsys.readouterr().out)
+
+
+def test_every_device_flag_has_the_same_help_which_names_the_variable():
+    functions = (getattr(motiontune, name.replace("-", "_")) for name in COMMANDS)
+    [sentence] = {a.sentence for f in functions for a in arguments_of(f) if a.name == "device"}
+    assert "MOTIONTUNE_DEVICE" in sentence

@@ -140,7 +140,7 @@ def test_a_bad_caption_costs_only_its_own_clip(folder, content, message):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"videos.txt": NAMES, "prompts.txt": "one"}, "2 videos, but .* has 1 prompts"),
+        ({"videos.txt": NAMES, "prompts.txt": "one"}, "2 videos, but .* has 1 prompt\\."),
         ({"metadata.csv": "video,prompt\nvideos/a.mp4,red, round"}, "line 2.*more cells"),
         ({"metadata.csv": "video,prompt\n"}, "lists no clips"),
         ({"metadata.csv": "video,colour,story\na.mp4,red,it rolls"}, "colour, story could be"),

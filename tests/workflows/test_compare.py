@@ -195,7 +195,7 @@ def test_sub_folders_are_domains_and_report_finds_them_again(copy, tmp_path):
         ("clips", {"metrics": ["fvd"]}, "--reference"),
         ("clips", {"metrics": ["vbench"]}, "--vbench"),
         ("clips", {"metrics": ["dinov2"], "weights": "nowhere"}, "not in nowhere"),
-        ("clips", {"prompts": "paper"}, "5 prompts and 6 videos"),
+        ("clips", {"prompts": "paper"}, "5 prompts to 6 videos"),
         ("clips", {"checkpoints": True}, "no checkpoints"),
     ],
 )

@@ -10,12 +10,12 @@ from torch.nn import functional as F
 from motiontune.backbone.autoencoder import encode
 from motiontune.backbone.forward import Additions
 from motiontune.geometry import evenly_spaced
-from motiontune.perception.tracks import Frames
+from motiontune.video.display import Pixels
 
 CONTEXT_FRAMES = 4
 
 
-def source_context(vae: Any, frames: Frames, patch: int) -> Tensor:
+def source_context(vae: Any, frames: Pixels, patch: int) -> Tensor:
     """b for each place of the token grid, `(h · w, 4 · C · patch²)`.
 
     Four evenly spaced frames are each encoded as a still picture, so b holds no motion within one.

@@ -13,9 +13,9 @@ from motiontune.backbone.pipeline import Pipeline
 from motiontune.cache import Arrays
 from motiontune.data.pairs import EditPair
 from motiontune.perception.language import VisionLanguageModel
-from motiontune.perception.tracks import Frames
 from motiontune.progress import bar
 from motiontune.storage import digest
+from motiontune.video.display import Pixels
 
 REAL_TO_GENERATED = 3
 
@@ -32,7 +32,7 @@ def demonstrate(
     seeds: Sequence[int],
     sampling: SamplingDefaults,
     guidance: float | None,
-) -> list[Frames]:
+) -> list[Pixels]:
     """A demonstration of each prompt. Without a `guidance`, it has that of `sampling`."""
     guided = sampling.model_copy(update={"guidance": guidance or sampling.guidance})
     return pipeline.generate(prompts, negative, seeds, guided)

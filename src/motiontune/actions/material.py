@@ -20,9 +20,9 @@ from motiontune.data.pairs import EditPair
 from motiontune.data.windows import Window, read_windows
 from motiontune.perception.behaviour import disordered
 from motiontune.perception.readers import Reader
-from motiontune.perception.tracks import Frames
 from motiontune.progress import bar
 from motiontune.randomness import rng
+from motiontune.video.display import Pixels
 
 _VERSION = 1
 
@@ -90,7 +90,7 @@ class Material:
     def stack(self, entries: Sequence[Arrays], name: str) -> Tensor:
         return torch.from_numpy(np.stack([e[name] for e in entries])).to(self.reader.device).float()
 
-    def read_demonstration(self, frames: Frames) -> Arrays:
+    def read_demonstration(self, frames: Pixels) -> Arrays:
         """The reader's `features` `(4, S, h, w, C)`: in order, reversed, shuffled and repeated."""
         versions = [frames, *disordered(frames, rng(0, "controls")).values()]
         return {"features": np.stack([self._read(version) for version in versions])}
@@ -99,7 +99,7 @@ class Material:
     def demonstration_key(self) -> Key:
         return {**self.reader.key, "controls": _VERSION}
 
-    def _read(self, frames: Frames) -> np.ndarray:
+    def _read(self, frames: Pixels) -> np.ndarray:
         with torch.no_grad():
             return self.reader(frames[None])[0].half().cpu().numpy()
 
@@ -119,7 +119,7 @@ class Material:
         pipeline = self.examples.pipeline
         patch = pipeline.checkpoint.geometry.patch
 
-        def build(frames: Frames) -> Arrays:
+        def build(frames: Pixels) -> Arrays:
             return {
                 "context": source_context(pipeline.vae, frames, patch).cpu().numpy(),
                 "appearance": appearance(torch.tensor(frames[None]))[0].numpy(),

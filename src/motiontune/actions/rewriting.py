@@ -3,10 +3,10 @@
 from motiontune.data.entries import clean_text
 from motiontune.evaluation.gates.sighting import Sighting
 from motiontune.perception.language import VisionLanguageModel
-from motiontune.perception.tracks import Frames
 from motiontune.simulator.clips import caption
 from motiontune.simulator.instructions import named_motion
 from motiontune.simulator.motions import STRAIGHT
+from motiontune.video.display import Pixels
 
 _REQUEST = (
     "This video is to be edited as follows: {instruction}\n"
@@ -16,7 +16,7 @@ _REQUEST = (
 )
 
 
-def rewrite(source: Frames, instruction: str, model: VisionLanguageModel | None) -> str:
+def rewrite(source: Pixels, instruction: str, model: VisionLanguageModel | None) -> str:
     """A prompt for the source's subjects doing the instructed action.
 
     Without a model it is the world's caption, with the source's colour and puck. Where that cannot

@@ -10,12 +10,12 @@ from motiontune.actions.source_model import Scenes, SourceModel
 from motiontune.backbone.autoencoder import encode
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.sampler import Steering, seeded_noise
-from motiontune.perception.tracks import Frames
 from motiontune.progress import bar
+from motiontune.video.display import Pixels
 
 
 def encode_scenes(
-    pipeline: Pipeline, sources: Frames, instructions: Sequence[Tensor], *, frozen: bool
+    pipeline: Pipeline, sources: Pixels, instructions: Sequence[Tensor], *, frozen: bool
 ) -> Scenes:
     """From `(B, T, H, W, 3)`. The `frozen` model reads no context, so none is made for it."""
     vae, patch = pipeline.vae, pipeline.checkpoint.geometry.patch
@@ -25,7 +25,7 @@ def encode_scenes(
 
 def transfer(
     model: SourceModel, scenes: Scenes, seeds: Sequence[int], steering: Steering | None
-) -> Frames:
+) -> Pixels:
     """The edits, `(B, T, H, W, 3)`. Without `steering`, the frozen model edits alone."""
     noise = seeded_noise(scenes.sources.shape[1:], seeds).to(scenes.sources)
     with bar("Editing", model.steps) as progress:

@@ -9,7 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import docstring_parser
 
-from motiontune.settings import Settings
+from motiontune.settings import DEVICE_HELP, Settings
 from motiontune.video import Video
 
 REQUIRED = inspect.Parameter.empty
@@ -56,6 +56,7 @@ def arguments_of(function: Callable[..., object]) -> list[Argument]:
     """
     doc = docstring_parser.parse(inspect.getdoc(function) or "")
     sentences = {entry.arg_name: _one_line(entry.description) for entry in doc.params}
+    sentences.setdefault("device", DEVICE_HELP)
     signature = inspect.signature(function, eval_str=True)
     returned = signature.return_annotation
     needs_file = isinstance(returned, type) and issubclass(returned, Video)  # no terminal shows one

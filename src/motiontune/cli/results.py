@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic_core import to_jsonable_python
 
-from motiontune.geometry import in_words
+from motiontune.progress import in_words
 from motiontune.video import Video
 from motiontune.workflows.edit_results import Edit
 

@@ -10,6 +10,7 @@ from motiontune.data.entries import Entry
 from motiontune.data.scans import Source
 from motiontune.data.windows import Window, WindowRequest
 from motiontune.errors import InputError
+from motiontune.progress import counted
 from motiontune.video import Scan
 from motiontune.video.files import is_image
 
@@ -100,7 +101,7 @@ def _notes(entry: Entry, scan: Scan, span: range) -> tuple[str, ...]:
             more = f" and {len(times) - 5} more" if len(times) > 5 else ""
             notes.append(f"{kind} at {', '.join(times[:5])} s{more}: no window spans one.")
     if scan.damaged:
-        notes.append(f"Damaged: only its first {scan.frames} frames can be read.")
+        notes.append(f"Damaged: only its first {counted(scan.frames, 'frame')} can be read.")
     elif scan.promised > scan.frames:
         notes.append(f"Its header promises {scan.promised} frames, but it shows {scan.frames}.")
     if span and entry.end and entry.end > scan.times[-1] + 2 / scan.fps:

@@ -6,6 +6,7 @@ from motiontune.data.resampling import SAME_RATE, resample, sampling_rate
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.geometry import evenly_spaced
+from motiontune.progress import counted
 from motiontune.video import Scan
 
 MAX_WINDOWS = 32
@@ -65,7 +66,7 @@ def _check_fit(
     shortest = request.geometry.time_stride + 1
     needed = request.frames or min(shortest, request.max_frames)
     slowest = min(_SLOWEST_FPS, request.fps / 2)
-    has = f"it has {len(span)} frame{'s' * (len(span) != 1)} at {scan.fps:.5g} fps"
+    has = f"it has {counted(len(span), 'frame')} at {scan.fps:.5g} fps"
     if needed > 1 and rate < slowest:
         raise InputError(
             f"Too slow to show motion: {has}, and {slowest:g} fps are needed. "

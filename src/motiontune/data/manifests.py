@@ -6,6 +6,7 @@ from pathlib import Path
 from motiontune.data.entries import MAX_CAPTION_BYTES, Entry, Locator, clean_text
 from motiontune.data.json_tables import CAPTION_COLUMNS, read_json_table
 from motiontune.errors import InputError
+from motiontune.progress import counted
 from motiontune.storage import read_text
 from motiontune.tables import Row, Table, read_table, readings
 
@@ -114,7 +115,8 @@ def _read_lists(path: Path, locator: Locator) -> Table:
         videos, prompts = list(filter(None, videos)), list(filter(None, prompts))
     if len(videos) != len(prompts):
         raise InputError(
-            f"{files[0]} lists {len(videos)} videos, but {files[1]} has {len(prompts)} prompts. "
+            f"{files[0]} lists {counted(len(videos), 'video')}, but {files[1]} has "
+            f"{counted(len(prompts), 'prompt')}. "
             "Give each video one prompt, on one line."
         )
     pairs = enumerate(zip(videos, prompts, strict=True), start=1)

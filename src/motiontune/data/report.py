@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from motiontune.data.clips import Clip
+from motiontune.progress import counted
+from motiontune.tables import aligned
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,7 @@ class Checked:
             return f"No clip can be used, of {total.found} found."
         held = f"{total.heldout} held out" if total.heldout else "nothing held out"
         return (
-            f"{total.usable} of {total.found} clip{'s' * (total.found > 1)} can be used, at "
+            f"{total.usable} of {counted(total.found, 'clip')} can be used, at "
             f"{self.fps:.4g} fps, with {held}."
         )
 
@@ -155,11 +157,8 @@ class Checked:
         for clip in sorted(self.clips, key=lambda clip: (not clip.usable, bool(clip.notes))):
             lines.append(f"{clip.status:8}  {clip.name}  {clip.plan}".rstrip())
             lines += [f"{'':10}  {remark}" for remark in clip.remarks]
-        table = self.totals()
-        first, *rest = (max(map(len, column)) for column in zip(*table, strict=True))
-        rows = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]) for row in table]
         ending = [self.headline, f"Sizes are height by width. To see the clips, open {self.page}"]
-        return "\n".join([*lines, "", *rows, "", *ending]).lstrip()
+        return "\n".join([*lines, "", aligned(self.totals(), left=[0]), "", *ending]).lstrip()
 
 
 def _printable(text: str | Path) -> str:

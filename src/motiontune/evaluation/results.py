@@ -10,6 +10,7 @@ from motiontune.evaluation.record import Record, Stored
 from motiontune.evaluation.statistics import LEVEL
 from motiontune.evaluation.summary import Summary
 from motiontune.evaluation.verdicts import ONE_SEED, Outcome
+from motiontune.progress import counted
 
 
 class Results(Stored, frozen=True):
@@ -73,7 +74,7 @@ def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results
 
 def _headline(rivals: Sequence[Contest], winners: Sequence[str]) -> str:
     count, screen = len(rivals), rivals[0].is_screen
-    among = f"Of {count} {'screen' if screen else 'contender'}{'s' * (count > 1)},"
+    among = f"Of {counted(count, 'screen' if screen else 'contender')},"
     against = f"{rivals[0].control} on {rivals[0].primary.label}"
     one_seed = any(c.deciding.one_seed for c in rivals if c.variant in winners or not winners)
     caveat = "; screens confirm nothing" if screen else ONE_SEED * one_seed

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from motiontune.perception.tracks import Frames
+from motiontune.video.display import Pixels
 
-_Video = TypeVar("_Video", Tensor, Frames)
+_Video = TypeVar("_Video", Tensor, Pixels)
 _STRIDES = (1, 2, 4)
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motiontune.errors import InputError
-from motiontune.perception.tracks import Frames, Points, Tracks, inside
+from motiontune.perception.tracks import Points, Tracks, inside
 from motiontune.perception.weights import Weights, load_checkpoint
 from motiontune.progress import say
+from motiontune.video.display import Pixels
 
 if TYPE_CHECKING:
     from torch import nn
@@ -38,7 +39,7 @@ class CoTracker3:
         self._device = device
         self._lock = threading.Lock()
 
-    def __call__(self, frames: Frames, points: Points) -> Tracks:
+    def __call__(self, frames: Pixels, points: Points) -> Tracks:
         count, height, width = frames.shape[:3]
         if count > MOST_FRAMES:
             raise InputError(
@@ -57,7 +58,7 @@ class CoTracker3:
         return Tracks(positions, error, (height, width), TOLERANCE * min(height, width))
 
     def _predict(
-        self, frames: Frames, times: NDArray[np.number], points: Points
+        self, frames: Pixels, times: NDArray[np.number], points: Points
     ) -> tuple[Points, NDArray[np.bool_]]:
         """Positions `(T, N, 2)` and visibility `(T, N)` of `points`, given on frames `times`."""
         import torch

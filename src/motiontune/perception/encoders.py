@@ -17,8 +17,8 @@ from motiontune.cache import Key
 from motiontune.devices import pick_device
 from motiontune.geometry import evenly_spaced
 from motiontune.perception.i3d import inception_i3d
-from motiontune.perception.tracks import Frames
 from motiontune.perception.weights import Weights, load_checkpoint, read_config
+from motiontune.video.display import Pixels
 
 VERSION = 1
 _TRANSFORMERS_FILES = ("config.json", "model.safetensors")
@@ -47,7 +47,7 @@ class Encoder(ABC):
         fingerprint = self.weights.fingerprint(self.folder)
         return {"encoder": self.weights.title, "weights": fingerprint, "version": VERSION}
 
-    def crop(self, frames: Frames) -> Frames:
+    def crop(self, frames: Pixels) -> Pixels:
         """`(frames, side, side, 3)`: the central square of each frame that it reads."""
         count, height, width = frames.shape[:3]
         picks = evenly_spaced(count, self.frames or count)
@@ -59,7 +59,7 @@ class Encoder(ABC):
         return np.stack([cv2.resize(square, size, interpolation=method) for square in squares])
 
     @torch.inference_mode()
-    def __call__(self, clips: Sequence[Frames]) -> list[NDArray[np.float32]]:
+    def __call__(self, clips: Sequence[Pixels]) -> list[NDArray[np.float32]]:
         return [features.cpu().numpy() for features in self._encode(clips)]
 
     @cached_property
@@ -67,7 +67,7 @@ class Encoder(ABC):
         # Loaded on first use: when every video is cached, it never is.
         return self._load().to(self.device).eval()
 
-    def _pixels(self, frames: Frames) -> Tensor:
+    def _pixels(self, frames: Pixels) -> Tensor:
         """`(..., H, W, 3)` as normalised `(..., 3, H, W)`."""
         pixels = torch.from_numpy(frames).to(self.device) / 255
         pixels = (pixels - pixels.new_tensor(self.mean)) / pixels.new_tensor(self.deviation)
@@ -80,7 +80,7 @@ class Encoder(ABC):
     def _load(self) -> nn.Module: ...
 
     @abstractmethod
-    def _encode(self, clips: Sequence[Frames]) -> Sequence[Tensor]: ...
+    def _encode(self, clips: Sequence[Pixels]) -> Sequence[Tensor]: ...
 
 
 class Dinov2(Encoder):
@@ -95,7 +95,7 @@ class Dinov2(Encoder):
 
         return self.weights.pretrained(self.folder, Dinov2Model)
 
-    def _encode(self, clips: Sequence[Frames]) -> Sequence[Tensor]:
+    def _encode(self, clips: Sequence[Pixels]) -> Sequence[Tensor]:
         frames = np.concatenate(clips)
         chunks = np.split(frames, range(self._FRAMES_AT_ONCE, len(frames), self._FRAMES_AT_ONCE))
         tokens = torch.cat([self._model(self._pixels(chunk)).pooler_output for chunk in chunks])
@@ -117,7 +117,7 @@ class Vjepa2(Encoder):
 
         return self.weights.pretrained(self.folder, VJEPA2Model, crop_size=self.side)
 
-    def _encode(self, clips: Sequence[Frames]) -> Sequence[Tensor]:
+    def _encode(self, clips: Sequence[Pixels]) -> Sequence[Tensor]:
         tokens = self._model(self._pixels(np.stack(clips)), skip_predictor=True).last_hidden_state
         return normalize(tokens.mean(1), dim=-1).unbind()
 
@@ -153,5 +153,5 @@ class I3d(Encoder):
         load_checkpoint(network, self.folder / self.weights.files[0], self.weights.title)
         return network
 
-    def _encode(self, clips: Sequence[Frames]) -> Sequence[Tensor]:
+    def _encode(self, clips: Sequence[Pixels]) -> Sequence[Tensor]:
         return self._model(self._pixels(np.stack(clips)).transpose(1, 2)).unbind()

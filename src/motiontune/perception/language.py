@@ -12,9 +12,9 @@ from safetensors import SafetensorError
 
 from motiontune.devices import pick_device, release_memory, within_memory, working_dtype
 from motiontune.errors import InputError
-from motiontune.perception.tracks import Frames
 from motiontune.storage import is_hub_name
 from motiontune.video.arranging import stretch
+from motiontune.video.display import Pixels
 
 DEFAULT_MODEL = "Qwen/Qwen3-VL-8B-Instruct"
 
@@ -43,10 +43,10 @@ class VisionLanguageModel:
         _ = self._processor
         return self
 
-    def ask(self, question: str, videos: Sequence[Frames], *, most_tokens: int = 160) -> str:
+    def ask(self, question: str, videos: Sequence[Pixels], *, most_tokens: int = 160) -> str:
         """The greedy answer. The question may speak of "video 1", "video 2" and so on."""
         content: list[dict[str, str]] = []
-        pictures: list[Frames] = []
+        pictures: list[Pixels] = []
         for number, video in enumerate(videos, 1):
             shown = self._pictures(video)
             pictures += list(shown)
@@ -69,7 +69,7 @@ class VisionLanguageModel:
         if vars(self).pop("_model", None) is not None:
             release_memory(self.device)
 
-    def _pictures(self, video: Frames) -> Frames:
+    def _pictures(self, video: Pixels) -> Pixels:
         count, height, width = video.shape[:3]
         scale = min(1, _LONGEST_SIDE / max(height, width))
         size = max(1, round(height * scale)), max(1, round(width * scale))

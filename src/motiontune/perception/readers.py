@@ -14,9 +14,9 @@ from motiontune.cache import Key
 from motiontune.geometry import Size, evenly_spaced
 from motiontune.linear import freeze_linear_layers
 from motiontune.perception.encoders import Vjepa2
-from motiontune.perception.tracks import Frames
 from motiontune.settings import choose
 from motiontune.storage import file_digest
+from motiontune.video.display import Pixels
 
 VERSION = 2
 LAYER = 8
@@ -39,7 +39,7 @@ class Reader(ABC):
     def __init__(self, frames: int, side: int, device: torch.device) -> None:
         self.frames, self.side, self.device = frames, side, device
 
-    def __call__(self, videos: Tensor | Frames) -> Tensor:
+    def __call__(self, videos: Tensor | Pixels) -> Tensor:
         """`(B, T, H, W, 3)`, from 0 to 255, to `(B, frames / 2, h, w, C)`, with h = w."""
         chosen = videos[:, evenly_spaced(videos.shape[1], self.frames)]
         pixels = torch.as_tensor(chosen, device=self.device).flatten(0, 1).movedim(-1, 1) / 255

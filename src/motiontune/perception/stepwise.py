@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from motiontune.perception.tracks import Frames, Points, Tracks, inside, rescale
+from motiontune.perception.tracks import Points, Tracks, inside, rescale
+from motiontune.video.display import Pixels
 
 Image: TypeAlias = NDArray[np.uint8]
 Match: TypeAlias = tuple[Points, NDArray[np.bool_]]
@@ -22,12 +23,12 @@ TOLERANCE = 1.0
 """In pixels of the tracked image. It grows in proportion once the shorter side passes 480."""
 
 
-def klt(frames: Frames, points: Points) -> Tracks:
+def klt(frames: Pixels, points: Points) -> Tracks:
     """Pyramidal Lucas–Kanade, in colour: in grey, an object as bright as its ground is lost."""
     return _follow(frames, points, _lucas_kanade)
 
 
-def dis(frames: Frames, points: Points) -> Tracks:
+def dis(frames: Pixels, points: Points) -> Tracks:
     """Dense inverse search: optical flow, read at each point."""
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     # The preset works at half size. From 720p on, each doubling is halved once more.
@@ -41,7 +42,7 @@ def dis(frames: Frames, points: Points) -> Tracks:
     return _follow(frames, points, step)
 
 
-def _follow(frames: Frames, points: Points, step: Step) -> Tracks:
+def _follow(frames: Pixels, points: Points, step: Step) -> Tracks:
     count, height, width = frames.shape[:3]
     zoom = -(-LEAST_SIDE // min(height, width))
     tolerance = TOLERANCE * max(1.0, min(height, width) / 480) / zoom

@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motiontune.geometry import Size
-
-Frames: TypeAlias = NDArray[np.uint8]
-"""RGB pixels, `(T, H, W, 3)`."""
+from motiontune.video.display import Pixels
 
 Points: TypeAlias = NDArray[np.float32]
 """`(..., 2)` as `(x, y)` in pixels. The centre of the top left pixel is `(0, 0)`."""
@@ -49,7 +47,7 @@ class Tracks:
 
 
 class Tracker(Protocol):
-    def __call__(self, frames: Frames, points: Points, /) -> Tracks:
+    def __call__(self, frames: Pixels, points: Points, /) -> Tracks:
         """Follow `points`, `(N, 2)` on the first frame, to the last."""
 
 

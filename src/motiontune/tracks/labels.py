@@ -19,7 +19,9 @@ from motiontune.data.labellers import Labeller
 from motiontune.geometry import Geometry
 from motiontune.perception.corners import find_corners
 from motiontune.perception.trackers import load_tracker, tracker_key
-from motiontune.perception.tracks import Frames, Tracks
+from motiontune.perception.tracks import Tracks
+from motiontune.progress import counted
+from motiontune.video.display import Pixels
 
 LABELS_VERSION = 1
 
@@ -45,14 +47,14 @@ def labels_key(geometry: Geometry, tracker: str) -> dict[str, object]:
 def track_labeller(geometry: Geometry, tracker: str) -> Labeller:
     """The labels that training needs. `valid` is the verdict of the structure gate."""
 
-    def build(frames: Frames) -> Arrays:
+    def build(frames: Pixels) -> Arrays:
         labels = track_labels(frames, geometry, tracker)
         return {**labels, "valid": np.array(structure_fault(labels) is None)}
 
     return Labeller("gated-tracks", labels_key(geometry, tracker), build)
 
 
-def track_labels(frames: Frames, geometry: Geometry, tracker: str = "klt") -> Arrays:
+def track_labels(frames: Pixels, geometry: Geometry, tracker: str = "klt") -> Arrays:
     """Labels for exactly the pixels that the VAE encodes, with F latent frames of h × w tokens.
 
     Returns:
@@ -78,7 +80,7 @@ def track_labels(frames: Frames, geometry: Geometry, tracker: str = "klt") -> Ar
     }
 
 
-def track_hops(frames: Frames, geometry: Geometry, tracker: str = "klt") -> Iterator[Tracks]:
+def track_hops(frames: Pixels, geometry: Geometry, tracker: str = "klt") -> Iterator[Tracks]:
     """The corners of each latent frame but the last, followed to the next."""
     follow = load_tracker(tracker)
     height, width = frames.shape[1:3]
@@ -117,7 +119,8 @@ def structure_fault(labels: Arrays) -> str | None:
         return None
     if np.mean(corners >= LEAST_TRACKS) < 0.5:
         return (
-            f"it has too little texture to track (about {np.median(corners):.0f} corners a frame, "
+            "it has too little texture to track "
+            f"(about {counted(round(np.median(corners)), 'corner')} a frame, "
             f"and {LEAST_TRACKS} are needed)"
         )
     return (

@@ -18,8 +18,8 @@ from motiontune.cache import Arrays
 from motiontune.data.labellers import Labeller
 from motiontune.errors import InputError
 from motiontune.geometry import Geometry
-from motiontune.perception.tracks import Frames
 from motiontune.settings import choose
+from motiontune.video.display import Pixels
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,7 +33,7 @@ def mean_squared_error(predicted: "Tensor", target: "Tensor") -> "Tensor":
 class Signal:
     name: str
     channels: int
-    label: Callable[[Frames, tuple[int, int, int]], NDArray[np.floating]]
+    label: Callable[[Pixels, tuple[int, int, int]], NDArray[np.floating]]
     """From uint8 `(T, H, W, 3)` and the tokens' frames, rows and columns, to `(F, h, w, channels)`.
 
     Token frame k stands for frame 4k. It is called on several clips at once, in threads.
@@ -44,7 +44,7 @@ class Signal:
     """Labels are cached by name and version. Raise it whenever `label` changes."""
 
     def labeller(self, geometry: Geometry) -> Labeller:
-        def build(frames: Frames) -> Arrays:
+        def build(frames: Pixels) -> Arrays:
             grid = geometry.token_grid(len(frames), frames.shape[1:3])
             labels = np.asarray(self.label(frames, grid), np.float32)
             if labels.shape != (*grid, self.channels) or not np.isfinite(labels).all():

@@ -15,6 +15,8 @@ from motiontune.geometry import Size
 from motiontune.video.hdr import is_hdr, to_sdr
 
 Pixels: TypeAlias = NDArray[np.uint8]
+"""RGB: `(T, H, W, 3)` for a video, and `(H, W, 3)` for a picture."""
+
 Filter: TypeAlias = tuple[str, str]
 
 PIXELS_VERSION = 1

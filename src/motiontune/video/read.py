@@ -10,6 +10,7 @@ import numpy as np
 
 from motiontune.errors import InputError
 from motiontune.geometry import Size
+from motiontune.progress import counted
 from motiontune.video.decode import Picture, decode, nominal_fps
 from motiontune.video.display import Pixels, Screen
 
@@ -34,7 +35,7 @@ class Video:
 
     def __repr__(self) -> str:
         count, height, width, _ = self.frames.shape
-        return f"Video({count} frames of {height}x{width} at {self.fps:.4g} fps)"
+        return f"Video({counted(count, 'frame')} of {height}x{width} at {self.fps:.4g} fps)"
 
 
 def read_video(path: str | Path, size: Size | None = None) -> Video:

@@ -8,6 +8,7 @@ from motiontune.data.clips import Clip
 from motiontune.data.windows import Window
 from motiontune.errors import InputError
 from motiontune.evaluation.prompts import Prompt, distinct, prompt_beside, read_prompts
+from motiontune.progress import counted
 from motiontune.workflows.compare_sides import Side
 
 
@@ -52,8 +53,8 @@ def cases_of_folders(sides: Sequence[Side], prompts: str | None, notes: list[str
         captions = read_prompts(prompts)
         if len(captions) != len(files):
             raise InputError(
-                f"There are {len(captions)} prompts and {len(files)} videos to match. Give a "
-                "prompt for each video, in the order of their paths."
+                f"Cannot match {counted(len(captions), 'prompt')} to "
+                f"{counted(len(files), 'video')}. Give a prompt for each, in their paths' order."
             )
     else:
         captions = [next(filter(None, map(prompt_beside, own)), "") for own in files.values()]

@@ -15,6 +15,7 @@ from motiontune.evaluation.record import RECORD, SCORES, ComparedVideo, Record, 
 from motiontune.evaluation.results import Results
 from motiontune.evaluation.scoring import Measured, score_files
 from motiontune.evaluation.table import REFERENCE, Score, tabulate, write_scores
+from motiontune.progress import counted
 from motiontune.storage import digest, file_digest
 from motiontune.training.history import read_history
 from motiontune.video import Video, write_video
@@ -209,7 +210,7 @@ def _settings(plan: Plan) -> dict[str, str]:
     return settings | {
         "Model": Path(plan.checkpoint.experts[0].file or plan.checkpoint.name).name,
         "Frames × height × width": ", ".join(dict.fromkeys(shapes)),
-        "Sampling": f"{first.steps} step{'s' * (first.steps > 1)}, "
+        "Sampling": f"{counted(first.steps, 'step')}, "
         f"guidance {first.guidance:g}{low}, from "
         + ("each clip's first frame" if plan.from_image else "text"),
         "Negative prompt": first.negative_prompt or "none",

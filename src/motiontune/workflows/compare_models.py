@@ -18,7 +18,7 @@ from motiontune.data.examples import Examples
 from motiontune.devices import pick_device
 from motiontune.evaluation.criteria import HELDOUT_LOSS, ORDER_CONTRAST
 from motiontune.evaluation.table import Score
-from motiontune.progress import say
+from motiontune.progress import counted, say
 from motiontune.storage import file_digest, write_text
 from motiontune.training.run import library_versions
 from motiontune.video import Video, write_video
@@ -74,7 +74,7 @@ class Models:
             if finished and np.array_equal(finished["digests"], _digests(files)):
                 continue
             if not begun:
-                say(f"Generating {len(cases)} videos with {self.plan.title(side)}.")
+                say(f"Generating {counted(len(cases), 'video')} with {self.plan.title(side)}.")
                 begun = True
             windows = [case.window for case in batch if case.window and self.plan.from_image]
             videos = tuned.generate(

@@ -13,7 +13,7 @@ from motiontune.evaluation.metrics.registry import metrics, select
 from motiontune.evaluation.prompts import MOST_PROMPTS
 from motiontune.evaluation.scoring import require_clips
 from motiontune.geometry import Size
-from motiontune.settings import PathText, Settings, choose
+from motiontune.settings import DeviceName, PathText, Settings, choose
 from motiontune.workflows.planning import (
     MAX_SEED,
     require_image_model,
@@ -66,8 +66,7 @@ class CompareSettings(Settings):
     """A folder with a sub-folder for each learned metric's model, instead of downloading."""
     vbench: PathText = None
     """The virtual or conda environment in which VBench is installed."""
-    device: str | None = None
-    """cuda, cuda:1, mps or cpu. By default the accelerator, if there is one."""
+    device: DeviceName = None
 
     def scored(self) -> list[Metric]:
         """What to score on each video: the metrics asked for, the primary and `WATCHED`."""

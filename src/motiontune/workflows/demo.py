@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from motiontune.backbone.checkpoint import BUILTIN, open_checkpoint
 from motiontune.errors import InputError
 from motiontune.evaluation.results import Results
+from motiontune.progress import counted
 from motiontune.simulator.motions import FPS, MOTIONS
 from motiontune.storage import claim_folder
 from motiontune.training.history import read_history
@@ -47,8 +48,8 @@ class Demo:
     def tally(self) -> str:
         return (
             f"Asked for a block that {MOTIONS[self.motion].words.format(s='s')}, the tuned model "
-            f"draws one in {self.tuned_successes} of {self.samples} samples, and the base model "
-            f"in {self.base_successes}."
+            f"draws one in {self.tuned_successes} of {counted(self.samples, 'sample')}, and the "
+            f"base model in {self.base_successes}."
         )
 
     def __str__(self) -> str:
@@ -107,8 +108,9 @@ def edit_row() -> "VideoRow":
     edited = edit(source, pair.instruction, model=BUILTIN)
     assert edited.demonstration
     videos = {"source": source, "frozen model": frozen, "its demonstration": edited.demonstration}
-    summary = str(edited.gates).splitlines()[0]
-    return VideoRow(f"An edit: {pair.instruction}", {**videos, "edit": edited}, summary)
+    return VideoRow(
+        f"An edit: {pair.instruction}", {**videos, "edit": edited}, edited.gates.summary
+    )
 
 
 def _show(
@@ -140,7 +142,7 @@ def _show(
         facts={
             "Model": "built-in, a 64-pixel miniature of Wan",
             "Clips": f"{CLIPS}, simulated",
-            "Shown": f"the first {len(rows)} samples, not a selection",
+            "Shown": f"the first {counted(len(rows), 'sample')}, not a selection",
         },
         metrics=read_history(folder / "run"),
         rows=[*rows, edit_row()],

@@ -60,7 +60,6 @@ def edit(
             Qwen3-VL, or a template on the built-in model.
         judge: A vision-language model to judge instances and interaction in real video. Without
             one, those gates are not judged.
-        device: cuda, cuda:1, mps or cpu. By default the accelerator, if there is one.
     """
     _check_request(instruction, tries, frozen, {"demo": demo, "prompt": prompt, "run": run})
     if guidance is not None and not 0 <= guidance < float("inf"):

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from motiontune.evaluation.gates.sighting import Sighting
 from motiontune.evaluation.gates.world import is_world
-from motiontune.perception.tracks import Frames
 from motiontune.simulator.instructions import named_motion
 from motiontune.simulator.motions import HELD_OUT, MOTIONS, STRAIGHT
+from motiontune.video.display import Pixels
 
 OFF_WORLD = "The {} is not a video of the built-in model's world, so expect a blur."
 
 
-def demonstration_caveats(source: Frames, instruction: str, demo: Frames) -> Iterator[str]:
+def demonstration_caveats(source: Pixels, instruction: str, demo: Pixels) -> Iterator[str]:
     if not is_world(demo):
         yield OFF_WORLD.format("demonstration")
     elif shown := Sighting.of(demo).block.motion:
@@ -21,7 +21,7 @@ def demonstration_caveats(source: Frames, instruction: str, demo: Frames) -> Ite
         yield from _lost_puck(source, shown)
 
 
-def instruction_caveats(source: Frames, instruction: str) -> Iterator[str]:
+def instruction_caveats(source: Pixels, instruction: str) -> Iterator[str]:
     motion = named_motion(instruction)
     if motion is None or motion in HELD_OUT:
         yield (
@@ -33,6 +33,6 @@ def instruction_caveats(source: Frames, instruction: str) -> Iterator[str]:
         yield from _lost_puck(source, motion)
 
 
-def _lost_puck(source: Frames, motion: str) -> Iterator[str]:
+def _lost_puck(source: Pixels, motion: str) -> Iterator[str]:
     if motion not in STRAIGHT and Sighting.of(source).puck_count:
         yield "In the world a puck pushes only in a straight line, so this edit will lose it."

@@ -18,11 +18,11 @@ from motiontune.evaluation.gates.verdict import Gates
 from motiontune.evaluation.gates.world import is_world, world_gates
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.perception.readers import Reader
-from motiontune.perception.tracks import Frames
 from motiontune.progress import say
 from motiontune.simulator.instructions import named_motion
 from motiontune.video import Video
 from motiontune.video.arranging import stretch
+from motiontune.video.display import Pixels
 from motiontune.workflows.edit_caveats import OFF_WORLD, demonstration_caveats, instruction_caveats
 from motiontune.workflows.edit_models import choose_rewriter, require_editing
 from motiontune.workflows.edit_results import Edit
@@ -81,7 +81,7 @@ class EditJob:
 
     def _make(
         self, prompt: str | None, seeds: Sequence[int]
-    ) -> Iterator[tuple[Frames, Video | None]]:
+    ) -> Iterator[tuple[Pixels, Video | None]]:
         """For each seed, the edit at the model's size, and its demonstration."""
         pipeline, sampling = self._pipeline, self.sampling
         editing = require_editing(self.checkpoint)
@@ -107,7 +107,7 @@ class EditJob:
             yield transfer(model, scenes, [seed], steering)[0], shown
 
     def _gates(
-        self, output: Frames, shown: Video | None, judge: VisionLanguageModel | None
+        self, output: Pixels, shown: Video | None, judge: VisionLanguageModel | None
     ) -> Gates:
         """No target is known, so none is read."""
         source, reference = self._frames, shown.frames if shown else None
@@ -158,7 +158,7 @@ class EditJob:
         return self.checkpoint.name == BUILTIN and is_world(self._frames)
 
     @cached_property
-    def _frames(self) -> Frames:
+    def _frames(self) -> Pixels:
         return stretch(self.source.frames, self.sampling.frames, self.sampling.size)
 
     @cached_property

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from textwrap import indent
 
-from motiontune.geometry import in_words
+from motiontune.progress import in_words
 from motiontune.training.history import read_history
 from motiontune.training.run import Run, RunRecord
 

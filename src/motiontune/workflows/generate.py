@@ -57,7 +57,6 @@ def generate(
         guidance: The strength of classifier-free guidance; 1 turns it off.
         negative_prompt: What guidance steers away from.
         low_guidance: The strength for Wan 2.2 A14B's low-noise expert, if not that of --guidance.
-        device: cuda, cuda:1, mps or cpu. By default the accelerator, if there is one.
     """
     if not isinstance(prompt, str) or not isinstance(image, str | Path | None):
         raise InputError("Give one prompt as text, and an image as the path of its file.")

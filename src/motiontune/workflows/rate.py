@@ -10,7 +10,7 @@ from motiontune.evaluation.findings import grouped
 from motiontune.evaluation.ratings import QUESTION, Answers, Key, Tally, deal, opaque_name, tally
 from motiontune.evaluation.record import RECORD, ComparedVideo, Record
 from motiontune.evaluation.table import REFERENCE
-from motiontune.progress import bar, say
+from motiontune.progress import bar, counted, say
 from motiontune.settings import choose
 from motiontune.storage import claim_folder, digest
 from motiontune.tables import aligned
@@ -38,7 +38,8 @@ class Rating:
     def __str__(self) -> str:
         if self.tally is None:
             return (
-                f"{self.pairs} blinded pairs of {self.contender} and {self.control} are ready.\n"
+                f"{counted(self.pairs, 'blinded pair')} of {self.contender} and {self.control} "
+                "can now be rated.\n"
                 f"The question is: {self.question}\n"
                 f"Give raters the folder {self.package} and nothing else; they open index.html.\n"
                 f"Put the files that they save in {self.key.parent}, and run this command again."
@@ -51,9 +52,9 @@ class Rating:
             rows.append([name, *map(str, (own.wins, own.losses, own.ties)), ends])
         lines = [
             f"{f'Raters prefer {preferred}' if preferred else 'No preference is shown'}: "
-            f"{self.contender} won {count.wins} pairs and {self.control} won {count.losses}, with "
-            f"{count.ties} tied (exact 95% interval for {self.contender}'s share {low:.0%} to "
-            f"{high:.0%}; {count.raters} rater{'s' * (count.raters > 1)}).",
+            f"{self.contender} won {counted(count.wins, 'pair')} and {self.control} won "
+            f"{count.losses}, with {count.ties} tied (exact 95% interval for {self.contender}'s "
+            f"share {low:.0%} to {high:.0%}; {counted(count.raters, 'rater')}).",
             aligned(rows, left=[0]),
             "The replicate is the pair of videos, so this is about these models, not a method.",
         ]

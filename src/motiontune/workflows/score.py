@@ -64,7 +64,6 @@ def score(
         reference: A folder of real clips, for vjepa2 and fvd.
         weights: A folder with a sub-folder for each model, to use instead of downloading.
         vbench: The virtual or conda environment in which VBench is installed.
-        device: Where learned metrics run, such as cpu or cuda:1. By default, on the GPU if any.
     """
     from motiontune.evaluation.metrics.interface import Resources, VideoMetric
     from motiontune.evaluation.metrics.registry import select

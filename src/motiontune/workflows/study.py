@@ -9,7 +9,7 @@ from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.errors import InputError
 from motiontune.evaluation.prompts import read_prompts
 from motiontune.evaluation.results import Results
-from motiontune.progress import clock
+from motiontune.progress import clock, counted
 from motiontune.training.run import RECORD, find_weights, read_record
 from motiontune.workflows.compare_sides import BASE
 from motiontune.workflows.study_settings import Arm, StudySettings
@@ -32,10 +32,8 @@ class StudyEstimate:
     def __str__(self) -> str:
         each = (f"One run of {name}:\n{estimate}" for name, estimate in self.estimates.items())
         time = f" Expect about {clock(self.seconds)} of training in all." if self.seconds else ""
-        total = (
-            f"{self.runs} runs, besides any warm start.{time}\nEach is judged on {self.prompts}."
-        )
-        return "\n\n".join([*each, total])
+        total = f"{counted(self.runs, 'run')}, besides any warm start.{time}"
+        return "\n\n".join([*each, f"{total}\nEach is judged on {self.prompts}."])
 
 
 def study(
@@ -130,7 +128,7 @@ def _estimate(
 
 def _prompts(chosen: StudySettings, heldout: int) -> str:
     if source := chosen.comparing.prompts:
-        return f"the {len(read_prompts(source))} prompts of {source}"
+        return f"the {counted(len(read_prompts(source)), 'prompt')} of {source}"
     if source := chosen.comparing.reference:
         return f"the clips in {source}"
     own = f"the captions of the held-out clips: {heldout}" if heldout else "a shipped suite"

@@ -8,6 +8,7 @@ from motiontune.cache import Cache
 from motiontune.data.pairs import read_pairs
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
+from motiontune.progress import counted
 from motiontune.training.dashboards import require_installed
 from motiontune.training.launch import has_peers
 from motiontune.training.run import PAGE, earlier_record
@@ -33,8 +34,8 @@ class TrainedEditor:
         pairs = "training" if self.heldout_loss is None else "held-out"
         unjudged = ", and not every gate was judged" * any(gates.unjudged for gates in self.edits)
         return (
-            f"Trained an editor for {self.steps} steps. Its edits fail a gate on {failing} of "
-            f"{len(self.edits)} {pairs} pairs{unjudged}.\n"
+            f"Trained an editor for {counted(self.steps, 'step')}. Its edits fail a gate on "
+            f"{failing} of {counted(len(self.edits), f'{pairs} pair')}{unjudged}.\n"
             f"Open {self.run / PAGE}, or edit with: motiontune edit SOURCE INSTRUCTION "
             f"--run {self.run} --out edited.mp4"
         )

@@ -27,7 +27,7 @@ from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.perception.readers import open_reader
-from motiontune.progress import say
+from motiontune.progress import counted, say
 from motiontune.storage import claim_folder, digest
 from motiontune.training.dashboards import dashboard
 from motiontune.training.history import Record
@@ -65,7 +65,10 @@ class EditorJob:
             unprompted = any(pair.prompt is None for pair in with_generated(self._supervised))
             if self._rewriter and unprompted and not begun:
                 self._rewriter.checked()
-            say(f"Training on {len(self._training)} pairs, with {len(self._heldout)} held out.")
+            say(
+                f"Training on {counted(len(self._training), 'pair')}, "
+                f"with {len(self._heldout)} held out."
+            )
             self._material.prepare(self.pairs, [self.checkpoint.defaults.negative_prompt])
             editor = Editor.read(self.folder / LAST, self.checkpoint) if begun else self._start()
             editor.to(self._material.reader.device)
@@ -87,8 +90,8 @@ class EditorJob:
             gate, shares = checks.choose_gate(self._model, material, sample)
             measured = ", ".join(f"{share:.0%} from σ = {at:g}" for at, share in shares.items())
             say(
-                f"Injection test: of {len(sample)} targets, the frozen model finishes {measured}. "
-                f"So the adapters act down to σ = {gate:g} (--gate)."
+                f"Injection test: of {counted(len(sample), 'target')}, the frozen model finishes "
+                f"{measured}. So the adapters act down to σ = {gate:g} (--gate)."
             )
         sample = self._spread(_READER_TESTS)
         share = checks.reader_preference(material, sample)
@@ -96,8 +99,9 @@ class EditorJob:
         if settings.phases[1] and settings.check_reader and share < checks.READER_BAR:
             raise InputError(
                 f"The {settings.reader} reader prefers the target to the source in only "
-                f"{share:.0%} of {len(sample)} pairs of {self.source}, so it cannot teach their "
-                "actions. Use pairs that differ more, another --reader, or --preset direct."
+                f"{share:.0%} of {counted(len(sample), 'pair')} of {self.source}, so it cannot "
+                "teach their actions. Use pairs that differ more, another --reader, or "
+                "--preset direct."
             )
         reader = material.reader
         features = (material.features([pair.target]) for pair in self._spread(_AXES_FROM))

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from motiontune.actions.presets import PRESETS
 from motiontune.backbone.checkpoint import BUILTIN, Checkpoint
-from motiontune.settings import PathText, Settings, choose
+from motiontune.settings import DeviceName, PathText, Settings, choose
 from motiontune.training.dashboards import Dashboard
 from motiontune.workflows.planning import MAX_SEED
 
@@ -52,8 +52,7 @@ class EditorSettings(Settings):
     """Decides the order of pairs, the noise and the first weights."""
     dashboard: Dashboard | None = None
     """Also send the log to tensorboard (RUN/tensorboard) or to wandb. Each needs its extra."""
-    device: str | None = None
-    """cuda, cuda:1, mps or cpu. By default the accelerator, if there is one."""
+    device: DeviceName = None
 
     def resolve(self, checkpoint: Checkpoint) -> "ResolvedEditorSettings":
         behaviour = PRESETS[self.preset].behaviour

@@ -11,7 +11,7 @@ from motiontune.data.batches import FixedSamples
 from motiontune.data.examples import Examples
 from motiontune.devices import OutOfMemory
 from motiontune.evaluation.pages.run import RunPage, VideoRow, write_run_page
-from motiontune.progress import say
+from motiontune.progress import counted, say
 from motiontune.tracks.adapter import read_loras_of_run
 from motiontune.tracks.probes import TRACK_LEVEL, FeedbackShare, head_errors
 from motiontune.training.history import Record
@@ -128,7 +128,7 @@ class Monitor:
             "Clips": f"{len(plan.training)} trained on, {len(plan.heldout)} held out",
             "Frame rate": f"{plan.dataset.fps:.4g} fps",
             "LoRA": f"rank {settings.rank}, {plan.cost.trainable:,} trained parameters",
-            "Optimiser": f"rate {settings.lr:.2g}, {settings.batch_size} clips a step",
+            "Optimiser": f"rate {settings.lr:.2g}, {counted(settings.batch_size, 'clip')} a step",
         }
         if settings.fp8:
             facts["Frozen weights"] = "stored in fp8"

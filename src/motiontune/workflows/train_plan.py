@@ -15,7 +15,7 @@ from motiontune.cache import Cache
 from motiontune.data.clips import Clip
 from motiontune.data.dataset import Dataset, plan_dataset
 from motiontune.data.holdout import hold_out
-from motiontune.progress import say
+from motiontune.progress import counted, say
 from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
 from motiontune.tracks.modules import Feedback, Head, Readout
 from motiontune.tracks.presets import PRESETS
@@ -142,7 +142,7 @@ def plan_training(
     dataset = planned(longest)
     shapes = _shapes(dataset.require_usable())
     if not (fixed or chosen.frames) and (fewer := room.affordable_frames(cost, geometry, shapes)):
-        notes.append(f"The memory allows windows of at most {fewer} frames.")
+        notes.append(f"The memory allows windows of at most {counted(fewer, 'frame')}.")
         longest, dataset = fewer, planned(fewer)
     usable = [with_trigger(clip, chosen.trigger) for clip in dataset.require_usable()]
     training, heldout = hold_out(usable, chosen.heldout)

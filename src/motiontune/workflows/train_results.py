@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from motiontune.progress import clock
+from motiontune.progress import clock, counted
 from motiontune.training.run import BEST, PAGE
 
 GIB = 2**30
@@ -42,15 +42,15 @@ class Estimate:
         offload = f" and {self.offloaded_blocks} offloaded" * (self.offloaded_blocks > 0)
         passes = self.settings["steps"] * self.settings["batch_size"] / self.clips
         lines = [
-            f"{self.clips} clips to train on and {self.heldout_clips} held out, at {self.fps:.4g} "
-            f"fps.",
+            f"{counted(self.clips, 'clip')} to train on and {self.heldout_clips} held out, at "
+            f"{self.fps:.4g} fps.",
             f"Windows, as frames x height x width: {shapes}.",
             f"Preset {self.settings['preset']}: {self.trainable_parameters:,} of "
-            f"{self.total_parameters:,} parameters, {self.settings['steps']} steps of "
-            f"{self.settings['batch_size']} clips ({passes:,.1f} epochs).",
+            f"{self.total_parameters:,} parameters, {counted(self.settings['steps'], 'step')} of "
+            f"{counted(self.settings['batch_size'], 'clip')} ({passes:,.1f} epochs).",
             f"Expect {time}{self.memory_bytes / GIB:.1f} GiB of memory on {self.device} "
-            f"({self.free_bytes / GIB:.1f} free), with {self.checkpointed_blocks} blocks "
-            f"checkpointed{offload}.",
+            f"({self.free_bytes / GIB:.1f} free), with "
+            f"{counted(self.checkpointed_blocks, 'block')} checkpointed{offload}.",
         ]
         if self.host_memory_bytes:
             lines.append(
@@ -72,7 +72,7 @@ class Trained:
     best_step: int | None
 
     def __str__(self) -> str:
-        lines = [f"Trained {self.run} for {self.steps} steps."]
+        lines = [f"Trained {self.run} for {counted(self.steps, 'step')}."]
         lines.append(learning_summary(self.heldout_loss_before, self.heldout_loss))
         if self.best_step not in (None, self.steps):
             lines.append(f"It was lowest at step {self.best_step}, kept as {self.run / BEST}.")

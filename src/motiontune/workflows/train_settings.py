@@ -11,7 +11,7 @@ from motiontune.data.entries import clean_text
 from motiontune.errors import InputError
 from motiontune.geometry import parse_size
 from motiontune.perception.trackers import TRACKERS
-from motiontune.settings import PathText, Settings, choose, paths_beside, read_toml
+from motiontune.settings import DeviceName, PathText, Settings, choose, paths_beside, read_toml
 from motiontune.tracks.presets import PAPER_SETTINGS, PRESETS, TRACK_WEIGHT, VISIBILITY_WEIGHT
 from motiontune.tracks.signals import Signal, find_signal
 from motiontune.training.dashboards import Dashboard
@@ -116,8 +116,7 @@ class TrainSettings(Settings):
     """The GB of main memory beside a GPU, to plan for. By default what is free."""
     dashboard: Dashboard | None = None
     """Also send the log to tensorboard (RUN/tensorboard) or to wandb. Each needs its extra."""
-    device: str | None = None
-    """cuda, cuda:1, mps or cpu. By default the accelerator, if there is one."""
+    device: DeviceName = None
 
     @classmethod
     def gather(cls, config: str | Path | None, overrides: Mapping[str, object]) -> Self:

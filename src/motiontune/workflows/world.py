@@ -11,7 +11,7 @@ import numpy as np
 
 from motiontune.errors import InputError
 from motiontune.geometry import parse_size
-from motiontune.progress import bar
+from motiontune.progress import bar, counted
 from motiontune.settings import choose
 from motiontune.simulator.motions import FPS, MOTIONS, STRAIGHT, TRAINED
 from motiontune.storage import claim_folder, read_json, write_bytes, write_json, write_text
@@ -34,7 +34,7 @@ class World:
     pairs: int
 
     def __str__(self) -> str:
-        made = [f"{n} {kind}" for kind, n in (("clips", self.clips), ("pairs", self.pairs)) if n]
+        made = [counted(n, kind) for kind, n in (("clip", self.clips), ("pair", self.pairs)) if n]
         return f"Wrote {' and '.join(made)} to {self.out}, with captions and exact tracks."
 
 
@@ -61,7 +61,8 @@ def world(
     clips = (0 if pairs else DEFAULT_CLIPS) if clips is None else clips
     if min(clips, pairs) < 0 or not 0 < clips + pairs <= MAX_COUNT:
         raise InputError(
-            f"Cannot make {clips} clips and {pairs} pairs. Ask for 1 to {MAX_COUNT:,} in all."
+            f"Cannot make {counted(clips, 'clip')} and {counted(pairs, 'pair')}. "
+            f"Ask for 1 to {MAX_COUNT:,} in all."
         )
     if seed < 0:
         raise InputError(f"The seed cannot be {seed}. Use 0 or more.")

@@ -37,4 +37,4 @@ def test_the_table_of_figures_fits_a_laptops_screen(visit, tmp_path):
 def test_rows_that_do_not_fit_are_counted(compared, tmp_path, monkeypatch):
     monkeypatch.setattr(comparison, "MOST_VIDEOS", 2)
     html = report(compared / "scores.csv", control="plain", out=tmp_path / "again").page.read_text()
-    assert html.count("<video") == 2 and "the last 3 rows are left out" in html
+    assert html.count("<video") == 2 and "leaves out the last 3 rows" in html

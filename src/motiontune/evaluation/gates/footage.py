@@ -16,9 +16,9 @@ from motiontune.perception.behaviour import action_margin, describe, disordered
 from motiontune.perception.encoders import Dinov2
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.perception.readers import Reader, SmallReader
-from motiontune.perception.tracks import Frames
 from motiontune.randomness import rng
 from motiontune.video.arranging import stretch
+from motiontune.video.display import Pixels
 
 SAME_SUBJECT = 0.75
 """Between DINOv2's cosines for one person in two takes, and for two people in one room."""
@@ -43,9 +43,9 @@ _QUESTIONS = {
 
 
 def footage_gates(
-    output: Frames,
-    source: Frames,
-    reference: Frames | None,
+    output: Pixels,
+    source: Pixels,
+    reference: Pixels | None,
     instruction: str,
     *,
     reader: Reader | None,
@@ -62,7 +62,7 @@ def footage_gates(
 
 @torch.no_grad()
 def _action(
-    output: Frames, source: Frames, reference: Frames | None, reader: Reader | None
+    output: Pixels, source: Pixels, reference: Pixels | None, reader: Reader | None
 ) -> tuple[Gate, Gate, Gate]:
     """Each gate asks that the output be nearer the reference than to its rivals.
 
@@ -98,7 +98,7 @@ def _action(
         _ORDER: {f"the reference {name}": controls[name] for name in ("reversed", "shuffled")},
     }
 
-    def e(frames: Frames) -> Tensor:
+    def e(frames: Pixels) -> Tensor:
         return describe(reader(frames[None]))
 
     edit, wanted, gates = e(ours), e(new), []
@@ -111,12 +111,12 @@ def _action(
     return margin, onset, order
 
 
-def _delayed(frames: Frames, lag: int) -> Frames:
+def _delayed(frames: Pixels, lag: int) -> Pixels:
     """Later by `lag` frames, with the first or last frame held."""
     return frames[(np.arange(len(frames)) - lag).clip(0, len(frames) - 1)]
 
 
-def _subject(output: Frames, source: Frames, device: str | None) -> Gate:
+def _subject(output: Pixels, source: Pixels, device: str | None) -> Gate:
     """Each of six frames has a cosine of `SAME_SUBJECT` to its nearest of the source's six."""
     name = "subject"
     try:
@@ -132,7 +132,7 @@ def _subject(output: Frames, source: Frames, device: str | None) -> Gate:
 
 
 def _judged(
-    name: str, output: Frames, source: Frames, instruction: str, judge: VisionLanguageModel | None
+    name: str, output: Pixels, source: Pixels, instruction: str, judge: VisionLanguageModel | None
 ) -> Gate:
     """Asked both ways round, so that a judge who says yes to everything decides nothing."""
     if judge is None:

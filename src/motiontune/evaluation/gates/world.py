@@ -10,6 +10,7 @@ from motiontune.evaluation.gates.paths import NEAR, against_motion, against_refe
 from motiontune.evaluation.gates.sighting import BLOCK_WIDTH, PUCK_RADIUS, Sighting
 from motiontune.evaluation.gates.verdict import Gate, Gates, unjudged_action
 from motiontune.geometry import evenly_spaced
+from motiontune.progress import counted
 from motiontune.settings import choose
 from motiontune.simulator.motions import MOTIONS
 
@@ -153,4 +154,4 @@ def _floor_likeness(ours: Sighting, old: Sighting) -> tuple[float, float]:
 
 
 def _pucks(count: int) -> str:
-    return f"{count or 'no'} puck{'s' * int(count > 1)}"
+    return counted(count, "puck") if count else "no puck"

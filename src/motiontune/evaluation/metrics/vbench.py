@@ -16,7 +16,7 @@ import numpy as np
 from motiontune.cache import Arrays
 from motiontune.errors import InputError
 from motiontune.evaluation.metrics.interface import Reader, Resources, VideoMetric
-from motiontune.progress import say
+from motiontune.progress import counted, say
 from motiontune.storage import read_json
 from motiontune.video import read_video, write_video
 
@@ -58,7 +58,7 @@ def _reader(dimension: str, resources: Resources) -> Reader:
 
 
 def _evaluate(command: Path, dimension: str, paths: list[Path]) -> list[Arrays]:
-    say(f"Running VBench's {dimension} on {len(paths)} videos.")
+    say(f"Running VBench's {dimension} on {counted(len(paths), 'video')}.")
     with TemporaryDirectory() as scratch:
         # VBench hands its arguments to a shell, and reads only files that end in ".mp4". So it
         # is shown plain relative names, and never a user's.

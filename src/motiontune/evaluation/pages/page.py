@@ -8,6 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from motiontune.progress import counted
 from motiontune.storage import write_text
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -18,6 +19,7 @@ _ENVIRONMENT = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_ENVIRONMENT.globals["counted"] = counted
 
 
 def write_page(path: Path, template: str, media: str = "data:", **context: object) -> None:
