@@ -116,6 +116,15 @@ def test_only_the_steps_of_a_compiled_run_are_compiled(monkeypatch, tmp_path):
     assert seen == [(False, 0), (True, 0)]
 
 
+def test_a_brief_job_inside_a_long_one_is_compiled_with_it(monkeypatch):
+    monkeypatch.setattr(compiling, "_compile", lambda stage: lambda *_: "compiled")
+    run = partial(compiling.stage(lambda *_: "eager"), None, torch.ones(1))
+    with compiling.compiled(True), compiling.compiled(False):
+        assert run() == "compiled"
+    with compiling.compiled(False):
+        assert run() == "eager"
+
+
 def test_a_job_is_compiled_only_on_a_gpu_and_if_it_is_long(monkeypatch):
     monkeypatch.setattr(compiling, "_has_compilers", lambda: True)
     wan_5b, gpu, clip = Dimensions(30, 3072, 14336, 24), torch.device("cuda"), 1950

@@ -34,13 +34,16 @@ def repays(dimensions: Dimensions, device: torch.device, tokens: float) -> bool:
 
 @contextmanager
 def compiled(on: bool) -> Iterator[None]:
-    """Within this context, on this thread, stages run compiled or not. Backward passes go in it."""
+    """If `on`, stages run compiled within this context, which must hold the backward passes too.
+
+    Otherwise nothing changes, so a brief sampling inside a long job is compiled with it.
+    """
     with ExitStack() as stack:
-        stack.callback(_COMPILED.reset, _COMPILED.set(on))
         if on:
             from torch._dynamo import config as tracer
             from torch._functorch import config as autograd
 
+            stack.callback(_COMPILED.reset, _COMPILED.set(True))
             stack.enter_context(tracer.patch(recompile_limit=_MOST_VARIANTS, specialize_float=True))
             # Surgery crosses a graph twice, so the first pass must not overwrite what it keeps.
             stack.enter_context(autograd.patch(donated_buffer=False))

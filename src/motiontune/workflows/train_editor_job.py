@@ -149,7 +149,8 @@ class EditorJob:
                 return settings.lr * rise_and_fall(step, flow_steps)
             return settings.behaviour_lr * rise_and_fall(step - flow_steps, behaviour_steps)
 
-        tokens = (flow_steps + behaviour_steps) * settings.batch_size * self._tokens
+        passes = flow_steps + behaviour_steps * self._model.steps  # which roll the sampler out
+        tokens = passes * settings.batch_size * self._tokens
         schedule = Schedule(
             flow_steps + behaviour_steps,
             settings.batch_size,
