@@ -254,3 +254,9 @@ def test_a_narrow_failure_has_the_digits_to_show_it():
     assert "+10.2% in seed 0, where the guard allows −10% to +10%" in (
         against_control(motion=4 * 1.102).sentence
     )
+
+
+def test_one_pair_is_too_few_to_judge_however_large_the_gain():
+    verdict = against_control((1, 1), klt_cycle_error=0.5)
+    assert verdict.outcome == "inconclusive"
+    assert "cannot be judged" in verdict.sentence and "1 pair, too few" in verdict.sentence

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.errors import InputError
 from motiontune.video import find_videos, read_frames, read_image, read_video
+from motiontune.video.decode import decode
+from motiontune.workflows.edit_clips import read_clip
 
 
 @pytest.mark.parametrize("mirror", [False, True])
@@ -194,3 +197,17 @@ def test_videos_are_found_without_a_systems_litter(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "sub/loop").symlink_to(tmp_path)
     assert find_videos(tmp_path) == [tmp_path / name for name in wanted]
+
+
+def test_edit_decodes_a_file_without_a_frame_count_once(encode, pan, monkeypatch):
+    short, long = encode(pan(12), "short.mkv"), encode(pan(12), "long.mkv", fps=1)
+    decoded, builtin = [], open_checkpoint("builtin")
+    assert not next(decode(short)).header.frames
+    for module in ("video.read", "workflows.edit_clips"):
+        counting = lambda path: (decoded.append(1) or each for each in decode(path))  # noqa: E731
+        monkeypatch.setattr(f"motiontune.{module}.decode", counting)
+    assert len(read_clip(short, builtin, "The source").frames) == 12
+    assert len(decoded) == 1 + 12  # The first frame gives the header.
+    with pytest.raises(InputError, match=r"lasts over 8.5 s.*best to"):
+        read_clip(long, builtin, "The source")
+    assert len(decoded) == 13 + 1 + 10

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -132,12 +133,19 @@ def test_domains_come_from_held_out_clips_or_a_prompt_file(quick_train, tmp_path
     assert notes == ["No prompt is from these domains: near."]
 
 
-def test_a_lora_file_may_have_seen_the_reference(quick_train, wan21, world_clips, tmp_path):
+def test_notes_name_a_lora_that_may_have_seen_the_reference_and_a_lost_domain(
+    quick_train, wan21, world_clips, tmp_path
+):
     lora = tmp_path / "lora.safetensors"
     export(quick_train(), out=lora)
     options = {"reference": world_clips, "max_clips": 1, "frames": 5, "size": "32x32", **QUICK}
     results = compare("base", lora, out=tmp_path / "out", model=wan21, **options)
-    assert "If lora saw the reference clips" in results.notes[0]
+    assert "If lora saw the reference clips" in results.notes[1]
+    [kept] = json.loads((tmp_path / "out/comparison.json").read_text())["domains"].values()
+    [lost] = {"near", "far"} - {kept}
+    assert (
+        f"--max-clips 1 leaves no clip of these domains: {lost}. Raise it to 6" in results.notes[0]
+    )
 
 
 def test_runs_of_different_models_or_with_lost_clips_are_refused(
@@ -149,3 +157,15 @@ def test_runs_of_different_models_or_with_lost_clips_are_refused(
     shutil.rmtree(own_clips)
     with pytest.raises(InputError, match="no longer at"):
         compare("base", first, out=tmp_path / "out")
+
+
+def test_too_few_held_out_clips_are_said_before_training_and_after(quick_train, tmp_path, capsys):
+    run = quick_train(heldout=1)
+    assert "Too few clips are held out" in capsys.readouterr().err
+    results = compare("base", run, out=tmp_path / "out", **QUICK)
+    assert "Generating 1 video with" in capsys.readouterr().err
+    assert re.search(r"too few clips to judge.*--reference.*--heldout", str(results))
+
+    run = quick_train("enough", heldout=4)
+    assert "Too few" not in capsys.readouterr().err
+    assert "too few clips" not in str(compare("base", run, out=tmp_path / "more", **QUICK))

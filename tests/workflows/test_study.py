@@ -193,3 +193,14 @@ def test_a_mistake_is_refused_before_any_training(
     with pytest.raises(InputError, match=message):
         study(world_clips, out=tmp_path / "out", config=config(text), **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_only_a_run_with_steps_left_says_its_plan(world_clips, wan21, config, tmp_path, capsys):
+    def said(*seeds):
+        options = {"presets": ["base", "flow"], "seeds": seeds, "warm_steps": 0, "model": wan21}
+        study(world_clips, out=tmp_path / "out", config=config(), **options)
+        err = capsys.readouterr().err
+        return [err.count(words) for words in ("to train on", "Too few clips", "Already trained")]
+
+    assert said(0) == [1, 1, 0]
+    assert said(0, 1) == [1, 1, 1]

@@ -289,3 +289,12 @@ def test_flags_override_a_settings_file_however_it_was_saved(tmp_path, encoding)
     settings = TrainSettings.gather(tmp_path / "a.toml", {"rank": 16, "lr": None})
     assert (settings.rank, settings.batch_size, settings.trigger) == (16, 3, "café")
     assert (settings.size, settings.lr) == ("64x96", 1)
+
+
+def test_a_trigger_in_another_case_is_another_word_and_is_named(quick_train, own_clips, capsys):
+    (own_clips / "near/0.txt").write_text("Ohwx slides")
+    (own_clips / "near/1.txt").write_text("an ohwx slides")
+    run = quick_train(clips=own_clips, trigger="ohwx", steps=1)
+    captions = {clip["caption"] for clip in json.loads((run / "run.json").read_text())["clips"]}
+    assert {"ohwx Ohwx slides", "an ohwx slides"} <= captions
+    assert "put before 1 caption, such as that of near/0" in capsys.readouterr().err

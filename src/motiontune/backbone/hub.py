@@ -1,5 +1,6 @@
 """Files of a model on Hugging Face, fetched through its own cache."""
 
+from http.client import responses
 from pathlib import Path
 
 from motiontune.errors import InputError
@@ -14,6 +15,14 @@ def download(model: str, patterns: list[str]) -> Path:
         return Path(snapshot_download(name, allow_patterns=patterns, revision=revision or None))
     except (OSError, ValueError) as error:
         raise InputError(
-            f"Cannot get {name} from Hugging Face: {str(error).splitlines()[0]} "
-            "Check the name and the connection, or give a folder."
+            f"Cannot get {name} from Hugging Face: {_reason(error)}. Check the name, your access "
+            "to it and the connection, or give a folder."
         ) from error
+
+
+def _reason(error: BaseException) -> str:
+    """The hub's answer, or else the first line of the fault that the library wrapped."""
+    for each in (error, cause := error.__cause__ or error):
+        if status := getattr(getattr(each, "response", None), "status_code", None):
+            return f"it answers {status} {responses.get(status, '')}".strip()
+    return (str(cause).strip() or type(cause).__name__).splitlines()[0].rstrip(".")

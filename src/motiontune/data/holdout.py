@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from motiontune.data.clips import Clip
 
+FEWEST_TO_JUDGE = 4
+"""With fewer clips, a comparison seldom decides anything."""
 _MOST = 16
 _FEW = 10
 

@@ -35,7 +35,6 @@ BLANK_DEVIATION = 2.0
 """In a blank video, no frame has a colour whose standard deviation reaches this many levels."""
 
 _DECODING_VERSION = 1
-_NO_RESOURCES = Resources()
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def score_files(
     metrics: Iterable[str] = DEFAULT_METRICS,
     *,
     reference: Sequence[Path] = (),
-    resources: Resources = _NO_RESOURCES,
+    resources: Resources | None = None,
     optional: Collection[Path] = (),
 ) -> Measured:
     """Score `paths` on `metrics`, which are names or families.
@@ -69,7 +68,9 @@ def score_files(
     digests = {path: content_digest(path) for path in (*paths, *reference)}
     needs = {digests[path]: {metric.reader for metric in relative} for path in reference}
     needs |= {digests[path]: {_blankness, *(m.reader for m in chosen)} for path in paths}
-    readings = _Readings([_blankness, *(metric.reader for metric in chosen)], resources)
+    readings = _Readings(
+        [_blankness, *(metric.reader for metric in chosen)], resources or Resources()
+    )
     faults = readings.gather(needs, {digest: path for path, digest in digests.items()})
 
     skipped = {path: faults[digest] for path, digest in digests.items() if digest in faults}
@@ -129,7 +130,7 @@ class _Readings:
 
     def __init__(self, sources: Iterable[Source], resources: Resources) -> None:
         self._cache = Cache()
-        self.readers = {source: source(resources) for source in dict.fromkeys(sources)}
+        self.readers = {source: resources.start(source) for source in sources}
         self._waiting: dict[Source, dict[str, Any]] = {source: {} for source in self.readers}
         self.found: dict[Source, dict[str, Arrays]] = {source: {} for source in self.readers}
 

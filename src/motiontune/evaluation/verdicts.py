@@ -18,6 +18,7 @@ from motiontune.evaluation.criteria import FEATURE_DISTANCE
 from motiontune.evaluation.doubts import doubts
 from motiontune.evaluation.guards import GuardCheck
 from motiontune.evaluation.pairs import Pairs
+from motiontune.progress import counted
 
 Outcome: TypeAlias = Literal["better", "worse", "inconclusive", "guard failed"]
 
@@ -46,6 +47,9 @@ def _decide(contest: Contest) -> tuple[Outcome, str]:
     if not pairs.defined:
         return "inconclusive", f"{variant} cannot be judged against {control}: {_absence(contest)}"
     change, direction = _change(pairs, contest.level), contest.direction(pairs)
+    if pairs.interval(contest.level) is None:
+        few = f"{variant} cannot be judged against {control} on so few videos"
+        return "inconclusive", f"{few}: {change}"
     if direction < 0:
         return "worse", f"{variant} is worse than {control}: {change}"
     if direction == 0:
@@ -103,7 +107,7 @@ def _change(pairs: Pairs, level: float) -> str:
     change = f"{pairs.criterion.label} changes by {spell(pairs.estimate)}"
     interval = pairs.interval(level)
     if interval is None:
-        return f"{change}, with too few pairs of videos for an interval"
+        return f"{change} over {counted(len(pairs.defined), 'pair')}, too few for an interval"
     low, high = map(spell, interval)
     over = f"{len(pairs.replicates)} {'prompts' if pairs.one_seed else 'training seeds'}"
     return f"{change} ({100 * level:.4g}% interval {low} to {high}, over {over})"

@@ -1,5 +1,6 @@
 """Reading a whole video, chosen frames of one, or a picture."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -38,16 +39,23 @@ class Video:
         return f"Video({counted(count, 'frame')} of {height}x{width} at {self.fps:.4g} fps)"
 
 
-def read_video(path: str | Path, size: Size | None = None) -> Video:
+class LongVideo(InputError):
+    """A video lasts longer than its reader allows."""
+
+
+def read_video(path: str | Path, size: Size | None = None, *, longest: float = math.inf) -> Video:
     """Every frame of a video, a picture or a folder of frames.
 
     Args:
         path: The file or folder.
         size: Height and width to cover and crop to. By default, the size that a player shows.
+        longest: In seconds. A longer video is refused as soon as that much has been read.
     """
     path = Path(path)
     pixels, times = bytearray(), []
     for picture, frame in show(path, size):
+        if picture.time > longest:
+            raise LongVideo(f"{path} lasts over {longest:g} s. Trim it.")
         if len(pixels) + frame.nbytes > MAX_VIDEO_BYTES:
             raise InputError(
                 f"{path} is over the limit of {MAX_VIDEO_BYTES // 2**30} GiB of pixels for a video "

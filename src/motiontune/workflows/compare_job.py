@@ -90,8 +90,9 @@ def run_models(
         for place, side in workers.own_share(sides):
             paths = models.generate(side, folder / "videos" / folders[place], check)
             made[place] = paths, list(models.losses(side)) if plan.measures_loss else []
-            if workers.count() > 1:
-                score_files(paths, metrics, resources=plan.settings.resources)
+        if workers.count() > 1 and made:
+            videos = [path for paths, _ in made.values() for path in paths]
+            score_files(videos, metrics, resources=plan.settings.resources)
     return {
         place: each for own in workers.gather(made, "generating") for place, each in own.items()
     }
@@ -157,12 +158,13 @@ def _reference(plan: Plan, folder: Path) -> Iterator[Entry]:
 def _score(plan: Plan, entries: Sequence[Entry]) -> dict[str, Measured]:
     """By variant."""
     clips = [entry.path for entry in entries if entry.variant == REFERENCE]
+    resources = plan.settings.resources  # All variants share it, and so its loaded models.
     return {
         variant: score_files(
             [entry.path for entry in entries if entry.variant == variant],
             WATCHED if variant == REFERENCE else [m.name for m in plan.settings.scored()],
             reference=clips,
-            resources=plan.settings.resources,
+            resources=resources,
         )
         for variant in dict.fromkeys(entry.variant for entry in entries)
     }

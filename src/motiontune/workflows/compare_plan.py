@@ -9,6 +9,7 @@ from typing import Any
 from motiontune.backbone.checkpoint import BUILTIN, Checkpoint, SamplingDefaults, open_checkpoint
 from motiontune.cache import Cache
 from motiontune.data.dataset import plan_dataset
+from motiontune.data.holdout import FEWEST_TO_JUDGE
 from motiontune.errors import InputError
 from motiontune.evaluation.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
 from motiontune.evaluation.findings import MOST_DOMAINS
@@ -50,6 +51,16 @@ class Plan:
         if has_clips and self.settings.metric in (None, *TO_REFERENCE):
             self._note_limits_of_reference(scored)
         self._note_absent_domains()
+        self._note_few_clips()
+
+    def _note_few_clips(self) -> None:
+        from_clips = self._heldout and not (self.settings.prompts or self._folders)
+        count = len(self.reference or self.cases)
+        if (self.reference or from_clips) and count < min(FEWEST_TO_JUDGE, self.settings.max_clips):
+            self.notes.append(
+                f"There are too few clips to judge well: {count}. Give more that were not trained "
+                "on with --reference, or train a new run with --heldout 8 or more."
+            )
 
     def _note_limits_of_reference(self, scored: Sequence[str]) -> None:
         if not self.measures_loss and FEATURE_DISTANCE not in scored:
@@ -191,4 +202,10 @@ class Plan:
         # One entry of each file, by content: copies and segments are not independent evidence.
         files = {clip.digest: clip for clip in reversed(unseen)}
         clips = [files[digest] for digest in sorted(files)[: self.settings.max_clips]]
+        domains = {clip.domain for clip in files.values()}
+        if len(domains) <= MOST_DOMAINS and (lost := domains - {"", *(c.domain for c in clips)}):
+            self.notes.append(
+                f"--max-clips {len(clips)} leaves no clip of these domains: "
+                f"{', '.join(sorted(lost))}. Raise it to {len(files)} to use every clip."
+            )
         return cases_of_clips([with_trigger(clip, self._trained("trigger")) for clip in clips])

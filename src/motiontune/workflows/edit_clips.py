@@ -9,6 +9,7 @@ from motiontune.progress import say
 from motiontune.training.run import Run
 from motiontune.video import Video, read_video
 from motiontune.video.decode import decode
+from motiontune.video.read import LongVideo
 from motiontune.workflows.planning import sampling_settings, window_request
 
 MAX_STRETCH = 4
@@ -23,7 +24,7 @@ def size_of(source: Path | Video) -> Size:
 
 
 def read_clip(clip: Path | Video, checkpoint: Checkpoint, role: str) -> Video:
-    """A source or a demonstration. A long file is refused before its pixels fill the memory."""
+    """A source or a demonstration. No more of a file is held than the model could take."""
     name = role if isinstance(clip, Video) else clip
     best = checkpoint.defaults.frames / checkpoint.defaults.fps
     longest = MAX_STRETCH * best
@@ -33,10 +34,13 @@ def read_clip(clip: Path | Video, checkpoint: Checkpoint, role: str) -> Video:
     )
     if isinstance(clip, Path):
         header = next(decode(clip)).header
-        said_to_fit = 0 < header.frames <= longest * header.fps
-        if not said_to_fit and any(picture.time > longest for picture in decode(clip)):
+        said_long = header.frames > longest * header.fps  # Headers can be wrong.
+        if said_long and any(picture.time > longest for picture in decode(clip)):
             raise too_long
-        clip = read_video(clip)
+        try:
+            clip = read_video(clip, longest=longest)
+        except LongVideo:
+            raise too_long from None
     if len(clip.frames) - 1 > longest * clip.fps:
         raise too_long
     if len(clip.frames) < 2:

@@ -48,8 +48,9 @@ def train(
     from motiontune.workflows.train_job import run_job
     from motiontune.workflows.train_plan import plan_training
 
-    begun = earlier if saved_step(folder) else None  # one that has learned nothing binds nothing
-    plan = plan_training(Path(clips).expanduser(), chosen, checkpoint, begun, dry_run)
+    done = saved_step(folder)
+    begun = earlier if done else None  # one that has learned nothing binds nothing
+    plan = plan_training(Path(clips).expanduser(), chosen, checkpoint, begun, done, dry_run)
     return plan.estimate() if dry_run else run_job(plan, folder, has_record=earlier is not None)
 
 

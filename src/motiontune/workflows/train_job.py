@@ -43,7 +43,8 @@ def run_job(plan: Plan, folder: Path, *, has_record: bool) -> Trained:
             stack.enter_context(claim_folder(folder, "run", recognised=has_record))
             done = steps_done(folder, record)
             write_record(folder, record)
-            say(str(plan.estimate(done)))
+            if not plan.finished:
+                say(str(plan.estimate(done)))
         if any(other != record.hashes for other in workers.gather(record.hashes, "planning")):
             raise InputError("The workers see different clips or weights. Give them the same.")
         schedule = _schedule(plan)
@@ -99,8 +100,8 @@ def _gate(plan: Plan, examples: Examples) -> Plan:
         else:
             notes.append(f"{clip.name} {fate}: {faults[0]}.")
     notes = shortened(notes, _NAMED)
-    for note in notes:
-        say(note)
+    if notes and not plan.finished:
+        say("\n".join(notes))
     if dropping and not kept:
         raise InputError("No clip has valid tracks. Train with --no-require-tracks.")
     return replace(plan, training=kept if dropping else plan.training, notes=plan.notes + notes)

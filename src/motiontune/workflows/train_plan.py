@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median_low, mode
@@ -14,7 +14,7 @@ from motiontune.backbone.pipeline import clips_per_pass, count_parameters
 from motiontune.cache import Cache
 from motiontune.data.clips import Clip
 from motiontune.data.dataset import Dataset, plan_dataset
-from motiontune.data.holdout import hold_out
+from motiontune.data.holdout import FEWEST_TO_JUDGE, hold_out
 from motiontune.progress import counted, say
 from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
 from motiontune.tracks.modules import Feedback, Head, Readout
@@ -24,7 +24,7 @@ from motiontune.training.cost import StepCost
 from motiontune.training.duration import COMPILE_SECONDS, seconds_per_clip
 from motiontune.training.memory import MemoryPlan
 from motiontune.training.run import RunRecord, find_weights
-from motiontune.workflows.planning import window_request, with_trigger
+from motiontune.workflows.planning import has_trigger, window_request, with_trigger
 from motiontune.workflows.train_memory import Room, Shape
 from motiontune.workflows.train_results import Estimate
 from motiontune.workflows.train_settings import ResolvedSettings, TrainSettings
@@ -42,6 +42,8 @@ class Plan:
     room: Room
     memory: MemoryPlan
     notes: list[str]
+    finished: bool
+    """Whether the run has taken all its steps already, so that nothing of the plan is news."""
 
     @property
     def cost(self) -> StepCost:
@@ -113,9 +115,10 @@ def plan_training(
     chosen: TrainSettings,
     checkpoint: Checkpoint,
     earlier: RunRecord | None,
+    done: int,
     dry_run: bool = False,
 ) -> Plan:
-    """`earlier` is the record of the run that this would resume."""
+    """`earlier` is the record of the run that this would resume, after `done` steps."""
     room, experts = Room.find(chosen, earlier, dry_run), len(checkpoint.experts)
     dimensions, geometry = checkpoint.dimensions, checkpoint.geometry
     starts: Sequence[Adapter | None] = [None] * experts
@@ -146,11 +149,10 @@ def plan_training(
         longest, dataset = fewer, planned(fewer)
     usable = [with_trigger(clip, chosen.trigger) for clip in dataset.require_usable()]
     training, heldout = hold_out(usable, chosen.heldout)
-    notes += dataset.remarks()
-    if not heldout:
-        notes.append("Nothing is held out, so there is no held-out loss and no best checkpoint.")
-    for note in notes:
-        say(note)
+    notes += [*dataset.remarks(), *_remarks(dataset, heldout, chosen.trigger)]
+    finished = done == settings.steps and not dry_run
+    if notes and not finished:
+        say("\n".join(notes))
 
     tokens = max(geometry.tokens(*shape) for shape in _shapes(usable))
     # Micro-batches decide what is projected together, so a run keeps those too.
@@ -164,7 +166,26 @@ def plan_training(
     memory = room.plan(replace(cost, clips=together))
     settled = {"max_frames": longest, "micro_batch_size": together, "fp8": memory.cost.fp8}
     settings = settings.model_copy(update=settled)
-    return Plan(settings, checkpoint, dataset, training, heldout, adapters, room, memory, notes)
+    return Plan(
+        settings, checkpoint, dataset, training, heldout, adapters, room, memory, notes, finished
+    )
+
+
+def _remarks(dataset: Dataset, heldout: Sequence[Clip], trigger: str | None) -> Iterator[str]:
+    if not heldout:
+        yield "Nothing is held out, so there is no held-out loss and no best checkpoint."
+    elif len({clip.digest for clip in heldout}) < FEWEST_TO_JUDGE:
+        yield (
+            "Too few clips are held out for `compare` to judge. Raise --heldout, or keep others "
+            "for its --reference."
+        )
+    # The text encoder reads another case as another word, so only the exact trigger counts.
+    lacking = [c for c in dataset.require_usable() if not has_trigger(c.caption, trigger)]
+    if near := [c for c in lacking if trigger and has_trigger(c.caption.lower(), trigger.lower())]:
+        yield (
+            f"To the model, {trigger!r} in another case is another word, so it is also put before "
+            f"{counted(len(near), 'caption')}, such as that of {near[0].name}."
+        )
 
 
 def _shapes(clips: Sequence[Clip]) -> Counter[Shape]:

@@ -88,7 +88,8 @@ def steps_done(folder: Path, record: RunRecord) -> int:
         was = earlier.settings.get(name, now)
         if was != now and not (name == "steps" and now > was):
             say(f"{name} was {was}, and is now {now}.")
-    say(f"Resuming after step {done}.")
+    finished = done == record.settings["steps"]
+    say(f"Already trained to step {done}." if finished else f"Resuming after step {done}.")
     return done
 
 

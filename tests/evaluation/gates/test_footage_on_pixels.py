@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from motiontune.evaluation.gates import footage
+from motiontune.perception.weights import Weights
 
 
 class PixelReader:
@@ -16,9 +17,6 @@ class PixelReader:
 
 class MeanColour:
     side = 16
-
-    def __init__(self, device):
-        pass
 
     def __call__(self, clips):
         colours = [clip.mean((1, 2)) for clip in clips]
@@ -39,7 +37,8 @@ SOURCE, TARGET = spot(STEPS, 3), spot(10, STEPS)
 
 @pytest.fixture
 def judge(monkeypatch):
-    monkeypatch.setattr(footage, "Dinov2", MeanColour)
+    monkeypatch.setattr(Weights, "locate", lambda _: None)
+    monkeypatch.setattr(footage, "_dinov2", lambda *_: MeanColour())
     return lambda output: footage.footage_gates(
         output, SOURCE, TARGET, "go right", reader=PixelReader(), judge=None
     )

@@ -7,11 +7,14 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import Dinov2Config, Dinov2Model, VJEPA2Config, VJEPA2Model
 
+from motiontune import compare
 from motiontune.errors import InputError
+from motiontune.evaluation.gates.footage import footage_gates
 from motiontune.evaluation.metrics.interface import Resources
 from motiontune.evaluation.scoring import score_files
 from motiontune.perception.encoders import Dinov2, I3d, Vjepa2
 from motiontune.perception.i3d import inception_i3d
+from motiontune.randomness import rng
 from motiontune.simulator.clips import draw_clip
 from motiontune.video import Video, read_video, write_video
 
@@ -166,3 +169,29 @@ def test_real_vjepa2_puts_a_later_look_at_a_scene_nearer_than_another_scene(tmp_
     first, later, unlike = encoder([encoder.crop(x) for x in (scene[:-1], scene[1:], other)])
     assert first.shape == (1024,)
     assert 1 - first @ later < (1 - first @ unlike) / 2
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    """Each time that DINOv2 is loaded."""
+    loads, load = [], Dinov2._load
+    monkeypatch.setattr(Dinov2, "_load", lambda self: loads.append(1) or load(self))
+    return loads
+
+
+def test_a_comparison_loads_an_encoder_once(weights, loads, tmp_path):
+    sides = [tmp_path / name for name in "abc"]
+    for side, frames in zip(
+        sides, rng(0, "sides").integers(256, size=(3, 2, 16, 16, 3), dtype="u1"), strict=True
+    ):
+        write_video(Video(frames, 8), side / "clip.mp4")
+    compare(*sides, out=tmp_path / "out", metrics=["dinov2"], weights=weights)
+    assert len(loads) == 1
+
+
+def test_the_tries_of_an_edit_load_dinov2_once(weights, loads, monkeypatch):
+    monkeypatch.setenv("MOTIONTUNE_WEIGHTS", str(weights))
+    frames = np.zeros((4, 16, 16, 3), np.uint8)
+    for _ in range(2):
+        assert footage_gates(frames, frames, None, "go", reader=None, judge=None).subject.passed
+    assert len(loads) == 1

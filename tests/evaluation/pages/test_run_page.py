@@ -83,3 +83,11 @@ def test_thinning_and_smoothing_keep_the_trend_and_drop_the_noise():
     drawn = smooth(thin(trend + np.random.default_rng(0).normal(0, 0.3, len(trend))))
     assert len(drawn) == MOST_POINTS
     assert np.abs(drawn - thin(trend)).max() < 0.05
+
+
+def test_an_odd_last_card_is_as_large_as_the_rest(visit, tmp_path):
+    rows = [VideoRow("a prompt", {"base": noise(2, 16, 16), "tuned": noise(2, 16, 16)})] * 3
+    write_run_page(tmp_path / "report.html", RunPage("run", "Done.", 1, 1, rows=rows))
+    boxes = [v.bounding_box() for v in visit(tmp_path / "report.html").locator("video").all()]
+    assert len({box["y"] for box in boxes}) == 2
+    assert len({round(box["width"]) for box in boxes}) == 1

@@ -5,6 +5,8 @@ descriptors, and o, s and r are the output, the source and the reference.
 """
 
 import re
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -116,11 +118,17 @@ def _delayed(frames: Pixels, lag: int) -> Pixels:
     return frames[(np.arange(len(frames)) - lag).clip(0, len(frames) - 1)]
 
 
+@lru_cache(maxsize=1)
+def _dinov2(folder: Path, device: str | None) -> Dinov2:
+    """It is small, so it stays loaded from one edit to the next."""
+    return Dinov2(folder, device)
+
+
 def _subject(output: Pixels, source: Pixels, device: str | None) -> Gate:
     """Each of six frames has a cosine of `SAME_SUBJECT` to its nearest of the source's six."""
     name = "subject"
     try:
-        encoder = Dinov2(device=device)
+        encoder = _dinov2(Dinov2.weights.locate(), device)
         ours, old = encoder(
             [stretch(v, _SUBJECT_FRAMES, (encoder.side,) * 2) for v in (output, source)]
         )

@@ -5,7 +5,7 @@ turns readings into a number. Metrics that name the same reader share its work.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
@@ -27,6 +27,15 @@ class Resources:
     device: str | None = None
     vbench: Path | None = None
     """The virtual or conda environment in which VBench is installed."""
+    _started: dict[object, "Reader"] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def start(self, reader: Callable[["Resources"], "Reader"]) -> "Reader":
+        """Each reader is started once, so its model stays loaded for as long as this is kept."""
+        if reader not in self._started:
+            self._started[reader] = reader(self)
+        return self._started[reader]
 
     @classmethod
     def given(
