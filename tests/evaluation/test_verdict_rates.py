@@ -1,10 +1,13 @@
 """How often verdicts are right, over many simulated studies. `pytest -s` prints the shares."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from motiontune.evaluation.contests import contests
 from motiontune.evaluation.criteria import criterion
+from motiontune.evaluation.findings import by_domain
 from motiontune.evaluation.table import REFERENCE, tabulate
 from motiontune.evaluation.verdicts import judge
 
@@ -95,3 +98,56 @@ def test_the_doubts_spare_honest_gains_between_videos_that_vary_widely(shape):
 @pytest.mark.parametrize("spread", [1.05, 1.2, 2])
 def test_slowing_some_videos_seldom_wins_however_much_they_vary(spread):
     assert varied_studies((1, 24), spread, slowed=0.4)[1] <= 0.05
+
+
+@pytest.fixture
+def domain_verdicts(monkeypatch):
+    monkeypatch.setattr("motiontune.evaluation.findings.effects_of", lambda _: [])  # No bootstrap.
+
+    def simulate(metric="motion", ratio=1, spread=0.1, seeds=5, studies=300):
+        """Each study's verdicts in 3 domains of 4 prompts, with 20% less cycle error in all.
+
+        In the first domain `metric` changes by `ratio`. Its log ratio has an SD of `spread`.
+        """
+        random, shape, found = np.random.default_rng(0), (seeds, 12), []
+        control = side("control", shape, klt_cycle_error=1, **{metric: 1})
+        prompts = dict.fromkeys(row.prompt for row in control)
+        domains = {prompt: "abc"[index // 4] for index, prompt in enumerate(prompts)}
+        for _ in range(studies):
+            guarded = np.repeat([ratio, 1, 1], 4) * random.lognormal(0, spread, shape)
+            error = random.normal(0.8, 0.05, shape)
+            new = side("new", shape, klt_cycle_error=error, **{metric: guarded})
+            (contest,) = contests(tabulate(control + new), "control", criterion("klt_cycle_error"))
+            found.append([own.verdicts["new"] for own in by_domain(contest, domains).values()])
+        return found
+
+    return simulate
+
+
+@pytest.mark.parametrize("spread", [0.1, 0.2])
+def test_luck_seldom_fails_the_guard_of_any_domain(domain_verdicts, spread):
+    studies = domain_verdicts(spread=spread)
+    share = np.mean(["guard failed" in study for study in studies])
+    print(f"{spread=}: some domain fails in {share:.1%};", Counter(s[0] for s in studies))
+    assert share <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("metric", "ratio", "seeds"),
+    [("motion", 0, 1), ("motion", 0.5, 1), ("motion", 0.8, 5), ("sharpness", 0.8, 5)],
+)
+def test_a_frozen_slowed_or_blurred_domain_fails(domain_verdicts, metric, ratio, seeds):
+    found = Counter(study[0] for study in domain_verdicts(metric, ratio, seeds=seeds))
+    print(f"{metric} × {ratio}, {seeds=}:", found)
+    assert found["guard failed"] >= 0.9 * found.total() and not found["better"]
+
+
+def test_a_frozen_domain_fails_however_scattered_its_videos_are(domain_verdicts):
+    studies = domain_verdicts(ratio=0.01, spread=1.5, seeds=1, studies=30)
+    assert {study[0] for study in studies} == {"guard failed"}
+
+
+def test_a_domain_that_misses_a_guard_narrowly_is_inconclusive(domain_verdicts):
+    found = Counter(study[0] for study in domain_verdicts(ratio=0.8, seeds=1))
+    print("motion × 0.8, one seed:", found)
+    assert found["inconclusive"] >= 0.8 * found.total() and found["better"] <= 0.05 * found.total()

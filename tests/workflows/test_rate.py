@@ -52,7 +52,7 @@ def test_the_tally_has_an_exact_interval_and_the_key_stays(compared):
     answer(rating, "answers-x.json", "x", "cccccc")
     again = rate(compared)
     assert again.tally.interval == pytest.approx(stats.binomtest(6, 6).proportion_ci())
-    assert str(again).startswith("Raters prefer b") and rating.key.read_bytes() == key
+    assert "Raters chose b more often" in str(again) and rating.key.read_bytes() == key
 
 
 def test_a_pair_counts_once_and_a_rater_by_their_last_save(compared):
@@ -86,6 +86,7 @@ def test_videos_that_changed_since_the_comparison_are_refused(compared, tmp_path
     (tmp_path / "b/near/1.mp4").unlink()
     with pytest.raises(InputError, match="changed or gone"):
         rate(compared)
+    assert not list(compared.glob("rating*"))
     with pytest.raises(InputError, match="not a comparison"):
         rate(tmp_path)
 
@@ -97,6 +98,20 @@ def test_each_domain_has_its_own_tally(compared):
     answer(rating, "answers-x.json", "x", winners)
     tallies = {name: (own.wins, own.losses) for name, own in rate(compared).domains.items()}
     assert tallies == {"far": (0, 2), "near": (4, 0)}
+
+
+def test_the_tally_gives_the_question_and_calls_no_choice_a_preference(compared):
+    answer(rate(compared, question="Which has more glitches?"), "answers-x.json", "x", "cccccc")
+    told = str(rate(compared))
+    assert told.startswith("The question was: Which has more glitches?\nRaters chose b more often")
+    assert not any(word in told.lower() for word in ("prefer", "won", "wins"))
+
+
+@pytest.mark.parametrize("blank", ["", " \n"])
+def test_a_blank_question_is_refused_and_leaves_room_for_a_real_one(compared, blank):
+    with pytest.raises(InputError, match="question is empty"):
+        rate(compared, question=blank)
+    assert rate(compared, question="Which is steadier?").question == "Which is steadier?"
 
 
 def test_a_package_keeps_the_question_that_it_was_made_with(compared):

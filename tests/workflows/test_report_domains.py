@@ -1,12 +1,15 @@
 """The summary table, and the breakdown by domain."""
 
 import csv
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from motiontune import InputError, report
+from motiontune.evaluation.record import Record
 
 GAINS = {"lab": [-0.2, -0.21, -0.19], "R&D_1": [0.1, 0.11, 0.09], "yard": [-0.1, -0.14, -0.07]}
 PROMPTS = {"lab": 8, "R&D_1": 2, "yard": 3}
@@ -64,7 +67,56 @@ def test_the_summary_gives_scipys_intervals_in_percent(judge, tmp_path):
         percents = [float(found[domain][f"percent{end}"]) for end in ("", "_low", "_high")]
         assert percents == pytest.approx(100 * np.array(expected))
     latex = (tmp_path / "out/summary.tex").read_text()
-    assert r"new & R\&D\_1 & 2 & +10\% (+7.5\% to +12\%) &" in latex and latex.isascii()
+    assert r"R\&D\_\hspace{0pt}1 &" in latex and r"+10\%\linebreak{}(+7.5\% to +12\%) &" in latex
+    assert latex.isascii()
+
+
+def test_a_metric_with_a_negative_mean_has_its_effect_and_interval(judge, tmp_path):
+    errors = [row for row in rows() if row[3] == "klt_cycle_error"]
+    judge([*rows(), *([*row[:3], "order_contrast", row[4] - 3, row[5]] for row in errors)])
+    with (tmp_path / "out/summary.csv").open(newline="") as file:
+        row = {(r["domain"], r["metric"]): r for r in csv.DictReader(file)}["lab", "order_contrast"]
+    effects = 2 * np.array(GAINS["lab"])
+    expected = [effects.mean(), *stats.ttest_1samp(effects, 0).confidence_interval()]
+    assert [float(row[f"effect{end}"]) for end in ("", "_low", "_high")] == pytest.approx(expected)
+    assert (row["percent"], row["primary_verdict"]) == ("", "better")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_table_fits_an_article_and_prints_its_caveat(judge, tmp_path):
+    names = {"new": "screen:track_weight=0.03", "lab": "[robot] contact, seen from above"}
+    judge([names.get(cell, cell) for cell in row] for row in rows(slowed="R&D_1"))
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass{article}\begin{document}\showoutput\input{out/summary}\end{document}"
+    )
+    command = ["pdflatex", "-halt-on-error", "paper"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    log = (tmp_path / "paper.log").read_text(errors="replace").splitlines()
+    assert not any(line.startswith("Overfull") for line in log)
+    assert "widerinterval" in "".join(line[-1] for line in log if r"\OT1/cmr" in line)
+
+
+@pytest.mark.parametrize("error", [None, 1], ids=["undefined", "easy to track"])
+def test_each_domain_may_not_lose_a_video_of_its_own(judge, error):
+    def one_frozen_in_each():
+        for domain in "abc":
+            for prompt in range(4):
+                own = {"klt_cycle_error": 1 + prompt / 100, "motion": 2, "sharpness": 2}
+                frozen = {} if prompt else {"klt_cycle_error": error, "motion": 0}
+                for metric, value in (own | frozen).items():
+                    yield ["flow", 0, f"{domain} {prompt}", metric, 2, domain]
+                    yield ["new", 0, f"{domain} {prompt}", metric, value, domain]
+
+    results = judge(one_frozen_in_each())
+    _, *cells = results.summary.cells
+    assert [row[-1] for row in cells] == ["inconclusive"] * 4
+    assert [row[2] for row in cells] == (["12", *"444"] if error else ["9 of 12", *["3 of 4"] * 3])
+    assert "but over all domains" in results.domains["a"].sentences["new"]
+
+
+def test_a_video_lost_in_one_seed_shows_among_the_prompts(judge):
+    results = judge(row for row in rows() if row[:3] != ["new", 1, "lab 0"])
+    assert [row[2] for row in results.summary.cells[1:]] == ["12 of 13", "2", "7 of 8", "3"]
 
 
 def test_the_copy_of_the_table_keeps_its_domains(judge, tmp_path):
@@ -72,10 +124,19 @@ def test_the_copy_of_the_table_keeps_its_domains(judge, tmp_path):
     assert report(tmp_path / "out", control="flow", out=tmp_path / "again").domains == expected
 
 
+def test_the_copy_of_a_comparisons_table_gains_its_domains(judge, tmp_path):
+    expected = judge(rows()).domains
+    judge(row[:-1] for row in rows())
+    domains = {row[2]: row[-1] for row in rows()}
+    Record(control="flow", domains=domains).write(tmp_path / "out/comparison.json")
+    assert report(tmp_path / "out", out=tmp_path / "copy").domains == expected
+    assert report(tmp_path / "copy", control="flow", out=tmp_path / "again").domains == expected
+
+
 def test_a_contender_without_a_domains_videos_is_not_judged_there(judge):
     results = judge(row for row in rows() if (row[0], row[-1]) != ("new", "yard"))
     assert "cannot be judged" in results.domains["yard"].sentences["new"]
-    assert results.summary.cells[-1] == ["new", "yard", "0", "–", "–", "–", "inconclusive"]
+    assert results.summary.cells[-1] == ["new", "yard", "0 of 3", "–", "–", "–", "inconclusive"]
 
 
 @pytest.mark.parametrize("column", [0, 2], ids=["of the variant", "of each prompt"])

@@ -11,7 +11,7 @@ from motiontune.evaluation.criteria import (
     Criterion,
     criterion,
 )
-from motiontune.evaluation.guards import MARGINS, GuardCheck, check_guard
+from motiontune.evaluation.guards import MARGINS, GuardCheck, beyond_luck, check_guard
 from motiontune.evaluation.pairs import Pairs
 from motiontune.evaluation.statistics import LEVEL, shared_level
 from motiontune.evaluation.table import REFERENCE, SCREEN, BySeed, Scores
@@ -24,6 +24,8 @@ class Contest:
     variant: str
     primary: Criterion
     level: float = LEVEL
+    whole: "Contest | None" = None
+    """The same contest over all prompts, if this one is over a domain's."""
 
     @cached_property
     def pairs(self) -> dict[str, Pairs]:
@@ -55,6 +57,13 @@ class Contest:
     @cached_property
     def checks(self) -> dict[str, list[GuardCheck]]:
         return {n: check_guard(self.pairs[n], self.reference(n), MARGINS[n]) for n in MARGINS}
+
+    @property
+    def may_miss_by_luck(self) -> bool:
+        """The margins suit all the prompts. The median of a domain's few often strays past them."""
+        return self.whole is not None and not any(
+            beyond_luck(self.pairs[name], own, self.level) for name, own in self.checks.items()
+        )
 
     def reference(self, metric: str) -> BySeed:
         """The real clips' scores. They widen the guards, so they serve only that question."""

@@ -29,6 +29,9 @@ def doubts(contest: Contest) -> Iterator[str]:
     """Each completes a sentence that ends "…, but"."""
     for find in (_unguarded, _lost, _standing_still, _ruined, _gained_by_unlike_pairs, _only_look):
         yield from find(contest)
+    if contest.whole:  # Or else each domain could lose a video of its own.
+        for find in (_unguarded, _lost, _ruined):
+            yield from (f"over all domains {doubt}" for doubt in find(contest.whole))
 
 
 def _unguarded(contest: Contest) -> Iterator[str]:

@@ -7,13 +7,13 @@ the sampling error of the median.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from motiontune.evaluation.pairs import Pairs, log_ratio
-from motiontune.evaluation.statistics import Interval, Values
+from motiontune.evaluation.statistics import Interval, Values, median_reach
 from motiontune.evaluation.table import BySeed
 
 MARGINS: Mapping[str, Interval] = {
@@ -21,6 +21,8 @@ MARGINS: Mapping[str, Interval] = {
     "sharpness": (math.log(0.95), math.inf),
 }
 MOST_LUCK = math.log(1.25)
+NEVER_LUCK = math.log(3)
+"""A miss this wide is real, however few or scattered the videos are, as frozen ones can be."""
 _ROUNDING = 1e-12
 
 
@@ -51,6 +53,15 @@ def check_guard(pairs: Pairs, reference: BySeed, margins: Interval) -> list[Guar
         band = low - reach - offset, high + reach - offset
         checks.append(GuardCheck(metric, seed, float(effect), band, -offset))
     return checks
+
+
+def beyond_luck(pairs: Pairs, checks: Sequence[GuardCheck], level: float) -> bool:
+    """Whether one seed, or the mean of the seeds, misses the band by more than luck explains."""
+    if all(check.passed for check in checks):
+        return False
+    luck = min(median_reach(pairs.effects.values(), level), NEVER_LUCK)
+    misses = np.array([(c.band[0] - c.effect, c.effect - c.band[1]) for c in checks])
+    return bool(max(misses.max(), misses.mean(axis=0).max() * math.sqrt(len(checks))) > luck)
 
 
 def _luck(effects: Values) -> float:

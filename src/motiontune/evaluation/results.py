@@ -25,6 +25,8 @@ class Results(Stored, frozen=True):
     screen: bool
     """Whether every contender is a screen, which confirms nothing."""
     effects: list[Effect]
+    prompts: dict[str, tuple[int, int]]
+    """How many prompts count for each contender, and of how many, in the seed that lost most."""
     domains: dict[str, Findings]
     """The same for each domain's prompts alone, if there are several. They sway no verdict."""
     distances: dict[str, dict[str, float | None]]
@@ -34,7 +36,7 @@ class Results(Stored, frozen=True):
 
     @property
     def summary(self) -> Summary:
-        overall = Findings(self.verdicts, self.sentences, self.effects)
+        overall = Findings(self.verdicts, self.sentences, self.effects, self.prompts)
         return Summary(self.control, self.primary_metric, overall, self.domains)
 
     def __str__(self) -> str:
@@ -64,7 +66,8 @@ def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results
         primary_metric=first.primary.name,
         screen=screen,
         effects=found.effects,
-        domains=by_domain(first, first.scores.domains or record.domains),
+        prompts=found.prompts,
+        domains=by_domain(first, first.scores.domains),
         distances=record.distances,
         notes=[*record.notes, *record.revisions, *_notes(contests, found.effects)],
         hashes=record.hashes,

@@ -1,6 +1,6 @@
 """Intervals and tests, as plain functions. Each interval is two-sided."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +25,18 @@ def t_interval(replicates: Values, level: float = LEVEL) -> Interval | None:
         return None
     reach = special.stdtrit(count - 1, (1 + level) / 2) * replicates.std(ddof=1) / np.sqrt(count)
     return float(replicates.mean() - reach), float(replicates.mean() + reach)
+
+
+def median_reach(groups: Collection[Values], level: float) -> float:
+    """How far luck moves a group's median: t · s · √(π / 2n), or ∞ if no group has two values.
+
+    s is the standard deviation within groups, pooled, and n is their mean size.
+    """
+    residuals = np.concatenate([group - group.mean() for group in groups])
+    if not (freedom := len(residuals) - len(groups)):
+        return np.inf
+    variance = residuals @ residuals / freedom * np.pi / 2 * len(groups) / len(residuals)
+    return float(special.stdtrit(freedom, (1 + level) / 2) * np.sqrt(variance))
 
 
 def median_interval(values: Values, level: float = LEVEL) -> Interval | None:

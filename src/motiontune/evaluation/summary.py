@@ -16,6 +16,8 @@ from motiontune.tables import aligned, latex, write_table
 ALL = "(all)"
 _WORDS = (0, 1, 6)
 """The columns that are not numbers."""
+_WIDTHS = (42, 44, 33, 70, 42, 42, 45)
+"""Of the columns on paper, in proportion."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,10 @@ class Summary:
         rows = [["Contender", "Domain", "Prompts", primary, *guards, "Verdict"]]
         for variant, domain, found in self._parts():
             own = {e.metric: e for e in found.effects if e.variant == variant and e.pairs}
-            deciding = own.get(self.primary_metric)
-            prompts = round(deciding.pairs / len(deciding.seeds)) if deciding else 0
+            deciding, (kept, asked) = own.get(self.primary_metric), found.prompts[variant]
+            prompts = f"{kept} of {asked}" if kept < asked else str(kept)
             changes = [_with_interval(deciding), *(_with_passes(own.get(n)) for n in MARGINS)]
-            rows.append([variant, domain, str(prompts), *changes, found.verdicts[variant]])
+            rows.append([variant, domain, prompts, *changes, found.verdicts[variant]])
         return rows
 
     @property
@@ -44,10 +46,19 @@ class Summary:
         over = " or ".join(sorted({effect.over for effect in self.overall.effects if effect.pairs}))
         text = f"Changes are from {self.control}, with intervals over {over or 'seeds'}. "
         text += "A guard shows in how many seeds it passed."
+        if any(kept < asked for kept, asked in self.overall.prompts.values()):
+            text += " Prompts are counted in the seed that lost most."
+        if self.domains or len(self.overall.verdicts) > 1:
+            text += (
+                " One of several contenders or domains could win by luck, so their verdicts ask "
+                "for a wider interval than 95%."
+            )
+        if any(found.verdicts[variant] == "inconclusive" for variant, _, found in self._parts()):
+            text += " A gain that is in doubt, as when videos are lost, is inconclusive."
         if self.domains:
             text += (
-                " A domain's verdict holds for its own prompts, however few, and asks for a wider "
-                "interval than 95%, since one of several could win by luck."
+                " A domain's verdict holds for its own prompts, however few, and is inconclusive "
+                "if it misses a guard by no more than luck explains."
             )
         return " ".join(text.split())  # One line, whatever the control is called.
 
@@ -56,9 +67,10 @@ class Summary:
 
     def write(self, folder: Path) -> None:
         """`summary.tex` is `cells`, and `summary.csv` has every metric, as numbers."""
-        write_text(folder / "summary.tex", f"% {self.caption}\n{latex(self.cells, left=_WORDS)}")
-        columns = "variant domain verdict metric pairs control_mean contender_mean"
-        columns += " percent percent_low percent_high"
+        stacked = [[cell.replace(" (", "\n(") for cell in row] for row in self.cells]
+        write_text(folder / "summary.tex", latex(stacked, _WORDS, _WIDTHS, self.caption))
+        columns = "variant domain primary_verdict metric pairs control_mean contender_mean"
+        columns += " pairing effect effect_low effect_high percent percent_low percent_high"
         rows = (
             [variant, domain, found.verdicts[variant], *_numbers(effect)]
             for variant, domain, found in self._parts()
@@ -91,9 +103,11 @@ def _spelled(effect: Effect) -> list[str]:
 
 
 def _numbers(effect: Effect) -> list[object]:
+    raw = effect.mean, *(effect.interval or (None, None))
     shares = (
         None if value is None else relative(value, effect.is_log_ratio, effect.control_mean or 0)
-        for value in (effect.mean, *(effect.interval or (None, None)))
+        for value in raw
     )
     percents = [None if share is None else 100 * share for share in shares]
-    return [effect.metric, effect.pairs, effect.control_mean, effect.contender_mean, *percents]
+    means = effect.control_mean, effect.contender_mean
+    return [effect.metric, effect.pairs, *means, effect.pairing, *raw, *percents]

@@ -1,7 +1,8 @@
 """From paired scores to a verdict, and the sentence that says it.
 
 In order: a guard that fails in any seed decides. Otherwise the interval of the primary metric
-must exclude zero. A gain is then still withheld if anything leaves it in doubt.
+must exclude zero. A gain is then still withheld if anything leaves it in doubt. A domain
+that misses a guard by no more than luck explains is inconclusive.
 """
 
 import math
@@ -42,13 +43,16 @@ def judge(contest: Contest) -> Verdict:
 
 def _decide(contest: Contest) -> tuple[Outcome, str]:
     variant, control, pairs = contest.variant, contest.control, contest.deciding
-    if failures := " and ".join(_failures(contest)):
+    failures = " and ".join(_failures(contest))
+    if failures and not contest.may_miss_by_luck:
         return "guard failed", f"{variant} fails a guard, which outranks any gain: {failures}"
     if not pairs.defined:
         return "inconclusive", f"{variant} cannot be judged against {control}: {_absence(contest)}"
     change, direction = _change(pairs, contest.level), contest.direction(pairs)
+    few = f"{variant} cannot be judged against {control} on so few videos"
+    if failures:
+        return "inconclusive", f"{few}: {change}, but {failures}, which may be luck"
     if pairs.interval(contest.level) is None:
-        few = f"{variant} cannot be judged against {control} on so few videos"
         return "inconclusive", f"{few}: {change}"
     if direction < 0:
         return "worse", f"{variant} is worse than {control}: {change}"

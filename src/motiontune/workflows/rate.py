@@ -45,14 +45,16 @@ class Rating:
                 f"Put the files that they save in {self.key.parent}, and run this command again."
             )
         count, (low, high) = self.tally, self.tally.interval
-        preferred = self.contender if low > 0.5 else self.control if high < 0.5 else None
-        rows = [["Domain", "Wins", "Losses", "Ties", "Share, 95% interval"]] * bool(self.domains)
+        chosen = self.contender if low > 0.5 else self.control if high < 0.5 else "neither clearly"
+        header = ["Domain", self.contender, self.control, "Ties", "Share, 95% interval"]
+        rows = [header] * bool(self.domains)
         for name, own in self.domains.items():
             ends = " to ".join(f"{end:.0%}" for end in own.interval)
             rows.append([name, *map(str, (own.wins, own.losses, own.ties)), ends])
         lines = [
-            f"{f'Raters prefer {preferred}' if preferred else 'No preference is shown'}: "
-            f"{self.contender} won {counted(count.wins, 'pair')} and {self.control} won "
+            f"The question was: {self.question}",
+            f"Raters chose {chosen} more often: "
+            f"{self.contender} in {counted(count.wins, 'pair')} and {self.control} in "
             f"{count.losses}, with {count.ties} tied (exact 95% interval for {self.contender}'s "
             f"share {low:.0%} to {high:.0%}; {counted(count.raters, 'rater')}).",
             aligned(rows, left=[0]),
@@ -78,6 +80,8 @@ def rate(
         answers: The files that raters saved. By default, every answers*.json in the comparison's
             folder or in the package.
     """
+    if question is not None and not question.strip():
+        raise InputError("The question is empty. Give its words, or drop --question.")
     folder = Path(comparison).expanduser()
     if not (folder / RECORD).is_file():
         raise InputError(
@@ -97,6 +101,12 @@ def rate(
     page, key_path = package / "index.html", folder / f"{package.name}-key.json"
     pairs = _pairs(record.videos, record.control, contender)
     with claim_folder(folder, "comparison"):
+        # The key fixes the question for good, so whatever can be refused is refused before it.
+        intact = pairs
+        if not page.exists():
+            intact = _pairs(record.intact_videos(folder), record.control, contender)
+        if len(intact) < len(pairs):
+            raise InputError("Videos have changed or gone since the comparison. Run it again.")
         key = _key(key_path, pairs, record.control, contender, question or QUESTION)
         if question not in (None, key.question):
             raise InputError(
@@ -104,7 +114,7 @@ def rate(
                 f"{key_path.name} away for a new one."
             )
         if not page.exists():
-            _write_package(page, key, _pairs(record.intact_videos(folder), key.control, contender))
+            _write_package(page, key, intact)
     returned = list(
         _returned(key, [Path(path).expanduser() for path in answers], [folder, package])
     )
@@ -158,9 +168,6 @@ def _key(path: Path, pairs: _Pairs, control: str, contender: str, question: str)
 
 def _write_package(page: Path, key: Key, pairs: _Pairs) -> None:
     from motiontune.evaluation.pages.rating import BlindPair, write_rating_package
-
-    if len(pairs) < len(key.trials):
-        raise InputError("Videos have changed or gone since the comparison. Run it again first.")
 
     def blinded() -> Iterator[BlindPair]:
         with bar("Blinding", len(key.trials)) as progress:

@@ -57,6 +57,7 @@ def _read(
     beside = path.with_name(RECORD)
     record = Record.read(beside) if path.name == SCORES and beside.exists() else Record()
     scores = read_scores(path, record.names)
+    scores = replace(scores, domains=scores.domains or record.domains)
     if not (control := control or record.control):
         raise InputError(f"Name the control with --control: {' or '.join(scores.variants)}.")
     choose("variant", control, scores.variants)

@@ -41,7 +41,8 @@ def write_comparison_page(
         for metric in list(dict.fromkeys([*deciding, *first.pairs]))[:MOST_DRAWN]
         if any(contest.pairs[metric].defined for contest in drawn)
     }
-    rows, left_out = _video_rows(videos, results.control, record.domains if results.domains else {})
+    domains = first.scores.domains if results.domains else {}
+    rows, left_out = _video_rows(videos, results.control, domains)
     write_page(
         results.page,
         "comparison",
