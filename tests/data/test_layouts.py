@@ -109,6 +109,29 @@ def test_a_picture_or_a_folder_of_frames_is_a_clip_only_with_a_caption(folder):
     assert find_entries(root)[1] == [root / "logo.png", root / "videos/a.jpg"]
 
 
+@pytest.mark.parametrize(
+    ("files", "shares"),
+    [
+        ({}, True),
+        ({"videos/default.mov": ""}, False),
+        ({"videos/Default.PNG": ""}, False),
+        ({"videos/default/1.png": ""}, False),
+        ({"videos/default/b.mp4": ""}, True),
+        ({"metadata.csv": "video,caption\nvideo/aa.mp4,typo"}, False),
+        ({"lists/metadata.csv": "video,caption\n../videos/aa.mp4,typo"}, False),
+        ({"metadata.csv": "video,caption\nvideos/a.mp4,\nvideos/é b.MOV,x"}, False),
+        ({"labels.csv": table("video,label"), "c.mp4": "", "c.txt": "its own"}, False),
+        ({"metadata.csv": "video,start\nvideos/a.mp4,1"}, True),
+        ({"other/metadata.csv": "video,caption\nc.mp4,x", "other/c.mp4": ""}, True),
+        ({"config.json": '{"camera": "left"}', "broken.json": "{"}, True),
+    ],
+)
+def test_a_default_caption_stands_in_for_no_table_and_is_no_other_clips(folder, files, shares):
+    root = folder(files | {"videos/default.txt": "a wave"})
+    [entry] = [entry for entry in find_entries(root)[0] if entry.path == root / "videos/a.mp4"]
+    assert (entry.caption, bool(entry.uncaptioned)) == (("a wave", False) if shares else ("", True))
+
+
 def test_caption_files_and_other_tables_are_not_taken_for_manifests(folder):
     clips = {"video.mp4": "", "video.txt": "one", "prompt.mp4": "", "prompt.txt": "two"}
     root = folder(clips | {"scores.csv": table("video,verdict"), "config.json": "{"})

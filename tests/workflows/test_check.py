@@ -14,6 +14,7 @@ from motiontune.data.dataset import plan_dataset
 from motiontune.data.examples import Examples
 from motiontune.data.windows import Window
 from motiontune.simulator.clips import draw_clip
+from motiontune.storage import claim_folder
 from motiontune.tracks.labels import track_labeller
 from motiontune.workflows.planning import window_request
 
@@ -39,6 +40,19 @@ def clips(tmp_path_factory):
 @pytest.fixture(scope="module")
 def checked(clips, tmp_path_factory):
     return check(clips, out=tmp_path_factory.mktemp("out"))
+
+
+def test_a_shared_caption_and_skipped_folders_are_named(tmp_path, capsys):
+    for kind in ("run", "comparison"):
+        with claim_folder(tmp_path / kind, kind):
+            (tmp_path / kind / "mine.mp4").touch()
+    for index in range(2):
+        write_video(Video(draw_clip(0, index).frames, 8), tmp_path / f"{index}.mp4")
+    (tmp_path / "default.txt").write_text("a block")
+    check(tmp_path)
+    said = capsys.readouterr().err
+    assert "default.txt is the caption of 2 clips" in said and "neither clips nor" not in said
+    assert "Passed over, as runs or comparisons: comparison/, run/." in said
 
 
 def test_each_clip_has_its_verdict_and_each_domain_its_totals(checked):

@@ -5,6 +5,7 @@ Never regenerate a folder of `stored/`. Add one when the format's version rises.
 
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from safetensors.torch import load_file
 
 import motiontune
 from motiontune import InputError
+from motiontune.storage import digest, folder_mark
 
 STORED = Path(__file__).parent / "stored"
 
@@ -44,6 +46,39 @@ def test_a_run_still_resumes_with_its_optimiser(stored):
     lines = Path("run/metrics.jsonl").read_text().splitlines()
     assert [json.loads(line)["step"] for line in lines] == [0, 1, 2, 3]
     assert load_file("run/state.safetensors")["optimiser/head.bias/step"] == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "refusal"),
+    [
+        (lambda: None, None),
+        (lambda: shutil.copytree("clips/verdict", "clips/later"), None),
+        (lambda: Path("clips/bare.txt").write_text("new"), "bare.mp4 was added"),
+        (lambda: Path("clips/verdict/00001.mp4").unlink(), "verdict/00001.mp4 is gone"),
+        (lambda: Path("clips/00000.txt").write_text("plain"), "caption of 00000.mp4 changed"),
+    ],
+)
+def test_a_run_keeps_to_the_clips_that_its_release_found(stored, change, refusal):
+    """That release read rich text and entered comparisons, and knew no default.txt."""
+    record = json.loads(Path("run/run.json").read_text())
+    rich, moved = record["clips"]
+    rich["caption"] = r"{\rtf1 a block}"
+    moved |= {"name": "verdict/00001.mp4", "domain": "verdict"}
+    record["hashes"]["data"] = digest(record["clips"])
+    Path("run/run.json").write_text(json.dumps(record))
+    Path("clips/00000.txt").write_text(rich["caption"])
+    Path("clips/verdict").mkdir()
+    folder_mark(Path("clips/verdict"), "comparison").touch()
+    for name in ("00001.mp4", "00001.txt"):
+        Path("clips", name).rename(Path("clips/verdict", name))
+    shutil.copy("clips/00000.mp4", "clips/bare.mp4")
+    Path("clips/default.txt").write_text("a block")
+
+    change()
+    with pytest.raises(InputError, match=refusal) if refusal else nullcontext():
+        for steps in (3, 4):  # The first rewrites the record.
+            motiontune.train("clips", out="run", config="settings.toml", steps=steps)
+    assert json.loads(Path("run/run.json").read_text())["clips"] == record["clips"]
 
 
 def test_a_comparison_still_gives_its_result(stored):

@@ -145,6 +145,15 @@ def test_resuming_with_other_data_says_what_changed(quick_train, own_clips, chan
         quick_train(clips=own_clips, steps=3)
 
 
+def test_a_default_caption_that_adds_a_clip_to_a_run_is_refused(quick_train, own_clips, capsys):
+    (own_clips / "near/0.txt").unlink()
+    quick_train(clips=own_clips)
+    (own_clips / "near/default.txt").write_text("a block")
+    with pytest.raises(InputError, match=r"near/0.mp4 was added"):
+        quick_train(clips=own_clips, steps=3)
+    assert "default.txt is the caption of 1 clip, such as near/0.mp4" in capsys.readouterr().err
+
+
 def test_a_run_that_was_shared_without_its_state_and_log_keeps_its_weights(quick_train):
     run = quick_train()
     before = weights(run)

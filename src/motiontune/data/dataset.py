@@ -1,16 +1,20 @@
 """The one rule, shared by `check` and `train`, for what is trained on."""
 
 from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from statistics import median_low
 
 from motiontune.cache import Cache
 from motiontune.data.clips import Clip, plan_clip
-from motiontune.data.layouts import find_entries, name_within
+from motiontune.data.entries import SHARED_CAPTION
+from motiontune.data.layouts import LAYOUT_VERSION, find_entries, name_within
 from motiontune.data.scans import scan_sources
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
+from motiontune.progress import counted
 
 _ODD_RATE = 1.2
 _LISTED = 30
@@ -25,6 +29,11 @@ class Dataset:
     """The rate that training really learns: that of the median clip, after thinning."""
     others: tuple[Path, ...] = ()
     """Files in the folder that are neither clips nor their captions."""
+    skipped: tuple[Path, ...] = ()
+    """Runs and comparisons in the folder, which were not entered."""
+    sharing: tuple[str, ...] = ()
+    """The names of the usable clips whose caption is their folder's."""
+    layout_version: int = LAYOUT_VERSION
 
     @property
     def usable(self) -> list[Clip]:
@@ -42,6 +51,18 @@ class Dataset:
         lines = [f"{clip.name}: {remark}" for clip in ranked if (remark := _remark(clip))]
         return shortened(lines, _LISTED)
 
+    def notes(self) -> Iterator[str]:
+        """What no single clip's report shows."""
+        if self.sharing:
+            count = counted(len(self.sharing), "clip")
+            yield f"{SHARED_CAPTION} is the caption of {count}, such as {self.sharing[0]}."
+        if names := [f"{name_within(self.source, path)}/" for path in self.skipped]:
+            more = [f"and {len(names) - 8} more"] * (len(names) > 8)
+            yield (
+                f"Passed over, as runs or comparisons: {', '.join(names[:8] + more)}. "
+                "Move out any clips of yours."
+            )
+
     def passed_over(self) -> str:
         """A line on `others`."""
         kinds = Counter(path.suffix.lower() or "with no suffix" for path in self.others)
@@ -51,18 +72,27 @@ class Dataset:
 
     def why_empty(self) -> str:
         lines = [f"There is nothing to train on in {self.source}."]
-        lines += [f"  {line}" for line in self.remarks()]
+        lines += [f"  {line}" for line in (*self.remarks(), *self.notes())]
         if self.others:
             lines.append(f"  {self.passed_over()}")
-        elif not self.clips:
+        elif not (self.clips or self.skipped):
             lines.append("  The folder is empty.")
         lines.append("Give a folder of videos, each with a same-named .txt caption, or a manifest.")
         return "\n".join(lines)
 
 
-def plan_dataset(clips: Path, request: WindowRequest, cache: Cache) -> Dataset:
-    """Find, scan and cut into windows the clips of a folder or a manifest."""
-    entries, others = find_entries(clips)
+def plan_dataset(
+    clips: Path,
+    request: WindowRequest,
+    cache: Cache,
+    layout_version: int = LAYOUT_VERSION,
+    trained: Collection[str] = (),
+) -> Dataset:
+    """Find, scan and cut into windows the clips of a folder or a manifest.
+
+    A resumed run gives the `layout_version` that it began under, and the names of its clips.
+    """
+    entries, unused = find_entries(clips, layout_version, trained)
     sources = scan_sources((entry.path for entry in entries if not entry.missing), cache)
     planned = [
         plan_clip(
@@ -73,7 +103,9 @@ def plan_dataset(clips: Path, request: WindowRequest, cache: Cache) -> Dataset:
     rates = [clip.windows[0].fps for clip in planned if clip.usable and clip.frames > 1]
     fps = median_low(rates) if rates else request.fps
     planned = [_note_rate(clip, fps) for clip in _note_duplicates(planned)]
-    return Dataset(clips, tuple(planned), fps, tuple(others))
+    sharing = tuple(c.name for c, e in zip(planned, entries, strict=True) if c.usable and e.shared)
+    others, skipped = tuple(filterfalse(Path.is_dir, unused)), tuple(filter(Path.is_dir, unused))
+    return Dataset(clips, tuple(planned), fps, others, skipped, sharing, layout_version)
 
 
 def shortened(remarks: list[str], most: int) -> list[str]:

@@ -3,11 +3,12 @@
 import os
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from motiontune.errors import InputError
 from motiontune.storage import read_text
+from motiontune.video.files import frame_files, is_image, is_video
 
 MAX_CAPTION_BYTES = 64 * 2**10
 SHARED_CAPTION = "default.txt"
@@ -31,6 +32,8 @@ class Entry:
     """Why there is no file at `path`."""
     uncaptioned: str | None = None
     """Why there is no caption."""
+    shared: Path | None = None
+    """The folder's caption file, if the caption is from there."""
 
 
 def clean_text(text: str) -> str:
@@ -48,6 +51,7 @@ class Locator:
 
     def __init__(self) -> None:
         self._listings: dict[Path, dict[str, list[Path]]] = {}
+        self._owners: dict[Path, Path | None] = {}
 
     def find(self, folder: Path, name: str) -> Path | None:
         """The file that `name` means from `folder`: exactly, or else the only one spelled so."""
@@ -69,15 +73,21 @@ class Locator:
         files = (self.find(clip.parent, f"{name}.txt") for name in names)
         return next((file for file in files if file and file.is_file()), None)
 
-    def caption(self, clip: Path) -> str:
-        """The text of the clip's caption file, or else of its folder's. It must hold some."""
-        file = self.caption_file(clip) or self._shared_caption_file(clip)
+    def captioned(self, entry: Entry, version: int) -> Entry:
+        """With the text of the clip's caption file, or else of its folder's. It must hold some.
+
+        Version 1 of the layouts has no shared caption, and takes rich text as it is.
+        """
+        own = self.caption_file(entry.path)
+        if own is None and version == 1:
+            raise InputError("No caption of its own, which this run has needed since it began.")
+        file = own or self._shared_caption_file(entry.path)
         caption = clean_text(read_text(file, MAX_CAPTION_BYTES))
         if not caption:
             raise InputError(f"No caption: {file.name} is empty. Describe the clip in it.")
-        if caption.startswith("{\\rtf"):
+        if caption.startswith("{\\rtf") and version > 1:
             raise InputError(f"No caption: {file.name} is rich text. Save it as plain text.")
-        return caption
+        return replace(entry, caption=caption, shared=None if own else file)
 
     def _shared_caption_file(self, clip: Path) -> Path:
         """It never stands in for a caption that was written, but saved under the wrong name."""
@@ -86,12 +96,26 @@ class Locator:
             if file := self.find(clip.parent, name + suffix):
                 raise InputError(f"No caption. Save {file.name} as plain text, named {name}.txt.")
         file = self.find(clip.parent, SHARED_CAPTION)
-        if file is None or self.find(clip.parent, file.stem + clip.suffix):  # default.mp4's own
+        if file is None:
             raise InputError(
                 f"No caption. Describe it in {name}.txt, or all such clips in {SHARED_CAPTION}, "
                 "beside it."
             )
+        if owner := self._owner(file):
+            raise InputError(
+                f"No caption: {file.name} is that of {owner.name}. Describe it in {name}.txt."
+            )
         return file
+
+    def _owner(self, caption: Path) -> Path | None:
+        """The video, picture or folder of frames that a caption file is named after."""
+        if caption not in self._owners:
+            stem, beside = _fold(caption.stem), self._listing(caption.parent)
+            paths = [path for group in beside.values() for path in group]
+            clips = [p for p in paths if (is_video(p) or is_image(p)) and _fold(p.stem) == stem]
+            clips += [p for p in beside.get(stem, []) if p.is_dir() and frame_files(p)]
+            self._owners[caption] = min(clips, default=None)
+        return self._owners[caption]
 
     def _listing(self, folder: Path) -> dict[str, list[Path]]:
         if folder not in self._listings:

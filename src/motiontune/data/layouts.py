@@ -3,6 +3,8 @@
 import os
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,22 +13,40 @@ from motiontune.data.manifests import PROMPT_LISTS, TABLE_SUFFIXES, VIDEO_LISTS,
 from motiontune.errors import InputError
 from motiontune.progress import say
 from motiontune.storage import reading
-from motiontune.video.files import find_files, is_image, is_video
+from motiontune.video.files import find_files, is_image, is_output, is_video
 
+LAYOUT_VERSION = 2
+"""Rises when the same files give other clips or captions. Version 1 entered comparisons."""
 _MANIFESTS = ("metadata.csv", "metadata.tsv", "metadata.jsonl", "captions.json")
 
 
-def find_entries(clips: Path) -> tuple[list[Entry], list[Path]]:
-    """The entries of a folder, a manifest or one video, and the folder's files that are not clips.
+def find_entries(
+    clips: Path, version: int = LAYOUT_VERSION, trained: Collection[str] = ()
+) -> tuple[list[Entry], list[Path]]:
+    """The entries of a folder, a manifest or one video, and what in the folder is passed over.
 
     In a folder, every video is an entry. A picture or a folder of frames is one only if a manifest
-    or a caption file names it.
+    or a caption file names it. Runs and comparisons hold no footage, and are not entered.
+
+    Args:
+        clips: The folder, the manifest or the video.
+        version: Of the rules that a resumed run began under.
+        trained: The names of that run's clips. A comparison that holds one is entered.
     """
+
+    def skips(folder: Path) -> bool:
+        if is_output(folder, "comparison"):
+            below = f"{name_within(clips, folder)}/"
+            return version > 1 or not any(name.startswith(below) for name in trained)
+        return is_output(folder, "run")
+
     locator = Locator()
-    others: list[Path] = []
+    files, others = [clips], list[Path]()
     with reading(clips):
         if clips.is_dir():
-            entries, others = _in_folder(clips, locator)
+            files, skipped = find_files(clips, skips)
+            entries, others = _in_folder(clips, files, locator)
+            others += skipped
         elif not clips.is_file():
             raise InputError(f"There is no folder or manifest at {clips}. Check the path.")
         elif is_video(clips) or is_image(clips):
@@ -43,19 +63,27 @@ def find_entries(clips: Path) -> tuple[list[Entry], list[Path]]:
                 f"{clips} is not a folder, a video or a manifest ({', '.join(TABLE_SUFFIXES)}). "
                 "Give the folder that holds the videos, or save the table as CSV."
             )
-        entries = [_captioned(entry, locator) for entry in entries]
-    return _with_domains(entries, clips), others
+        entries = [_captioned(entry, locator, version) for entry in entries]
+        if any(entry.shared for entry in entries):
+            tables = _captioning_tables(files, clips, locator)
+            entries = [_unless_tabled(entry, tables) for entry in entries]
+    shared = {entry.shared for entry in entries}
+    return _with_domains(entries, clips), [path for path in others if path not in shared]
 
 
 def name_within(clips: Path, path: Path) -> str:
     """`path` from the folder or the manifest `clips`, or in full if it lies elsewhere."""
-    root, path = (Path(os.path.normpath(each.absolute())) for each in (clips, path))
+    root, path = _absolute(clips), _absolute(path)
     root = root if root.is_dir() else root.parent
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
-def _in_folder(folder: Path, locator: Locator) -> tuple[list[Entry], list[Path]]:
-    files = find_files(folder, without=("run", "comparison"))  # Neither's videos are footage.
+def _absolute(path: Path) -> Path:
+    """Links are not resolved, since a linked clip belongs where the link is."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _in_folder(folder: Path, files: list[Path], locator: Locator) -> tuple[list[Entry], list[Path]]:
     captions = {locator.caption_file(file) for file in files if is_video(file)}
     manifests = [file for file in files if file not in captions and _is_manifest(file, locator)]
     listed = _read_all(manifests, locator)
@@ -70,8 +98,7 @@ def _in_folder(folder: Path, locator: Locator) -> tuple[list[Entry], list[Path]]
     ]
     paths = {entry.path for entry in entries if not entry.missing}
     used = {*paths, *manifests, *map(locator.caption_file, paths)}
-    others = [file for file in files if file not in used and file.parent not in used]
-    return entries, [file for file in others if file.name.lower() != SHARED_CAPTION]
+    return entries, [file for file in files if file not in used and file.parent not in used]
 
 
 def _is_manifest(file: Path, locator: Locator) -> bool:
@@ -126,13 +153,40 @@ def _under_other_names(files: list[Path], root: Path, locator: Locator) -> list[
     return _read_all(manifests, locator)
 
 
-def _captioned(entry: Entry, locator: Locator) -> Entry:
+def _captioned(entry: Entry, locator: Locator, version: int) -> Entry:
     if entry.caption or entry.missing:
         return entry
     try:
-        return replace(entry, caption=locator.caption(entry.path))
+        return locator.captioned(entry, version)
     except InputError as error:
         return replace(entry, uncaptioned=str(error))
+
+
+def _captioning_tables(files: list[Path], clips: Path, locator: Locator) -> dict[Path, Path]:
+    """By folder, a table that lies in it or lists a clip of it, and has captions, read or not."""
+    tables: dict[Path, Path] = {}
+    for file in files:
+        certain = file == clips or _is_manifest(file, locator)
+        if file.suffix.lower() in TABLE_SUFFIXES or (certain and file.suffix.lower() == ".txt"):
+            with suppress(InputError):  # Then it is some other kind of table.
+                rows = read_manifest(file, locator) if file.is_file() else []
+                if any(row.caption and (certain or not row.missing) for row in rows):
+                    paths = [file, *(row.path for row in rows)]
+                    tables |= {_absolute(path).parent: file for path in paths}
+    return tables
+
+
+def _unless_tabled(entry: Entry, tables: dict[Path, Path]) -> Entry:
+    """A shared caption would hide a mistyped row, or a table that went unread."""
+    above = _absolute(entry.path).parents
+    table = next((tables[folder] for folder in above if folder in tables), None)
+    if not (entry.shared and table):
+        return entry
+    reason = (
+        f"No caption: {SHARED_CAPTION} does not stand in for {table.name}. Caption it there, and "
+        "give that file in place of the folder if it is passed over."
+    )
+    return replace(entry, caption="", shared=None, uncaptioned=reason)
 
 
 def _with_domains(entries: list[Entry], clips: Path) -> list[Entry]:

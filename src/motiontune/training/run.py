@@ -62,6 +62,8 @@ class RunRecord(BaseModel):
     clips: list[ClipRecord]
     usual_window: tuple[int, Size] | None = None
     """The median frames at its commonest size, and that size. Earlier runs have none."""
+    layout_version: int = 1
+    """Of the rules by which its clips and captions were found. It resumes by the same."""
 
     @property
     def model(self) -> str:
@@ -134,6 +136,14 @@ def find_run(path: str | Path, kind: Kind = "lora") -> Run | None:
     if not (path / LAST).exists():
         raise InputError(f"The run {path} has no weights yet. Run its train command to go on.")
     return Run(path, read_record(path, kind), path / LAST)
+
+
+def is_part_of_run(path: Path) -> bool:
+    """Whether a file at `path` is, or would be taken for, a run's own weights."""
+    folder = path.parent.resolve()
+    if folder.name == CHECKPOINTS and (folder.parent / RECORD).is_file():
+        return True
+    return path.name in (LAST, BEST, STATE) and (folder / RECORD).is_file()
 
 
 def open_run(path: str | Path, kind: Kind = "lora") -> Run:

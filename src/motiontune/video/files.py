@@ -3,7 +3,8 @@
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from itertools import filterfalse
 from pathlib import Path
 
 from motiontune.errors import InputError
@@ -38,16 +39,23 @@ def is_image(path: Path) -> bool:
 
 def find_videos(folder: str | Path) -> list[Path]:
     """The videos in `folder` and below, in order of their paths."""
-    return [path for path in find_files(Path(folder)) if is_video(path)]
+    files, _ = find_files(Path(folder), lambda below: is_output(below, "run"))
+    return list(filter(is_video, files))
 
 
-def find_files(folder: Path, without: Sequence[str] = ("run",)) -> list[Path]:
-    """The files in `folder` and below, without hidden ones or what a system leaves behind.
+def is_output(folder: Path, kind: str) -> bool:
+    """Whether motiontune has marked `folder` as holding a `kind` of output, such as "run"."""
+    return os.access(folder_mark(folder, kind), os.F_OK)
 
-    Links are followed. Sub-folders that hold the kinds of output in `without` are not entered.
+
+def find_files(folder: Path, skips: Callable[[Path], bool]) -> tuple[list[Path], list[Path]]:
+    """The files in `folder` and below, and the sub-folders that `skips` kept it out of.
+
+    Links are followed. Hidden files, and what a system leaves behind, are left out.
     """
     with reading(folder):
-        return list(_walk(folder, frozenset(), without))
+        found = list(_walk(folder, frozenset(), skips))
+        return list(filterfalse(Path.is_dir, found)), list(filter(Path.is_dir, found))
 
 
 def frame_files(folder: Path) -> list[Path]:
@@ -74,15 +82,15 @@ def check_ordinary(path: Path) -> None:
         raise InputError(f"{path} is unreadable: it is empty. Copy or download it again.")
 
 
-def _walk(folder: Path, ancestors: frozenset[Path], without: Sequence[str]) -> Iterator[Path]:
+def _walk(
+    folder: Path, ancestors: frozenset[Path], skips: Callable[[Path], bool]
+) -> Iterator[Path]:
     ancestors |= {folder.resolve()}
     for path in _entries(folder):
-        if not path.is_dir():
+        if not path.is_dir() or skips(path):
             yield path
-        elif path.resolve() not in ancestors and not any(
-            os.access(folder_mark(path, kind), os.F_OK) for kind in without
-        ):
-            yield from _walk(path, ancestors, without)
+        elif path.resolve() not in ancestors:
+            yield from _walk(path, ancestors, skips)
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -53,8 +53,8 @@ def check(
     dataset = plan_dataset(source, request, cache)
     if not dataset.clips:
         say(dataset.why_empty())
-    elif dataset.others:
-        say(dataset.passed_over())
+    elif notes := [*dataset.notes(), *([dataset.passed_over()] if dataset.others else [])]:
+        say("\n".join(notes))
 
     unclaimed = cache.folder / "checks" / digest(str(source.resolve()))[:12]
     claim = nullcontext(unclaimed) if out is None else claim_folder(Path(out).expanduser(), "check")

@@ -137,7 +137,10 @@ def plan_training(
         request = window_request(
             checkpoint, chosen.frames, chosen.size, max_frames=max_frames, buckets=chosen.buckets
         )
-        return plan_dataset(clips, request, Cache())
+        if earlier is None:
+            return plan_dataset(clips, request, Cache())
+        trained = [clip.name for clip in earlier.clips]
+        return plan_dataset(clips, request, Cache(), earlier.layout_version, trained)
 
     # A run keeps the length that it began with, even if it moves to a machine with more memory.
     fixed = chosen.max_frames or (earlier.settings.get("max_frames") if earlier else None)
@@ -149,7 +152,7 @@ def plan_training(
         longest, dataset = fewer, planned(fewer)
     usable = [with_trigger(clip, chosen.trigger) for clip in dataset.require_usable()]
     training, heldout = hold_out(usable, chosen.heldout)
-    notes += [*dataset.remarks(), *_remarks(dataset, heldout, chosen.trigger)]
+    notes += [*dataset.remarks(), *dataset.notes(), *_remarks(dataset, heldout, chosen.trigger)]
     finished = done == settings.steps and not dry_run
     if notes and not finished:
         say("\n".join(notes))

@@ -57,6 +57,7 @@ def describe_run(plan: Plan) -> RunRecord:
         shift=plan.checkpoint.shift,
         clips=clips,
         usual_window=plan.usual_window,
+        layout_version=plan.dataset.layout_version,
     )
 
 
