@@ -127,8 +127,31 @@ def test_the_model_card_reads_as_one_and_gives_the_held_out_loss(quick_train, tm
 
 def test_an_export_never_replaces_a_runs_own_weights(quick_train):
     run = quick_train()
-    with pytest.raises(InputError, match="part of a run"):
-        motiontune.export(run, out=run / "adapter.safetensors")
+    (run / "best.safetensors").unlink()
+    for name in [
+        "adapter.safetensors",
+        "best.safetensors",
+        "checkpoints",
+        "checkpoints/a.safetensors",
+    ]:
+        with pytest.raises(InputError, match="part of a run"):
+            motiontune.export(run, out=run / name)
+
+
+def test_an_export_that_names_its_own_file_replaces_no_other_lora(quick_train, tmp_path):
+    dance, robot = quick_train("dance/run"), quick_train("robot/run", seed=1)
+    (loras := tmp_path / "loras").mkdir()
+    file = motiontune.export(dance, out=loras).path
+    before = {path: path.read_bytes() for path in loras.iterdir()}
+    with pytest.raises(InputError, match=r"holds another LoRA.*--out .*NAME.safetensors"):
+        motiontune.export(robot, out=loras)
+    assert {path: path.read_bytes() for path in loras.iterdir()} == before
+    assert motiontune.export(dance, out=loras).path == file
+    assert motiontune.export(robot, out=file).path.read_bytes() != before[file]
+
+    file.rename(file.with_stem(f"{file.stem}_high"))  # as two experts would have, with that card
+    with pytest.raises(InputError, match="holds another LoRA"):
+        motiontune.export(robot, out=loras)
 
 
 def test_a_run_whose_feedback_matters_is_refused_by_export_and_attaches_whole(

@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from motiontune.backbone.checkpoint import BUILTIN
 from motiontune.backbone.experts import NAMES
 from motiontune.errors import InputError
 from motiontune.storage import output_file, write_text
-from motiontune.training.run import STATE, find_run, open_run
+from motiontune.training.run import is_part_of_run, open_run
 from motiontune.workflows.export_card import comfyui_steps, learned_from, model_card, provenance
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MAX_FEEDBACK_SHARE = 0.10
 
@@ -57,7 +61,7 @@ def export(run: str | Path, *, out: str | Path) -> Export:
     Args:
         run: A run, or one of its checkpoints, such as RUN/best.safetensors.
         out: The .safetensors file to write, or a folder such as ComfyUI's models/loras, in which
-            it is named after the run and the step.
+            it is named after the run and the step, and replaces no other LoRA.
     """
     source, path = open_run(run), Path(out).expanduser()
 
@@ -65,12 +69,20 @@ def export(run: str | Path, *, out: str | Path) -> Export:
     from motiontune.tracks.adapter import read_loras_of_run
 
     loras, facts = read_loras_of_run(source.weights)
-    if path.is_dir():
+    if unnamed := path.is_dir():
         path /= f"{source.folder.resolve().name}-step{facts.step}.safetensors"
     path = output_file(path, ".safetensors")
-    paths = [path.with_stem(f"{path.stem}_{name}") for name in NAMES] if loras[1:] else [path]
-    if any(file.is_file() and (find_run(file) or file.name == STATE) for file in paths):
+    halves = [path.with_stem(f"{path.stem}_{name}") for name in NAMES]
+    paths = halves if loras[1:] else [path]
+    if any(map(is_part_of_run, paths)):
         raise InputError(f"{out} is part of a run. Choose another name with --out.")
+    ours = dict(zip(paths, loras, strict=True))
+    for file in (path, *halves):  # One card serves all three names.
+        if unnamed and file.exists() and not (file in ours and _holds(file, ours[file])):
+            raise InputError(
+                f"{file} holds another LoRA. Give this one a name of its own, with "
+                f"--out {path.with_stem('NAME')}."
+            )
     if facts.feedback_share > MAX_FEEDBACK_SHARE:
         raise InputError(
             f"The feedback carries {facts.feedback_share:.0%} of the effect of {run}, and a LoRA "
@@ -79,7 +91,7 @@ def export(run: str | Path, *, out: str | Path) -> Export:
         )
     header, card = provenance(source, facts.step), path.with_suffix(".card.md")
     # Not sealed: other tools rightly rescale or convert a LoRA, and keep its header.
-    for file, lora in zip(paths, loras, strict=True):
+    for file, lora in ours.items():
         write_weights(file, lora, header, sealed=False)
     write_text(card, model_card(source, header, paths))
     return Export(
@@ -93,3 +105,13 @@ def export(run: str | Path, *, out: str | Path) -> Export:
         learned_from=learned_from(source.record),
         low_path=paths[1] if paths[1:] else None,
     )
+
+
+def _holds(file: Path, lora: "dict[str, Tensor]") -> bool:
+    from motiontune.backbone.weights import read_weights
+
+    try:
+        held = read_weights(file)
+    except InputError:
+        return False
+    return held.keys() == lora.keys() and all(held[name].equal(lora[name]) for name in lora)
