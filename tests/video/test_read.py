@@ -10,7 +10,7 @@ from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.errors import InputError
 from motiontune.video import find_videos, read_frames, read_image, read_video
 from motiontune.video.decode import decode
-from motiontune.workflows.edit_clips import read_clip
+from motiontune.workflows.edit_clips import read_source
 
 
 @pytest.mark.parametrize("mirror", [False, True])
@@ -206,8 +206,8 @@ def test_edit_decodes_a_file_without_a_frame_count_once(encode, pan, monkeypatch
     for module in ("video.read", "workflows.edit_clips"):
         counting = lambda path: (decoded.append(1) or each for each in decode(path))  # noqa: E731
         monkeypatch.setattr(f"motiontune.{module}.decode", counting)
-    assert len(read_clip(short, builtin, "The source").frames) == 12
+    assert len(read_source(short, builtin, "The source").frames) == 12
     assert len(decoded) == 1 + 12  # The first frame gives the header.
     with pytest.raises(InputError, match=r"lasts over 8.5 s.*best to"):
-        read_clip(long, builtin, "The source")
+        read_source(long, builtin, "The source")
     assert len(decoded) == 13 + 1 + 10

@@ -10,11 +10,13 @@ from motiontune import InputError, Video, read_video, write_video
 from motiontune.cli.main import run
 from motiontune.evaluation.gates.verdict import ACTION
 from motiontune.evaluation.gates.world import world_gates
+from motiontune.geometry import evenly_spaced
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.simulator.clips import draw_pair
 from motiontune.simulator.measures import read_block
 from motiontune.video.arranging import side_by_side, stretch
 from motiontune.workflows.edit_caveats import demonstration_caveats, instruction_caveats
+from motiontune.workflows.edit_clips import DEMONSTRATION_FRAMES
 
 PAIR = draw_pair(41, 2)
 SOURCE, DEMO = Video(PAIR.source.frames, 8), Video(PAIR.demo.frames, 8)
@@ -62,7 +64,8 @@ def test_the_command_generates_its_demonstration_and_saves_three_videos(source, 
     [
         ("stay still", None, "this edit will lose it"),
         ("do as shown", draw_pair(41, 0, ["curve-up"]).demo.frames, "this edit will lose it"),
-        ("move in a circle", None, "names no motion that the built-in model knows"),
+        ("move in a circle", None, "never trained on a block that moves in a circle"),
+        ("dance", None, "names no motion that the built-in model knows"),
         ("slide right", DEMO.frames, "outranks the instruction, and in it the block slides left"),
         ("do as shown", 0 * DEMO.frames, "The demonstration is not a video of the built-in"),
     ],
@@ -147,11 +150,22 @@ def test_a_long_or_unfit_file_is_refused_before_it_is_read(tmp_path, monkeypatch
         motiontune.edit(tmp_path / "long.mp4", "slide left")
 
 
-def test_a_long_demonstration_is_refused_before_it_is_read(tmp_path, monkeypatch):
-    write_video(Video(DEMO.frames, 1), tmp_path / "long.mp4")
-    monkeypatch.setattr("motiontune.video.read.MAX_VIDEO_BYTES", 0)
-    with pytest.raises(InputError, match=r"long.mp4 lasts over 8.5 s"):
-        motiontune.edit(SOURCE, "slide left", tmp_path / "long.mp4")
+def test_a_long_demonstration_gives_the_edit_that_all_its_frames_would(tmp_path):
+    write_video(Video(stretch(DEMO.frames, 600, (64, 64)), 8), tmp_path / "long.mp4")
+    whole, thinned = (
+        motiontune.edit(SOURCE, "do as shown", demo, tries=1)
+        for demo in (read_video(tmp_path / "long.mp4"), tmp_path / "long.mp4")
+    )
+    assert np.array_equal(thinned.frames, whole.frames) and thinned.gates.passed
+    assert len(thinned.demonstration.frames) == 466
+    assert thinned.demonstration.fps == pytest.approx(466 / 75)
+
+
+@pytest.mark.parametrize("read", [16, 32])
+def test_a_reader_picks_the_same_frames_from_a_thinned_demonstration(read):
+    for length in range(DEMONSTRATION_FRAMES, 3000):
+        held = np.array(evenly_spaced(length, DEMONSTRATION_FRAMES))
+        assert held[evenly_spaced(len(held), read)].tolist() == evenly_spaced(length, read)
 
 
 def test_a_wrong_judge_is_refused_before_the_edit(bernini, tmp_path, monkeypatch):

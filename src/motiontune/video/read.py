@@ -10,7 +10,7 @@ import av
 import numpy as np
 
 from motiontune.errors import InputError
-from motiontune.geometry import Size
+from motiontune.geometry import Size, evenly_spaced
 from motiontune.progress import counted
 from motiontune.video.decode import Picture, decode, nominal_fps
 from motiontune.video.display import Pixels, Screen
@@ -56,15 +56,23 @@ def read_video(path: str | Path, size: Size | None = None, *, longest: float = m
     for picture, frame in show(path, size):
         if picture.time > longest:
             raise LongVideo(f"{path} lasts over {longest:g} s. Trim it.")
-        if len(pixels) + frame.nbytes > MAX_VIDEO_BYTES:
-            raise InputError(
-                f"{path} is over the limit of {MAX_VIDEO_BYTES // 2**30} GiB of pixels for a video "
-                "that is read whole. Trim it or scale it down."
-            )
+        _require_room(path, len(pixels) + frame.nbytes)
         pixels += frame.data  # Grows in place, where stacking a list would hold the video twice.
         times.append(picture.time)
     frames = np.frombuffer(pixels, np.uint8).reshape(-1, *frame.shape)
     return Video(frames, nominal_fps(np.array(times), picture.header))
+
+
+def read_thinned(path: Path, most: int) -> Video:
+    """A video of any length, as at most `most` evenly spaced frames that last as long."""
+    first, times = next(decode(path)), np.array([picture.time for picture in decode(path)])
+    count = min(most, len(times))
+    shape = (count, *first.display.size, 3)
+    _require_room(path, math.prod(shape))
+    frames = np.empty(shape, np.uint8)
+    for place, (_, frame) in enumerate(stream_frames(path, evenly_spaced(len(times), count))):
+        frames[place] = frame
+    return Video(frames, nominal_fps(times, first.header) * (count / len(times)))
 
 
 def read_frames(path: str | Path, indices: Sequence[int], size: Size | None = None) -> Pixels:
@@ -104,6 +112,14 @@ def show(path: Path, size: Size | None, rough: bool = False) -> Iterator[tuple[P
         with _converting(path):
             frame = screen.show(picture.frame, picture.display)
         yield picture, frame
+
+
+def _require_room(path: Path, pixel_bytes: int) -> None:
+    if pixel_bytes > MAX_VIDEO_BYTES:
+        raise InputError(
+            f"{path} is over the limit of {MAX_VIDEO_BYTES // 2**30} GiB of pixels for a video "
+            "that is read whole. Trim it or scale it down."
+        )
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from motiontune.errors import InputError
 from motiontune.geometry import Size
 from motiontune.training.run import open_run
 from motiontune.video import Video
-from motiontune.workflows.edit_clips import edit_sampling, read_clip, size_of
+from motiontune.workflows.edit_clips import edit_sampling, read_demonstration, read_source, size_of
 from motiontune.workflows.edit_models import open_editing_model, shipped_editor
 from motiontune.workflows.edit_results import Edit, output_paths, write_edit
 from motiontune.workflows.planning import checked_seed, note_other_weights
@@ -77,8 +77,8 @@ def edit(
     name = "The source" if isinstance(source, Video) else str(source)
     if model is None and found is None and size_of(source) != checkpoint.defaults.size:
         raise InputError(_not_a_miniature(name, size_of(source), instruction))
-    original = read_clip(source, checkpoint, name)
-    shown = None if demo is None else read_clip(demo, checkpoint, "The demonstration")
+    original = read_source(source, checkpoint, name)
+    shown = None if demo is None else read_demonstration(demo)
     sampling = edit_sampling(checkpoint, original, name, found, steps)
 
     from motiontune.workflows.edit_job import EditJob

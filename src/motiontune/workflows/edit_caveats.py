@@ -23,11 +23,17 @@ def demonstration_caveats(source: Pixels, instruction: str, demo: Pixels) -> Ite
 
 def instruction_caveats(source: Pixels, instruction: str) -> Iterator[str]:
     motion = named_motion(instruction)
-    if motion is None or motion in HELD_OUT:
+    if motion is None:
         yield (
             "The instruction names no motion that the built-in model knows, such as "
             '"slide up-left", "go left, then up", "curve down" or "stay still". Say one of that '
             "kind, or give --demo."
+        )
+    elif motion in HELD_OUT:
+        does = MOTIONS[motion].words.format(s="s")
+        yield (
+            f"The built-in model was never trained on a block that {does}, so its demonstration "
+            "may be wrong. If it is, give --demo."
         )
     else:
         yield from _lost_puck(source, motion)

@@ -9,11 +9,13 @@ from motiontune.progress import say
 from motiontune.training.run import Run
 from motiontune.video import Video, read_video
 from motiontune.video.decode import decode
-from motiontune.video.read import LongVideo
+from motiontune.video.read import LongVideo, read_thinned
 from motiontune.workflows.planning import sampling_settings, window_request
 
 MAX_STRETCH = 4
-"""A clip may last this many times as long as the model's own videos."""
+"""A source may last this many times as long as the model's own videos."""
+DEMONSTRATION_FRAMES = 15 * 31 + 1
+"""The most that are held. They include the 16 or 32 that a reader would pick from the whole."""
 
 
 def size_of(source: Path | Video) -> Size:
@@ -23,9 +25,8 @@ def size_of(source: Path | Video) -> Size:
     return next(decode(source)).display.size
 
 
-def read_clip(clip: Path | Video, checkpoint: Checkpoint, role: str) -> Video:
-    """A source or a demonstration. No more of a file is held than the model could take."""
-    name = role if isinstance(clip, Video) else clip
+def read_source(clip: Path | Video, checkpoint: Checkpoint, name: str) -> Video:
+    """No more of a file is held than the model could take."""
     best = checkpoint.defaults.frames / checkpoint.defaults.fps
     longest = MAX_STRETCH * best
     too_long = InputError(
@@ -43,6 +44,17 @@ def read_clip(clip: Path | Video, checkpoint: Checkpoint, role: str) -> Video:
             raise too_long from None
     if len(clip.frames) - 1 > longest * clip.fps:
         raise too_long
+    return _moving(clip, name)
+
+
+def read_demonstration(clip: Path | Video) -> Video:
+    """Of any length, since it is stretched over the source's."""
+    if isinstance(clip, Video):
+        return _moving(clip, "The demonstration")
+    return _moving(read_thinned(clip, DEMONSTRATION_FRAMES), str(clip))
+
+
+def _moving(clip: Video, name: str) -> Video:
     if len(clip.frames) < 2:
         raise InputError(f"{name} is a single picture, with no action in it. Give a video.")
     return clip
