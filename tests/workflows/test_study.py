@@ -130,6 +130,26 @@ def test_the_free_memory_decides_the_micro_batches_once(
     assert sizes(presets=["flow", "full", "portable"], **options) == [1, 2, 2]
 
 
+def test_a_screen_of_the_batch_size_does_not_take_the_controls_micro_batch(
+    world_clips, wan21, config, tmp_path
+):
+    screen = config('warm_steps = 0\n[screen]\npreset = "flow"\nsweep = {batch_size = [4]}')
+    study(world_clips, out=tmp_path / "out", config=screen, model=wan21)
+    runs = [record(run)["settings"] for run in tmp_path.glob("out/screens/runs/*")]
+    assert {run["batch_size"]: run["micro_batch_size"] for run in runs} == {1: 1, 4: 4}
+
+
+def test_a_study_says_if_its_earlier_runs_found_other_clips(own_clips, wan21, config, tmp_path):
+    options = {"out": tmp_path / "out", "config": config(), "model": wan21, "warm_steps": 0}
+    study(own_clips, presets=["base", "flow"], seeds=[0], **options)
+    [run] = tmp_path.glob("out/runs/*")
+    (run / "run.json").write_text(json.dumps(record(run) | {"layout_version": 1}))
+    shutil.copy(own_clips / "near/0.mp4", own_clips / "bare.mp4")
+    (own_clips / "default.txt").write_text("a block")
+    results = study(own_clips, presets=["flow", "portable"], seeds=[0], **options)
+    assert "began under an earlier release" in str(results)
+
+
 def test_a_dry_run_adds_up_the_runs_and_says_what_will_judge_them(
     world_clips, wan21, config, tmp_path, monkeypatch
 ):

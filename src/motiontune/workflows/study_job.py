@@ -27,6 +27,12 @@ from motiontune.workflows.train_settings import TrainSettings
 
 _FROM_MEMORY = ("max_frames", "fp8", "micro_batch_size")
 """These change what is learned, so the free memory decides them once, for the first run."""
+_DECIDING = {
+    *_FROM_MEMORY,
+    *("batch_size", "size", "frames", "buckets", "rank", "feed_forward"),
+    *("memory", "host_memory", "device"),
+}
+"""An arm that sets one of these asks another question of the memory, and gets its own answer."""
 
 
 def run_study(
@@ -79,9 +85,9 @@ class _Trainer:
                 sides.append(Side(BASE, arm.seed))
                 continue
             say(f"Run {number} of {len(arms)}: {arm.name}, seed {arm.seed}.")
-            path, settings = folder / "runs" / name, dict(decided)
-            if saved_step(path):  # A run under way cannot change its micro-batches.
-                settings.pop("micro_batch_size", None)
+            path = folder / "runs" / name
+            # A run under way keeps what it began with.
+            settings = {} if saved_step(path) or _DECIDING & arm.settings.keys() else decided
             run = self._train(path, {**settings, **self._shared, **arm.settings})
             decided = decided or {name: run.record.settings[name] for name in _FROM_MEMORY}
             sides.append(Side(arm.name, arm.seed, run.weights, run))
@@ -107,6 +113,13 @@ def _claim(folder: Path) -> AbstractContextManager[Path]:
 
 def _compare(plan: Plan, folder: Path) -> Results:
     """All workers generate, and the first writes the report."""
+    records = [side.run.record for side in plan.sides if side.run]
+    found = {frozenset(clip.name for clip in record.clips) for record in records}
+    if len({record.layout_version for record in records}) > 1 and len(found) > 1:
+        plan.notes.append(
+            "Some runs began under an earlier release, which found other clips in the same folder. "
+            "For a fair comparison, start anew with another --out."
+        )
     plan.check()
     if workers.is_first():
         return workers.gather(run_comparison(plan, folder), "scoring")[0]
