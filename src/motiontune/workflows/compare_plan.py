@@ -183,7 +183,11 @@ class Plan:
             max_frames=self._trained("max_frames"),
             buckets=self._trained("buckets") is not False,
         )
-        dataset = plan_dataset(path, request, Cache())
+        if source is None:  # by the rules that found them for the run
+            trained = [clip.name for clip in self._runs[0].clips]
+            dataset = plan_dataset(path, request, Cache(), self._runs[0].layout_version, trained)
+        else:
+            dataset = plan_dataset(path, request, Cache())
         usable = [clip for clip in dataset.require_usable() if clip.windows[0].frames > 1]
         if source is None:
             heldout = {clip.digest for clip in self._runs[0].clips if clip.heldout}
