@@ -211,3 +211,15 @@ def test_edit_decodes_a_file_without_a_frame_count_once(encode, pan, monkeypatch
     with pytest.raises(InputError, match=r"lasts over 8.5 s.*best to"):
         read_source(long, builtin, "The source")
     assert len(decoded) == 13 + 1 + 10
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_tags_that_are_not_utf8_are_no_obstacle(name, pan, encode):
+    def titled(stream):
+        stream.metadata["handler_name"] = stream.container.metadata["title"] = "cafX"
+
+    path = encode(pan(), name, setup=titled)
+    expected, content = read_video(path).frames, path.read_bytes()
+    assert content.count(b"cafX") == 2
+    path.write_bytes(content.replace(b"cafX", b"caf\xe9"))
+    assert np.array_equal(read_video(path).frames, expected)

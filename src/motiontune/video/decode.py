@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -33,6 +33,8 @@ _OPEN_OPTIONS = {
     "apng,h264,hevc,yuv4mpegpipe,png_pipe,jpeg_pipe,webp_pipe,bmp_pipe,tiff_pipe,mjpeg",
     "protocol_whitelist": "none",
 }
+# Old cameras' tags are not UTF-8. PyAV 18, the last for Python 3.11, must be told to accept them.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 _THREADS = 4
 # FFmpeg's own VP8 and VP9 decoders ignore transparency.
 _WEBM_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
@@ -129,7 +131,7 @@ def _open(path: Path) -> Iterator[InputContainer]:
                 "r",
                 container_options=_OPEN_OPTIONS,
                 options={"max_pixels": str(MAX_PIXELS)},
-                metadata_errors="replace",
+                **_ANY_TAGS,
             )
         except (av.FFmpegError, OSError, ValueError) as error:
             raise InputError(
