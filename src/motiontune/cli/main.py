@@ -38,7 +38,7 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for any file name
-    # Full collections over the libraries' objects, as they load and at exit, are pure delay.
+    # Full collections over the libraries' objects, as they load, are pure delay.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     status = run(sys.argv[1:])
     if has_peers():
@@ -46,7 +46,6 @@ def main() -> NoReturn:
         # torchrun then calls the finished job a failure. Every file is closed by now.
         sys.stderr.flush()
         os._exit(status)
-    gc.freeze()
     sys.exit(status)
 
 
