@@ -1,5 +1,6 @@
 """`motiontune COMMAND …`: call the function of that name, print its result, set the exit status."""
 
+import atexit
 import gc
 import json
 import os
@@ -13,7 +14,6 @@ from typing import NoReturn, cast
 
 import motiontune
 from motiontune.errors import InputError
-from motiontune.training.launch import has_peers
 
 COMMANDS = {
     "demo": "Teach the built-in model a new motion, and show before and after.",
@@ -40,13 +40,21 @@ def main() -> NoReturn:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for any file name
     # Full collections over the libraries' objects, as they load, are pure delay.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    status = run(sys.argv[1:])
-    if has_peers():
-        # A gloo thread that frees its last tensor while Python shuts down aborts the process, and
-        # torchrun then calls the finished job a failure. Every file is closed by now.
+    finished: list[int] = []
+    atexit.register(_leave, finished)  # now, so that it runs after the libraries' own handlers
+    finished.append(run(sys.argv[1:]))
+    sys.exit(finished[0])
+
+
+def _leave(finished: list[int]) -> None:
+    """End a finished command with its status, and without Python's teardown.
+
+    That takes a second over torch's objects, and a gloo thread that frees a tensor meanwhile aborts
+    a worker whose job is done.
+    """
+    if finished:
         sys.stderr.flush()
-        os._exit(status)
-    sys.exit(status)
+        os._exit(finished[0])
 
 
 def run(arguments: Sequence[str]) -> int:
