@@ -22,11 +22,11 @@ MOVING_PIXELS = 1.0
 @torch.no_grad()
 def clip_losses(model: Transformer, adapter: Adapter | None, samples: FixedSamples) -> list[float]:
     """L_flow of each clip, averaged over the fixed noise levels. None measures the base model."""
-    totals = torch.zeros(len(samples.clips), device=model.device)
+    totals = torch.zeros(len(samples.clips))  # on the host, since a GPU would add in any order
     with with_lora(model, adapter.lora if adapter else None):
         for clips, batch in samples.batches(samples.levels):
             losses = predict(model, batch, adapter.tap if adapter else None)[1]
-            totals.index_add_(0, torch.tensor(clips, device=model.device), losses)
+            totals.index_add_(0, torch.tensor(clips), losses.cpu())
     return (totals / len(samples.levels)).tolist()
 
 
