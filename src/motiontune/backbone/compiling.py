@@ -19,8 +19,11 @@ from motiontune.backbone.checkpoint import Dimensions
 Stage = TypeVar("Stage", bound=Callable[..., Any])
 
 _LEAST_WORK = 2e11
-"""Tokens × blocks × width, from which compiling saves more time than it takes, on an H100.
-Training both saves and takes about four times as much as sampling, so one figure serves."""
+"""Tokens × blocks × width, from which compiling should save about what it takes.
+
+By count, not by measurement: fusing spares 130 bytes of traffic for each, so here 10 s of an H100.
+Training both saves and takes about four times as much as sampling, so one figure serves.
+"""
 _MOST_VARIANTS = 32
 """Of one stage, past which new ones run eagerly. Sizes are symbolic, and make no variants."""
 _COMPILED = ContextVar("compiled", default=False)
