@@ -15,7 +15,7 @@ from harness import Options, Race, Row, Side
 from motiontune.data.threads import thread_count
 from motiontune.perception.tracks import Tracks
 from motiontune.video import Video, encode_mp4
-from motiontune.video.display import EXACT_SCALING
+from motiontune.video.display import CHROMA_SITING, EXACT_SCALING
 
 SIZE = HEIGHT, WIDTH = 480, 832
 
@@ -68,7 +68,7 @@ def read(path: Path) -> np.ndarray:
         source = f"video_size={stream.width}x{stream.height}:pix_fmt=yuv420p:time_base=1/24"
         graph.link_nodes(
             graph.add("buffer", f"{source}:colorspace=bt709:range=tv"),
-            graph.add("scale", f"{WIDTH}:{HEIGHT}:flags={EXACT_SCALING}"),
+            graph.add("scale", f"{WIDTH}:{HEIGHT}:flags={EXACT_SCALING}:{CHROMA_SITING}"),
             graph.add("format", "rgb24"),
             graph.add("buffersink"),
         ).configure()

@@ -26,7 +26,7 @@ PIXELS_VERSION = 1
 EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int+full_chroma_inp+bitexact"
 # FFmpeg 9 would take H.264's colour samples to lie half a pixel to the left, and FFmpeg 8 does not.
 # A file must give the same pixels under both, and those that we write have them in the centre.
-_CHROMA = "in_chroma_loc=center"
+CHROMA_SITING = "in_chroma_loc=center"
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Screen:
         if display.transposed:
             height, width = width, height
         scale = f"{width}:{height}:flags={'area' if self._rough else EXACT_SCALING}"
-        filters = [("scale", f"{scale}:{_CHROMA}")]
+        filters = [("scale", f"{scale}:{CHROMA_SITING}")]
         if is_hdr(frame):
             filters += [*to_sdr(frame), ("scale", f"flags={EXACT_SCALING}:sws_dither=none")]
         has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
