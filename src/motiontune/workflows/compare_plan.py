@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from motiontune.backbone.checkpoint import BUILTIN, Checkpoint, SamplingDefaults, open_checkpoint
-from motiontune.cache import Cache
-from motiontune.data.dataset import plan_dataset
 from motiontune.data.holdout import FEWEST_TO_JUDGE
 from motiontune.errors import InputError
 from motiontune.evaluation.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
@@ -24,7 +22,7 @@ from motiontune.workflows.compare_cases import (
 )
 from motiontune.workflows.compare_settings import NO_FIRST_FRAME, CompareSettings
 from motiontune.workflows.compare_sides import Side, by_relative_path
-from motiontune.workflows.planning import window_request, with_trigger
+from motiontune.workflows.planning import dataset_of, window_request, with_trigger
 
 
 @dataclass(frozen=True)
@@ -183,11 +181,7 @@ class Plan:
             max_frames=self._trained("max_frames"),
             buckets=self._trained("buckets") is not False,
         )
-        if source is None:  # by the rules that found them for the run
-            trained = [clip.name for clip in self._runs[0].clips]
-            dataset = plan_dataset(path, request, Cache(), self._runs[0].layout_version, trained)
-        else:
-            dataset = plan_dataset(path, request, Cache())
+        dataset = dataset_of(path, request, self._runs[0] if source is None else None)
         usable = [clip for clip in dataset.require_usable() if clip.windows[0].frames > 1]
         if source is None:
             heldout = {clip.digest for clip in self._runs[0].clips if clip.heldout}

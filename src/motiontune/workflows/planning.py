@@ -9,6 +9,7 @@ from motiontune.backbone.checkpoint import PARTS, Checkpoint, SamplingDefaults, 
 from motiontune.backbone.single_file import split_model
 from motiontune.cache import Cache
 from motiontune.data.clips import Clip
+from motiontune.data.dataset import Dataset, plan_dataset
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.geometry import Size, parse_size
@@ -38,6 +39,14 @@ def window_request(
         explicit_size=size is not None,
         buckets=buckets,
     )
+
+
+def dataset_of(clips: Path, request: WindowRequest, run: RunRecord | None) -> Dataset:
+    """By today's rules, or by those that found the clips of `run`."""
+    if run is None:
+        return plan_dataset(clips, request, Cache())
+    trained = [clip.name for clip in run.clips]
+    return plan_dataset(clips, request, Cache(), run.layout_version, trained)
 
 
 def sampling_settings(

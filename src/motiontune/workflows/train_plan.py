@@ -11,9 +11,8 @@ from motiontune.backbone.checkpoint import Checkpoint
 from motiontune.backbone.compiling import repays
 from motiontune.backbone.lora import Lora, target_layers
 from motiontune.backbone.pipeline import clips_per_pass, count_parameters
-from motiontune.cache import Cache
 from motiontune.data.clips import Clip
-from motiontune.data.dataset import Dataset, plan_dataset
+from motiontune.data.dataset import Dataset
 from motiontune.data.holdout import FEWEST_TO_JUDGE, hold_out
 from motiontune.progress import counted, say
 from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
@@ -24,7 +23,7 @@ from motiontune.training.cost import StepCost
 from motiontune.training.duration import COMPILE_SECONDS, seconds_per_clip
 from motiontune.training.memory import MemoryPlan
 from motiontune.training.run import RunRecord, find_weights
-from motiontune.workflows.planning import has_trigger, window_request, with_trigger
+from motiontune.workflows.planning import dataset_of, has_trigger, window_request, with_trigger
 from motiontune.workflows.train_memory import Room, Shape
 from motiontune.workflows.train_results import Estimate
 from motiontune.workflows.train_settings import ResolvedSettings, TrainSettings
@@ -137,10 +136,7 @@ def plan_training(
         request = window_request(
             checkpoint, chosen.frames, chosen.size, max_frames=max_frames, buckets=chosen.buckets
         )
-        if earlier is None:
-            return plan_dataset(clips, request, Cache())
-        trained = [clip.name for clip in earlier.clips]
-        return plan_dataset(clips, request, Cache(), earlier.layout_version, trained)
+        return dataset_of(clips, request, earlier)
 
     # A run keeps the length that it began with, even if it moves to a machine with more memory.
     fixed = chosen.max_frames or (earlier.settings.get("max_frames") if earlier else None)
