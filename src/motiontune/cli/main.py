@@ -53,6 +53,7 @@ def _leave(finished: list[int]) -> None:
     a worker whose job is done.
     """
     if finished:
+        sys.stdout.flush()
         sys.stderr.flush()
         os._exit(finished[0])
 
