@@ -31,7 +31,7 @@ class _Overhead(NamedTuple):
 _CPU = _Overhead(1.25, 350)
 """As measured."""
 _GPU = {False: _Overhead(1.1, 1300, 280), True: _Overhead(1.1, 350, 230)}
-"""Eager and compiled, from counts of their memory traffic and their kernels."""
+"""Eager and compiled, as rough estimates that no GPU has confirmed."""
 _CPU_SIDE = 1024
 """A CPU has reached its speed on matrices of this side, and larger ones would only delay."""
 
