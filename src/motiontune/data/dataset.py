@@ -1,7 +1,7 @@
 """The one rule, shared by `check` and `train`, for what is trained on."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path
@@ -10,7 +10,7 @@ from statistics import median_low
 from motiontune.cache import Cache
 from motiontune.data.clips import Clip, plan_clip
 from motiontune.data.entries import SHARED_CAPTION
-from motiontune.data.layouts import LAYOUT_VERSION, find_entries, name_within
+from motiontune.data.layouts import find_entries, name_within
 from motiontune.data.scans import scan_sources
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
@@ -33,7 +33,6 @@ class Dataset:
     """Runs and comparisons in the folder, which were not entered."""
     sharing: tuple[str, ...] = ()
     """The names of the usable clips whose caption is their folder's."""
-    layout_version: int = LAYOUT_VERSION
 
     @property
     def usable(self) -> list[Clip]:
@@ -81,18 +80,9 @@ class Dataset:
         return "\n".join(lines)
 
 
-def plan_dataset(
-    clips: Path,
-    request: WindowRequest,
-    cache: Cache,
-    layout_version: int = LAYOUT_VERSION,
-    trained: Collection[str] = (),
-) -> Dataset:
-    """Find, scan and cut into windows the clips of a folder or a manifest.
-
-    A resumed run gives the `layout_version` that it began under, and the names of its clips.
-    """
-    entries, unused = find_entries(clips, layout_version, trained)
+def plan_dataset(clips: Path, request: WindowRequest, cache: Cache) -> Dataset:
+    """Find, scan and cut into windows the clips of a folder or a manifest."""
+    entries, unused = find_entries(clips)
     sources = scan_sources((entry.path for entry in entries if not entry.missing), cache)
     planned = [
         plan_clip(
@@ -105,7 +95,7 @@ def plan_dataset(
     planned = [_note_rate(clip, fps) for clip in _note_duplicates(planned)]
     sharing = tuple(c.name for c, e in zip(planned, entries, strict=True) if c.usable and e.shared)
     others, skipped = tuple(filterfalse(Path.is_dir, unused)), tuple(filter(Path.is_dir, unused))
-    return Dataset(clips, tuple(planned), fps, others, skipped, sharing, layout_version)
+    return Dataset(clips, tuple(planned), fps, others, skipped, sharing)
 
 
 def shortened(remarks: list[str], most: int) -> list[str]:

@@ -34,6 +34,8 @@ class Entry:
     """Why there is no caption."""
     shared: Path | None = None
     """The folder's caption file, if the caption is from there."""
+    group: str = ""
+    """The take that the entry is from. Entries that share a group are held out together."""
 
 
 def clean_text(text: str) -> str:
@@ -73,19 +75,14 @@ class Locator:
         files = (self.find(clip.parent, f"{name}.txt") for name in names)
         return next((file for file in files if file and file.is_file()), None)
 
-    def captioned(self, entry: Entry, version: int) -> Entry:
-        """With the text of the clip's caption file, or else of its folder's. It must hold some.
-
-        Version 1 of the layouts has no shared caption, and takes rich text as it is.
-        """
+    def captioned(self, entry: Entry) -> Entry:
+        """With the text of the clip's caption file, or else of its folder's. It must hold some."""
         own = self.caption_file(entry.path)
-        if own is None and version == 1:
-            raise InputError("No caption of its own, which this run has needed since it began.")
         file = own or self._shared_caption_file(entry.path)
         caption = clean_text(read_text(file, MAX_CAPTION_BYTES))
         if not caption:
             raise InputError(f"No caption: {file.name} is empty. Describe the clip in it.")
-        if caption.startswith("{\\rtf") and version > 1:
+        if caption.startswith("{\\rtf"):
             raise InputError(f"No caption: {file.name} is rich text. Save it as plain text.")
         return replace(entry, caption=caption, shared=None if own else file)
 

@@ -3,7 +3,6 @@
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,36 +14,20 @@ from motiontune.progress import say
 from motiontune.storage import reading
 from motiontune.video.files import find_files, is_image, is_output, is_video
 
-LAYOUT_VERSION = 2
-"""Rises when the same files give other clips or captions. Version 1 entered comparisons."""
 _MANIFESTS = ("metadata.csv", "metadata.tsv", "metadata.jsonl", "captions.json")
 
 
-def find_entries(
-    clips: Path, version: int = LAYOUT_VERSION, trained: Collection[str] = ()
-) -> tuple[list[Entry], list[Path]]:
+def find_entries(clips: Path) -> tuple[list[Entry], list[Path]]:
     """The entries of a folder, a manifest or one video, and what in the folder is passed over.
 
     In a folder, every video is an entry. A picture or a folder of frames is one only if a manifest
     or a caption file names it. Runs and comparisons hold no footage, and are not entered.
-
-    Args:
-        clips: The folder, the manifest or the video.
-        version: Of the rules that a resumed run began under.
-        trained: The names of that run's clips. A comparison that holds one is entered.
     """
-
-    def skips(folder: Path) -> bool:
-        if is_output(folder, "comparison"):
-            below = f"{name_within(clips, folder)}/"
-            return version > 1 or not any(name.startswith(below) for name in trained)
-        return is_output(folder, "run")
-
     locator = Locator()
     files, others = [clips], list[Path]()
     with reading(clips):
         if clips.is_dir():
-            files, skipped = find_files(clips, skips)
+            files, skipped = find_files(clips, _holds_no_footage)
             entries, others = _in_folder(clips, files, locator)
             others += skipped
         elif not clips.is_file():
@@ -63,7 +46,7 @@ def find_entries(
                 f"{clips} is not a folder, a video or a manifest ({', '.join(TABLE_SUFFIXES)}). "
                 "Give the folder that holds the videos, or save the table as CSV."
             )
-        entries = [_captioned(entry, locator, version) for entry in entries]
+        entries = [_captioned(entry, locator) for entry in entries]
         if any(entry.shared for entry in entries):
             tables = _captioning_tables(files, clips, locator)
             entries = [_unless_tabled(entry, tables) for entry in entries]
@@ -76,6 +59,10 @@ def name_within(clips: Path, path: Path) -> str:
     root, path = _absolute(clips), _absolute(path)
     root = root if root.is_dir() else root.parent
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def _holds_no_footage(folder: Path) -> bool:
+    return is_output(folder, "run") or is_output(folder, "comparison")
 
 
 def _absolute(path: Path) -> Path:
@@ -153,11 +140,11 @@ def _under_other_names(files: list[Path], root: Path, locator: Locator) -> list[
     return _read_all(manifests, locator)
 
 
-def _captioned(entry: Entry, locator: Locator, version: int) -> Entry:
+def _captioned(entry: Entry, locator: Locator) -> Entry:
     if entry.caption or entry.missing:
         return entry
     try:
-        return locator.captioned(entry, version)
+        return locator.captioned(entry)
     except InputError as error:
         return replace(entry, uncaptioned=str(error))
 

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Collection, Iterator
 
-from motiontune.training.run import RunRecord
+from motiontune.training.record import RunRecord
 
 _MEMORY = ("checkpointed_blocks", "offloaded_blocks", "memory", "host_memory")
 _INCIDENTAL = ("previews", "dashboard", *_MEMORY, "device", "model", "init")

@@ -20,7 +20,7 @@ from motiontune.evaluation.criteria import HELDOUT_LOSS, ORDER_CONTRAST
 from motiontune.evaluation.table import Score
 from motiontune.progress import counted, say
 from motiontune.storage import file_digest, write_text
-from motiontune.training.run import library_versions
+from motiontune.training.record import library_versions
 from motiontune.video import Video, write_video
 from motiontune.workflows.compare_cases import Case
 from motiontune.workflows.compare_plan import Plan

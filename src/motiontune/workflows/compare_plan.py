@@ -12,7 +12,7 @@ from motiontune.errors import InputError
 from motiontune.evaluation.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
 from motiontune.evaluation.findings import MOST_DOMAINS
 from motiontune.evaluation.prompts import Prompt, read_suite
-from motiontune.training.run import RunRecord
+from motiontune.training.record import RunRecord
 from motiontune.video import find_videos
 from motiontune.workflows.compare_cases import (
     Case,
@@ -20,9 +20,10 @@ from motiontune.workflows.compare_cases import (
     cases_of_folders,
     cases_of_prompts,
 )
+from motiontune.workflows.compare_reference import unseen_clips
 from motiontune.workflows.compare_settings import NO_FIRST_FRAME, CompareSettings
 from motiontune.workflows.compare_sides import Side, by_relative_path
-from motiontune.workflows.planning import dataset_of, window_request, with_trigger
+from motiontune.workflows.planning import window_request, with_trigger
 
 
 @dataclass(frozen=True)
@@ -169,11 +170,6 @@ class Plan:
     def _unseen(self, source: str | None) -> list[Case]:
         """The clips in `source` that no side trained on. None is the first run's held-out clips."""
         assert self.checkpoint
-        path = Path(source or self._runs[0].source).expanduser()
-        if source is None and not path.exists():
-            raise InputError(
-                f"The run's clips are no longer at {path}. Name them with --reference."
-            )
         request = window_request(
             self.checkpoint,
             self._asked("frames"),
@@ -181,29 +177,6 @@ class Plan:
             max_frames=self._trained("max_frames"),
             buckets=self._trained("buckets") is not False,
         )
-        dataset = dataset_of(path, request, self._runs[0] if source is None else None)
-        usable = [clip for clip in dataset.require_usable() if clip.windows[0].frames > 1]
-        if source is None:
-            heldout = {clip.digest for clip in self._runs[0].clips if clip.heldout}
-            usable = [clip for clip in usable if clip.digest in heldout]
-        seen = {clip.digest for run in self._runs for clip in run.clips if not clip.heldout}
-        unseen = [clip for clip in usable if clip.digest not in seen]
-        if not unseen:
-            raise InputError(
-                f"{path} has no moving clip that was kept out of training, and remembering a clip "
-                "is not learning it. Give other clips with --reference."
-            )
-        if len(unseen) < len(usable):
-            self.notes.append(
-                f"Clips that were trained on are left out: {len(usable) - len(unseen)}."
-            )
-        # One entry of each file, by content: copies and segments are not independent evidence.
-        files = {clip.digest: clip for clip in reversed(unseen)}
-        clips = [files[digest] for digest in sorted(files)[: self.settings.max_clips]]
-        domains = {clip.domain for clip in files.values()}
-        if len(domains) <= MOST_DOMAINS and (lost := domains - {"", *(c.domain for c in clips)}):
-            self.notes.append(
-                f"--max-clips {len(clips)} leaves no clip of these domains: "
-                f"{', '.join(sorted(lost))}. Raise it to {len(files)} to use every clip."
-            )
+        runs = [side.run for side in self.sides if side.run]
+        clips = unseen_clips(source, runs, request, self.settings.max_clips, self.notes)
         return cases_of_clips([with_trigger(clip, self._trained("trigger")) for clip in clips])

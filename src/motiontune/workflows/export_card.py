@@ -7,7 +7,8 @@ from textwrap import indent
 
 from motiontune.progress import in_words
 from motiontune.training.history import read_history
-from motiontune.training.run import Run, RunRecord
+from motiontune.training.record import RunRecord
+from motiontune.training.run import Run
 
 _SETTINGS = ("preset", "rank", "lr", "batch_size", "seed")
 

@@ -8,7 +8,8 @@ from motiontune.errors import InputError
 from motiontune.geometry import Size
 from motiontune.progress import say
 from motiontune.storage import output_file
-from motiontune.training.run import RunRecord, find_weights
+from motiontune.training.record import RunRecord
+from motiontune.training.run import find_weights
 from motiontune.video import Video, read_image, write_video
 from motiontune.workflows.planning import (
     checked_seed,

@@ -14,7 +14,8 @@ from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.geometry import Size, parse_size
 from motiontune.progress import say
-from motiontune.training.run import Run, RunRecord
+from motiontune.training.record import RunRecord
+from motiontune.training.run import Run
 
 MAX_SEED = 2**63 - 1
 MAX_SAMPLING_STEPS = 1000
@@ -43,10 +44,7 @@ def window_request(
 
 def dataset_of(clips: Path, request: WindowRequest, run: RunRecord | None) -> Dataset:
     """By today's rules, or by those that found the clips of `run`."""
-    if run is None:
-        return plan_dataset(clips, request, Cache())
-    trained = [clip.name for clip in run.clips]
-    return plan_dataset(clips, request, Cache(), run.layout_version, trained)
+    return plan_dataset(clips, request, Cache())
 
 
 def sampling_settings(

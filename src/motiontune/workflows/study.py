@@ -10,7 +10,8 @@ from motiontune.errors import InputError
 from motiontune.evaluation.prompts import read_prompts
 from motiontune.evaluation.results import Results
 from motiontune.progress import clock, counted
-from motiontune.training.run import RECORD, find_weights, read_record
+from motiontune.training.record import RECORD, read_record
+from motiontune.training.run import find_weights
 from motiontune.workflows.compare_sides import BASE
 from motiontune.workflows.study_settings import Arm, StudySettings
 from motiontune.workflows.train import train

@@ -15,7 +15,8 @@ from motiontune.evaluation.results import Results
 from motiontune.progress import say
 from motiontune.storage import claim_folder
 from motiontune.training import workers
-from motiontune.training.run import RECORD, Run, open_run, read_record
+from motiontune.training.record import RECORD, read_record
+from motiontune.training.run import Run, open_run
 from motiontune.training.state import saved_step
 from motiontune.workflows.compare_job import run_comparison, run_models
 from motiontune.workflows.compare_models import Models
@@ -115,7 +116,7 @@ def _compare(plan: Plan, folder: Path) -> Results:
     """All workers generate, and the first writes the report."""
     records = [side.run.record for side in plan.sides if side.run]
     found = {frozenset(clip.name for clip in record.clips) for record in records}
-    if len({record.layout_version for record in records}) > 1 and len(found) > 1:
+    if len(found) > 1:
         plan.notes.append(
             "Some runs began under an earlier release, which found other clips in the same folder. "
             "For a fair comparison, start anew with another --out."

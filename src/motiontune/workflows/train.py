@@ -5,7 +5,8 @@ from typing import Annotated
 
 from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.training.dashboards import require_installed
-from motiontune.training.run import RunRecord, earlier_record, find_weights
+from motiontune.training.record import RunRecord, earlier_record
+from motiontune.training.run import find_weights
 from motiontune.workflows.planning import (
     remembered_model,
     require_image_model,

@@ -11,7 +11,8 @@ from motiontune.evaluation.gates.verdict import Gates
 from motiontune.progress import counted
 from motiontune.training.dashboards import require_installed
 from motiontune.training.launch import has_peers
-from motiontune.training.run import PAGE, earlier_record
+from motiontune.training.record import earlier_record
+from motiontune.training.run import PAGE
 from motiontune.workflows.edit_models import open_editing_model
 from motiontune.workflows.planning import remembered_model, window_request
 from motiontune.workflows.train_editor_settings import EditorSettings

@@ -33,7 +33,8 @@ from motiontune.training.dashboards import dashboard
 from motiontune.training.history import Record
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.rates import rise_and_fall
-from motiontune.training.run import LAST, ClipRecord, RunRecord, library_versions, write_record
+from motiontune.training.record import ClipRecord, RunRecord, library_versions, write_record
+from motiontune.training.run import LAST
 from motiontune.training.state import saved_step
 from motiontune.workflows.edit_models import choose_rewriter, require_editing
 from motiontune.workflows.train_editor_page import write_editor_page

@@ -7,7 +7,8 @@ from motiontune.actions.editor import has_learned
 from motiontune.errors import InputError
 from motiontune.progress import say
 from motiontune.training.changes import what_changed
-from motiontune.training.run import HISTORY, LAST, RECORD, STATE, RunRecord, earlier_record
+from motiontune.training.record import RECORD, RunRecord, earlier_record
+from motiontune.training.run import HISTORY, LAST, STATE
 from motiontune.training.state import saved_step
 
 ANCHORS = "anchors"

@@ -22,7 +22,7 @@ from motiontune.training import workers
 from motiontune.training.by_expert import ByExpert
 from motiontune.training.dashboards import dashboard
 from motiontune.training.loop import Schedule, fit
-from motiontune.training.run import write_record
+from motiontune.training.record import write_record
 from motiontune.training.shards import cache_shard
 from motiontune.workflows.train_monitor import Monitor
 from motiontune.workflows.train_plan import Plan

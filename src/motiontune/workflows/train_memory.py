@@ -13,7 +13,7 @@ from motiontune.geometry import Geometry, Size
 from motiontune.training import workers
 from motiontune.training.cost import StepCost
 from motiontune.training.memory import Budget, Forced, MemoryPlan, plan_memory
-from motiontune.training.run import RunRecord
+from motiontune.training.record import RunRecord
 from motiontune.workflows.train_results import GIB
 from motiontune.workflows.train_settings import TrainSettings
 

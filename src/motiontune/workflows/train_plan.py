@@ -22,7 +22,8 @@ from motiontune.training import workers
 from motiontune.training.cost import StepCost
 from motiontune.training.duration import COMPILE_SECONDS, seconds_per_clip
 from motiontune.training.memory import MemoryPlan
-from motiontune.training.run import RunRecord, find_weights
+from motiontune.training.record import RunRecord
+from motiontune.training.run import find_weights
 from motiontune.workflows.planning import dataset_of, has_trigger, window_request, with_trigger
 from motiontune.workflows.train_memory import Room, Shape
 from motiontune.workflows.train_results import Estimate

@@ -11,19 +11,8 @@ from motiontune.progress import say
 from motiontune.storage import digest
 from motiontune.tracks.adapter import read_loras_of_run
 from motiontune.training.changes import flags_to_restore, what_changed
-from motiontune.training.run import (
-    BEST,
-    CHECKPOINTS,
-    HISTORY,
-    LAST,
-    RECORD,
-    STATE,
-    ClipRecord,
-    RunRecord,
-    find_weights,
-    library_versions,
-    read_record,
-)
+from motiontune.training.record import RECORD, ClipRecord, RunRecord, library_versions, read_record
+from motiontune.training.run import BEST, CHECKPOINTS, HISTORY, LAST, STATE, find_weights
 from motiontune.training.state import saved_step
 from motiontune.workflows.train_plan import Plan
 
@@ -57,7 +46,6 @@ def describe_run(plan: Plan) -> RunRecord:
         shift=plan.checkpoint.shift,
         clips=clips,
         usual_window=plan.usual_window,
-        layout_version=plan.dataset.layout_version,
     )
 
 
