@@ -39,6 +39,10 @@ class Row:
         """The cell's text, or "" if the table has no such column."""
         return self.cells.get(column, "")
 
+    def has(self, column: str) -> bool:
+        """Whether the cell holds a value, rather than nothing or a mark such as `NaN`."""
+        return self[column].lower() not in _MISSING
+
 
 @dataclass(frozen=True)
 class Table:
@@ -64,9 +68,9 @@ class Table:
         return lambda row: self._number(row, column, marks)
 
     def _number(self, row: Row, column: str, marks: set[str]) -> float | None:
-        text = row[column]
-        if text.lower() in _MISSING:
+        if not row.has(column):
             return None
+        text = row[column]
         found = readings(text)
         values = sorted(set(found.values()))
         where = f"{self.path}, {self.unit} {row.line}: the {column} {text[:40]!r}"

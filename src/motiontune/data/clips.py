@@ -3,18 +3,15 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from motiontune.data.cutting import MAX_WINDOWS, choose_frames
 from motiontune.data.entries import Entry
+from motiontune.data.ranges import frames_of
 from motiontune.data.scans import Source
 from motiontune.data.windows import Window, WindowRequest
 from motiontune.errors import InputError
 from motiontune.progress import counted
 from motiontune.video import Scan
 from motiontune.video.files import is_image
-
-_HALF_MILLISECOND = 5e-4  # Containers and manifests both round times.
 
 
 @dataclass(frozen=True)
@@ -81,15 +78,6 @@ def plan_clip(entry: Entry, name: str, source: Source | str, request: WindowRequ
             f"Long: {MAX_WINDOWS} windows are taken, all with one caption. Split it to use more."
         )
     return replace(clip, windows=windows)
-
-
-def frames_of(entry: Entry, scan: Scan, request: WindowRequest) -> tuple[Scan, range]:
-    """The scan, with times for a folder of frames, and the frames from the entry's start to end."""
-    if entry.path.is_dir():
-        fps = entry.fps or request.fps
-        scan = replace(scan, fps=fps, times=np.arange(scan.frames) / fps)
-    bounds = np.array([entry.start or 0, entry.end or np.inf]) - _HALF_MILLISECOND
-    return scan, range(*np.searchsorted(scan.times, bounds))
 
 
 def _notes(entry: Entry, scan: Scan, span: range) -> tuple[str, ...]:

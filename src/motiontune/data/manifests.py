@@ -19,7 +19,10 @@ _PATHS = (
     *("video_file_name", "image_path", "image"),
 )
 _NUMBERS = ("start", "end", "fps")
-_KNOWN = frozenset((*_PATHS, *CAPTION_COLUMNS, *_NUMBERS, "domain", "type", "id", "split"))
+_GROUPS = ("group", "group_id", "episode", "episode_index", "episode_id", "take", "take_id")
+_KNOWN = frozenset(
+    (*_PATHS, *CAPTION_COLUMNS, *_NUMBERS, *_GROUPS, "domain", "type", "id", "split")
+)
 
 
 def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> list[Entry]:
@@ -65,8 +68,22 @@ def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> list[E
         fps = fps_of(row) if not missing and file.is_dir() else None
         if fps is not None and not 0.01 <= fps <= 10_000:
             raise InputError(f"{where}: fps must be between 0.01 and 10000.")
-        entries.append(Entry(file, caption, clean_text(row["domain"]), start, end, fps, missing))
+        domain, group = clean_text(row["domain"]), group_of(row, path)
+        entries.append(Entry(file, caption, domain, start, end, fps, missing, group=group))
     return entries
+
+
+def group_of(row: Row, manifest: Path) -> str:
+    """A key that the rows of one take share, or "" if the row names no take.
+
+    Data sets all count their episodes from 0, so the key holds the manifest's folder. It changes
+    when that folder moves: compare it with other keys, but do not store it or sort by it.
+    """
+    name = next((clean_text(row[column]) for column in _GROUPS if row.has(column)), "")
+    # A spreadsheet saves 0001 as 1, and pandas saves it as 1.0.
+    if number := re.fullmatch(r"0*(\d+)(?:[.,]0+)?", name):
+        name = number[1]
+    return f"{manifest.parent.resolve()}#{name.casefold()}" if name else ""
 
 
 def locate(name: str, manifest: Path, locator: Locator) -> tuple[Path, str | None]:

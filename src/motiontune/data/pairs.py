@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from motiontune.cache import Cache
-from motiontune.data.clips import frames_of
 from motiontune.data.entries import MAX_CAPTION_BYTES, Entry, Locator, clean_text
 from motiontune.data.json_tables import read_json_table
 from motiontune.data.layouts import name_within
 from motiontune.data.manifests import TABLE_SUFFIXES, locate
+from motiontune.data.ranges import frames_of
 from motiontune.data.resampling import sampling_rate
 from motiontune.data.scans import Source, scan_sources
 from motiontune.data.windows import Window, WindowRequest

@@ -1,0 +1,20 @@
+"""The part of a file that a manifest's row names."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from motiontune.data.entries import Entry
+from motiontune.data.windows import WindowRequest
+from motiontune.video import Scan
+
+_HALF_MILLISECOND = 5e-4  # Containers and manifests both round times.
+
+
+def frames_of(entry: Entry, scan: Scan, request: WindowRequest) -> tuple[Scan, range]:
+    """The scan, with times for a folder of frames, and the frames from the entry's start to end."""
+    if entry.path.is_dir():
+        fps = entry.fps or request.fps
+        scan = replace(scan, fps=fps, times=np.arange(scan.frames) / fps)
+    bounds = np.array([entry.start or 0, entry.end or np.inf]) - _HALF_MILLISECOND
+    return scan, range(*np.searchsorted(scan.times, bounds))
