@@ -12,6 +12,7 @@ from motiontune.cache import Cache
 from motiontune.data.threads import map_threads
 from motiontune.errors import InputError
 from motiontune.video import Scan, scan_video
+from motiontune.video.display import PIXELS_VERSION
 from motiontune.video.files import content_digest
 from motiontune.video.scan import SCAN_VERSION
 
@@ -34,7 +35,7 @@ def scan_sources(paths: Iterable[Path], cache: Cache) -> dict[Path, Source | str
 def _scan(path: Path, cache: Cache, stop: Event) -> Source | str:
     try:
         digest = content_digest(path)
-        key = {"scan": SCAN_VERSION, "digest": digest}
+        key = {"scan": SCAN_VERSION, "pixels": PIXELS_VERSION, "digest": digest}
         if arrays := cache.get("scan", key):
             fields: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in arrays.items()}
             return Source(digest, Scan(**fields))

@@ -2,7 +2,7 @@
 
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 
@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from motiontune.geometry import Size
 from motiontune.video.changes import THUMBNAIL, Changes
 from motiontune.video.decode import DamagedVideo, nominal_fps
+from motiontune.video.fingerprint import SIDE, Fingerprint, Sketches, fingerprint, sketch
 from motiontune.video.hdr import is_hdr
 from motiontune.video.read import show
 
-SCAN_VERSION = 2
+SCAN_VERSION = 3
 
 _GAP_STEPS = 3.5
 _GAP_SECONDS = 0.12
@@ -41,6 +42,8 @@ class Scan:
     """Whether damage ended the file early. The frames counted here are sound."""
     hdr: bool = False
     interlaced: bool = False
+    sketches: Sketches = field(default_factory=lambda: np.empty((0, SIDE, SIDE), np.uint8))
+    """Every frame in miniature."""
 
     @property
     def size(self) -> Size:
@@ -59,6 +62,11 @@ class Scan:
         """Whether these are several frames, and none differs visibly from the first."""
         return len(span) > 1 and not self.moved[span.start + 1 : span.stop].any()
 
+    def fingerprint(self, span: range) -> Fingerprint:
+        """What `find_copies` needs to know of these frames."""
+        frames = slice(span.start, span.stop)
+        return fingerprint(self.sketches[frames], self.times[frames], self.fps)
+
 
 def scan_video(path: str | Path, stop: Event | None = None) -> Scan:
     """Decode a video, a picture or a folder of frames once, holding one frame at a time.
@@ -67,6 +75,7 @@ def scan_video(path: str | Path, stop: Event | None = None) -> Scan:
     """
     changes, damaged = Changes(), True
     times: list[float] = []
+    sketches = bytearray()
     with suppress(DamagedVideo):
         for picture, thumbnail in show(Path(path), THUMBNAIL, rough=True):
             if stop and stop.is_set():
@@ -74,6 +83,7 @@ def scan_video(path: str | Path, stop: Event | None = None) -> Scan:
             if not times:
                 first = picture
             changes.add(thumbnail)
+            sketches += sketch(thumbnail)
             times.append(picture.time)
         damaged = False
     return Scan(
@@ -86,4 +96,5 @@ def scan_video(path: str | Path, stop: Event | None = None) -> Scan:
         damaged=damaged,
         hdr=is_hdr(first.frame),
         interlaced=first.frame.interlaced_frame,
+        sketches=np.frombuffer(sketches, np.uint8).reshape(-1, SIDE, SIDE),
     )
