@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from motiontune.errors import InputError
+from motiontune.marks import BLANK_MARK, fill_mark
 from motiontune.storage import reading, write_bytes
 
 _CHECKSUM = "motiontune.sha256"
@@ -28,6 +29,16 @@ def write_weights(
     _require_finite(stored, f"The weights for {path} are not finite, and were not saved")
     seal = {_CHECKSUM: _checksum(stored)} if sealed else {}
     write_bytes(path, _in_order(safetensors.torch.save(stored, {**(metadata or {}), **seal})))
+
+
+def marked_weights(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> bytes:
+    """A file for other tools, with the mark by which `export` knows its own output.
+
+    It is not sealed: other tools rightly rescale or convert a LoRA, and keep its header.
+    """
+    stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    header = {**metadata, "motiontune.mark": BLANK_MARK}
+    return fill_mark(_in_order(safetensors.torch.save(stored, header)))
 
 
 def _in_order(content: bytes) -> bytes:

@@ -9,6 +9,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from motiontune.errors import InputError
+from motiontune.marks import BLANK_MARK, fill_mark
 from motiontune.storage import write_bytes, writing
 from motiontune.video.display import Pixels
 from motiontune.video.read import Video
@@ -40,6 +41,11 @@ def write_video(video: Video, path: str | Path) -> None:
     write_bytes(path, _encode(video.frames, video.fps, _FILE_CRF))
 
 
+def marked_mp4(video: Video) -> bytes:
+    """What `write_video` writes, with the mark by which a command knows its own output."""
+    return fill_mark(_encode(video.frames, video.fps, _FILE_CRF, comment=BLANK_MARK))
+
+
 def encode_mp4(video: Video) -> bytes:
     """A lighter MP4 to embed in a page. An odd side gains a copy of its last row or column."""
     _, height, width, _ = video.frames.shape
@@ -47,13 +53,14 @@ def encode_mp4(video: Video) -> bytes:
     return _encode(np.pad(video.frames, padding, mode="edge"), video.fps, _PAGE_CRF)
 
 
-def _encode(frames: Pixels, fps: float, crf: int) -> bytes:
+def _encode(frames: Pixels, fps: float, crf: int, **metadata: str) -> bytes:
     _, height, width, _ = frames.shape
     layout = "yuv444p" if height % 2 or width % 2 else "yuv420p"
     # Moving the index to the front, so that playing starts at once, needs a file to read back.
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "video.mp4")
         with av.open(path, "w", options={"movflags": "faststart", "fflags": "bitexact"}) as file:
+            file.metadata.update(metadata)
             stream = file.add_stream(
                 "libx264",
                 rate=Fraction(float(fps)).limit_denominator(1001),
