@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from motiontune.errors import InputError
-from motiontune.evaluation import scoring
+from motiontune.evaluation import readings
 from motiontune.evaluation.metrics import registry
 from motiontune.evaluation.metrics.interface import Reader, VideoMetric, pixel_metric
 from motiontune.evaluation.metrics.registry import metrics, register, select
 from motiontune.evaluation.scoring import score_files
-from motiontune.video import Video, read_video, write_video
+from motiontune.video import Video, write_video
 
 LENGTH = pixel_metric("length", lambda video: len(video.frames), about="Frames.", better=None)
 
@@ -26,7 +26,12 @@ def fresh(tmp_path, monkeypatch):
 @pytest.fixture
 def decoded(monkeypatch):
     paths = []
-    monkeypatch.setattr(scoring, "read_video", lambda p: paths.append(p) or read_video(p))
+
+    def count(read):
+        return lambda path, *rest: paths.append(path) or read(path, *rest)
+
+    for name in ("read_video", "chosen_frames"):
+        monkeypatch.setattr(readings, name, count(getattr(readings, name)))
     return paths
 
 

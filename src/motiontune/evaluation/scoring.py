@@ -1,40 +1,36 @@
-"""Scoring video files: each decoded once, in parallel, models in batches, cached by content."""
+"""Scoring video files: from each reader's readings to each metric's values."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import cv2
 import numpy as np
 
-from motiontune.cache import Arrays, Cache, Key
-from motiontune.data.threads import map_ahead, thread_count
+from motiontune.cache import Arrays
 from motiontune.errors import InputError
 from motiontune.evaluation.metrics.interface import (
+    FrameReader,
+    Meter,
     Metric,
-    Reader,
     ReferenceMetric,
     Resources,
     SetMetric,
     VideoMetric,
 )
 from motiontune.evaluation.metrics.registry import DEFAULT_METRICS, select
-from motiontune.progress import bar
-from motiontune.video import Video, read_video
+from motiontune.evaluation.readings import Readings
+from motiontune.video.display import Pixels
 from motiontune.video.files import content_digest
 
 Values: TypeAlias = dict[str, float | None]
 """By metric name; None where the metric is undefined."""
 
-Source: TypeAlias = Callable[[Resources], Reader]
 
 BLANK_DEVIATION = 2.0
 """In a blank video, no frame has a colour whose standard deviation reaches this many levels."""
-
-_DECODING_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -68,7 +64,7 @@ def score_files(
     digests = {path: content_digest(path) for path in (*paths, *reference)}
     needs = {digests[path]: {metric.reader for metric in relative} for path in reference}
     needs |= {digests[path]: {_blankness, *(m.reader for m in chosen)} for path in paths}
-    readings = _Readings(
+    readings = Readings(
         [_blankness, *(metric.reader for metric in chosen)], resources or Resources()
     )
     faults = readings.gather(needs, {digest: path for path, digest in digests.items()})
@@ -117,74 +113,19 @@ def _defined(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def _blankness(_: Resources) -> Reader:
-    def read(video: Video, _: Path) -> Arrays:
-        flat = (cv2.meanStdDev(frame)[1].max() < BLANK_DEVIATION for frame in video.frames)
-        return {"blank": np.array(all(flat))}
+class _Blankness(Meter):
+    def __init__(self) -> None:
+        self._blank = True
 
-    return Reader({"blank": BLANK_DEVIATION}, read)
+    def wants(self, index: int) -> bool:
+        return self._blank
+
+    def add(self, frame: Pixels) -> None:
+        self._blank = bool(cv2.meanStdDev(frame)[1].max() < BLANK_DEVIATION)
+
+    def result(self) -> Arrays:
+        return {"blank": np.array(self._blank)}
 
 
-class _Readings:
-    """What each reader makes of each video. A video is known by the digest of its file."""
-
-    def __init__(self, sources: Iterable[Source], resources: Resources) -> None:
-        self._cache = Cache()
-        self.readers = {source: resources.start(source) for source in sources}
-        self._waiting: dict[Source, dict[str, Any]] = {source: {} for source in self.readers}
-        self.found: dict[Source, dict[str, Arrays]] = {source: {} for source in self.readers}
-
-    def gather(self, needs: dict[str, set[Source]], files: dict[str, Path]) -> dict[str, str]:
-        """Fill `found`, and return why any video could not be read."""
-        work = {
-            digest: missing
-            for digest, sources in needs.items()
-            if (missing := [source for source in sources if not self._recall(source, digest)])
-        }
-
-        def prepare(digest: str) -> list[Any] | InputError:
-            try:
-                video = read_video(files[digest])
-            except InputError as fault:
-                return fault
-            try:
-                return [self.readers[s].prepare(video, files[digest]) for s in work[digest]]
-            except InputError as error:
-                raise InputError(f"Cannot score {files[digest]}. {error}") from error
-
-        faults, results = {}, map_ahead(prepare, work, thread_count())
-        with bar("Scoring", len(work)) as progress, closing(results):
-            for digest, prepared in zip(work, results, strict=True):
-                if isinstance(prepared, InputError):
-                    faults[digest] = str(prepared)
-                else:
-                    for source, item in zip(work[digest], prepared, strict=True):
-                        self._waiting[source][digest] = item
-                        if len(self._waiting[source]) == self.readers[source].batch:
-                            self._finish(source)
-                progress.advance()
-            for source in self.readers:
-                if self._waiting[source]:
-                    self._finish(source)
-        return faults
-
-    def _recall(self, source: Source, digest: str) -> bool:
-        key = self._key(source, digest)
-        reading = self._cache.get("readings", key) if key else None
-        if reading is not None:
-            self.found[source][digest] = reading
-        return reading is not None
-
-    def _finish(self, source: Source) -> None:
-        batch, self._waiting[source] = self._waiting[source], {}
-        readings = self.readers[source].finish(list(batch.values()))
-        for digest, reading in zip(batch, readings, strict=True):
-            self.found[source][digest] = reading
-            if key := self._key(source, digest):
-                self._cache.put("readings", key, reading)
-
-    def _key(self, source: Source, digest: str) -> Key | None:
-        settings = self.readers[source].key
-        if settings is None:
-            return None
-        return {"video": digest, "decoding": _DECODING_VERSION, "reader": dict(settings)}
+def _blankness(_: Resources) -> FrameReader:
+    return FrameReader({"blank": BLANK_DEVIATION}, lambda _: _Blankness())

@@ -1,13 +1,13 @@
 """The trackers that need no weights. Both step from each frame to the next, and back."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from motiontune.geometry import Size
 from motiontune.perception.tracks import Points, Tracks, inside, rescale
 from motiontune.video.display import Pixels
 
@@ -23,62 +23,91 @@ TOLERANCE = 1.0
 """In pixels of the tracked image. It grows in proportion once the shorter side passes 480."""
 
 
-def klt(frames: Pixels, points: Points) -> Tracks:
+class Follower:
+    """Follows `points`, `(N, 2)` on the frame `first`, through frames that arrive one at a time.
+
+    `method` is "klt" or "dis". It keeps one frame, and 12 bytes for each point in each frame.
+    """
+
+    def __init__(self, method: str, first: Image, points: Points) -> None:
+        self._size = first.shape[0], first.shape[1]
+        self._zoom = -(-LEAST_SIDE // min(self._size))
+        self._tolerance = TOLERANCE * max(1.0, min(self._size) / 480) / self._zoom
+        self._previous = _enlarge(first, self._zoom)
+        self._step = METHODS[method]((self._previous.shape[0], self._previous.shape[1]))
+        self._live = np.flatnonzero(inside(points, self._size))
+        self._positions = [points.astype(np.float32)]
+        self._errors: list[NDArray[np.float32]] = []
+
+    def add(self, frame: Image) -> None:
+        """Step the points that are not yet lost to `frame`, and check them by stepping back."""
+        live, zoom = self._live, self._zoom
+        positions = self._positions[0].copy()
+        error = np.full(len(positions), np.inf, np.float32)
+        if len(live):
+            earlier, later = self._previous, _enlarge(frame, zoom)
+            start = rescale(self._positions[-1][live], zoom)
+            there, found = self._step(earlier, later, start)
+            back, found_back = self._step(later, earlier, there)
+            miss = np.linalg.norm(back - start, axis=-1) / zoom
+            positions[live] = rescale(there, 1 / zoom)
+            error[live] = np.where(found & found_back, miss, np.inf)
+            self._live = live[(error[live] < self._tolerance) & inside(positions[live], self._size)]
+            self._previous = later
+        self._positions.append(positions)
+        self._errors.append(error)
+
+    def tracks(self) -> Tracks:
+        """The tracks through all the frames so far."""
+        positions = np.stack(self._positions)
+        errors = np.array(self._errors, np.float32).reshape(len(self._errors), positions.shape[1])
+        return Tracks(positions, errors, self._size, self._tolerance)
+
+
+def follow(method: str, frames: Pixels, points: Points) -> Tracks:
+    """Follow `points` on the first of `frames` to the last."""
+    follower = Follower(method, frames[0], points)
+    for frame in frames[1:]:
+        follower.add(frame)
+    return follower.tracks()
+
+
+def _lucas_kanade(size: Size) -> Step:
     """Pyramidal Lucas–Kanade, in colour: in grey, an object as bright as its ground is lost."""
-    return _follow(frames, points, _lucas_kanade)
+    window = 15 if min(size) < 360 else 21
+    levels = 3 if min(size) < 720 else 4
+
+    def step(source: Image, target: Image, starts: Points) -> Match:
+        ends, found, _ = cv2.calcOpticalFlowPyrLK(
+            source, target, starts, None, winSize=(window, window), maxLevel=levels
+        )
+        return np.asarray(ends, np.float32).reshape(-1, 2), found.ravel() == 1
+
+    return step
 
 
-def dis(frames: Pixels, points: Points) -> Tracks:
-    """Dense inverse search: optical flow, read at each point."""
+def _dense_inverse_search(size: Size) -> Step:
+    """Optical flow, read at each point."""
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     # The preset works at half size. From 720p on, each doubling is halved once more.
-    search.setFinestScale(max(1, (min(frames.shape[1:3]) // 360).bit_length()))
+    search.setFinestScale(max(1, (min(size) // 360).bit_length()))
 
     def step(source: Image, target: Image, starts: Points) -> Match:
         greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (source, target)]
         flow = search.calc(*greys, None)  # type: ignore[call-overload]
         return starts + _bilinear(flow, starts), np.ones(len(starts), bool)
 
-    return _follow(frames, points, step)
+    return step
 
 
-def _follow(frames: Pixels, points: Points, step: Step) -> Tracks:
-    count, height, width = frames.shape[:3]
-    zoom = -(-LEAST_SIDE // min(height, width))
-    tolerance = TOLERANCE * max(1.0, min(height, width) / 480) / zoom
-    positions = np.tile(points.astype(np.float32), (count, 1, 1))
-    error = np.full((count - 1, len(points)), np.inf, np.float32)
-
-    live = np.flatnonzero(inside(points, (height, width)))
-    steps = pairwise(_enlarge(frame, zoom) for frame in frames)
-    for t in range(count - 1):
-        if not len(live):
-            break
-        earlier, later = next(steps)
-        start = rescale(positions[t, live], zoom)
-        there, found = step(earlier, later, start)
-        back, found_back = step(later, earlier, there)
-        miss = np.linalg.norm(back - start, axis=-1) / zoom
-        positions[t + 1, live] = rescale(there, 1 / zoom)
-        error[t, live] = np.where(found & found_back, miss, np.inf)
-        live = live[(error[t, live] < tolerance) & inside(positions[t + 1, live], (height, width))]
-    return Tracks(positions, error, (height, width), tolerance)
+METHODS = {"klt": _lucas_kanade, "dis": _dense_inverse_search}
+"""Each makes the step for frames of one size."""
 
 
 def _enlarge(frame: Image, zoom: int) -> Image:
     if zoom == 1:
         return frame
     return np.asarray(cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
-
-
-def _lucas_kanade(source: Image, target: Image, starts: Points) -> Match:
-    side = min(source.shape[:2])
-    window = 15 if side < 360 else 21
-    levels = 3 if side < 720 else 4
-    ends, found, _ = cv2.calcOpticalFlowPyrLK(
-        source, target, starts, None, winSize=(window, window), maxLevel=levels
-    )
-    return np.asarray(ends, np.float32).reshape(-1, 2), found.ravel() == 1
 
 
 def _bilinear(field: NDArray[np.float32], points: Points) -> Points:

@@ -1,6 +1,6 @@
 """Trackers by name. Whichever scores videos can also label them for training."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from motiontune.perception import cotracker, stepwise
@@ -17,7 +17,7 @@ TRACKING_VERSION = 1
 def load_tracker(name: str, weights: Path | None = None, device: str | None = None) -> Tracker:
     if choose("tracker", name, TRACKERS) == "cotracker3":
         return cotracker.CoTracker3(weights, device)
-    return stepwise.klt if name == "klt" else stepwise.dis
+    return partial(stepwise.follow, name)
 
 
 def tracker_key(name: str, weights: Path | None = None) -> dict[str, object]:

@@ -53,6 +53,13 @@ class Header:
     """0 where the file does not say."""
     tick: float = 0.0
     """The seconds to which its times are rounded."""
+    seconds: float = 0.0
+    """0 where the file does not say."""
+
+    @property
+    def expected_frames(self) -> int:
+        """The lower of its two claims about its length, or 0 if it makes none."""
+        return min(filter(None, [self.frames, round(self.seconds * self.fps)]), default=0)
 
 
 @dataclass(frozen=True)
@@ -100,9 +107,8 @@ def _decode_folder(folder: Path) -> Iterator[Picture]:
 def _decode_file(path: Path) -> Iterator[Picture]:
     with _open(path) as container:
         stream = _main_stream(container, path)
-        header = Header(
-            float(stream.guessed_rate or FOLDER_FPS), stream.frames, float(stream.time_base or 0)
-        )
+        header = _header(stream)
+        _check_limits(path, stream.width * stream.height, header.seconds, header.frames)
         display, time, origin = None, -1 / header.fps, None
         for count, frame in enumerate(_frames(container, stream, path), start=1):
             if display is None:
@@ -152,10 +158,14 @@ def _main_stream(container: InputContainer, path: Path) -> VideoStream:
     stream = min(streams, key=lambda stream: stream.frames == 1)
     if stream.codec_context is None:
         raise InputError(f"{path} is unreadable: its codec is unknown. Convert it to H.264.")
-    seconds = float((stream.duration or 0) * (stream.time_base or 0))
-    seconds = seconds or (container.duration or 0) / av.time_base
-    _check_limits(path, stream.width * stream.height, seconds, stream.frames)
     return stream
+
+
+def _header(stream: VideoStream) -> Header:
+    tick = float(stream.time_base or 0)
+    container = cast(InputContainer, stream.container)
+    seconds = (stream.duration or 0) * tick or (container.duration or 0) / av.time_base
+    return Header(float(stream.guessed_rate or FOLDER_FPS), stream.frames, tick, seconds)
 
 
 def _frames(container: InputContainer, stream: VideoStream, path: Path) -> Iterator[av.VideoFrame]:

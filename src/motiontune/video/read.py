@@ -1,7 +1,7 @@
 """Reading a whole video, chosen frames of one, or a picture."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,17 +91,26 @@ def stream_frames(
 ) -> Iterator[tuple[int, Pixels]]:
     """Each frame in `indices` with its number, in the file's order, holding one at a time."""
     path, wanted = Path(path), set(map(int, indices))
+    for index, frame in chosen_frames(path, wanted.__contains__, size):
+        yield index, frame
+        wanted.remove(index)
+        if not wanted:
+            return
+    if wanted:
+        raise InputError(f"{path} has no frame {min(wanted)}. If it has just changed, run again.")
+
+
+def chosen_frames(
+    path: Path, wanted: Callable[[int], bool], size: Size | None = None
+) -> Iterator[tuple[int, Pixels]]:
+    """Each frame whose number is `wanted`, with that number. The others are not made into RGB."""
     screen = None
     for index, picture in enumerate(decode(path)):
         screen = screen or Screen(size or picture.display.size)
-        if index in wanted:
+        if wanted(index):
             with _converting(path):
                 frame = screen.show(picture.frame, picture.display)
             yield index, frame
-            wanted.remove(index)
-        if not wanted:
-            return
-    raise InputError(f"{path} has no frame {min(wanted)}. If it has just changed, run again.")
 
 
 def show(path: Path, size: Size | None, rough: bool = False) -> Iterator[tuple[Picture, Pixels]]:

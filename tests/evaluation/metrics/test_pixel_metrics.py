@@ -3,28 +3,33 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from motiontune.evaluation.metrics.motion import motion
-from motiontune.evaluation.metrics.sharpness import sharpness
+from motiontune.evaluation.metrics.motion import Motion
+from motiontune.evaluation.metrics.sharpness import Sharpness
 from motiontune.evaluation.metrics.tracking import summarise
 from motiontune.perception.corners import find_corners
 from motiontune.perception.trackers import load_tracker
 from motiontune.perception.tracks import Tracks
 from motiontune.simulator.clips import draw_clip
-from motiontune.video import Video
 
 NOISE = np.random.default_rng(0).integers(0, 256, (4, 20, 30, 3), np.uint8)
+
+
+def measured(meter, frames):
+    for frame in frames:
+        meter.add(frame)
+    return meter.result()["value"]
 
 
 def test_sharpness_is_the_variance_of_scipys_laplacian():
     greys = NOISE @ [0.299, 0.587, 0.114]
     expected = np.mean([ndimage.laplace(grey, mode="mirror").var() for grey in greys])
-    assert sharpness(Video(NOISE, 8)) == pytest.approx(expected, rel=1e-3)
+    assert measured(Sharpness(), NOISE) == pytest.approx(expected, rel=1e-3)
 
 
 def test_motion_is_the_mean_absolute_change_without_wrapping_round():
-    assert motion(Video(NOISE, 8)) == pytest.approx(np.abs(np.diff(NOISE / 1, axis=0)).mean())
-    assert motion(Video(NOISE[:1].repeat(3, axis=0), 8)) == 0
-    assert motion(Video(NOISE[:1], 8)) is None
+    assert measured(Motion(), NOISE) == pytest.approx(np.abs(np.diff(NOISE / 1, axis=0)).mean())
+    assert measured(Motion(), NOISE[:1].repeat(3, axis=0)) == 0
+    assert np.isnan(measured(Motion(), NOISE[:1]))
 
 
 def test_the_trip_that_loses_a_point_counts_but_leaving_the_picture_does_not():

@@ -1,9 +1,13 @@
 """What a metric is.
 
-A `Reader` turns each video into a reading, a few arrays, which are cached by content. A `Metric`
+A reader turns each video into a reading, a few arrays, which are cached by content. A `Metric`
 turns readings into a number. Metrics that name the same reader share its work.
+
+A `FrameReader` is given one frame at a time, so it suits a video of any length. A `Reader` is given
+the whole video, which must fit in memory.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +17,8 @@ import numpy as np
 
 from motiontune.cache import Arrays, Key
 from motiontune.video import Video
+from motiontune.video.decode import MAX_FRAMES
+from motiontune.video.display import Pixels
 
 Better: TypeAlias = Literal["lower", "higher"]
 Pairing: TypeAlias = Literal["difference", "log_ratio"]
@@ -27,11 +33,11 @@ class Resources:
     device: str | None = None
     vbench: Path | None = None
     """The virtual or conda environment in which VBench is installed."""
-    _started: dict[object, "Reader"] = field(
+    _started: dict[object, "AnyReader"] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
-    def start(self, reader: Callable[["Resources"], "Reader"]) -> "Reader":
+    def start(self, reader: Callable[["Resources"], "AnyReader"]) -> "AnyReader":
         """Each reader is started once, so its model stays loaded for as long as this is kept."""
         if reader not in self._started:
             self._started[reader] = reader(self)
@@ -57,6 +63,38 @@ class Reader:
     batch: int = 1
 
 
+class Meter(ABC):
+    """Measures one video as its frames arrive, and keeps no more than a few of them."""
+
+    def wants(self, index: int) -> bool:
+        """Whether to be given the frame of this number. Unwanted frames cost less to read."""
+        return True
+
+    @abstractmethod
+    def add(self, frame: Pixels) -> None:
+        """Take the next frame: RGB, uint8, `(H, W, 3)`. Other meters share it, so never edit it."""
+
+    @abstractmethod
+    def result(self) -> Any:
+        """What was measured. It is asked for once, after the last frame."""
+
+
+@dataclass(frozen=True)
+class FrameReader:
+    key: Key | None
+    """All that shapes a reading, besides the video. None turns the cache off."""
+    meter: Callable[[Path], Meter]
+    """Makes a new meter for a file. Several videos are measured at once, in threads."""
+    finish: Callable[[list[Any]], list[Arrays]] = list
+    """Takes the results of up to `batch` meters. By default they are the readings already."""
+    batch: int = 1
+    most_frames: int = MAX_FRAMES
+    """A longer video is refused. Set it if a meter keeps much for each frame."""
+
+
+AnyReader: TypeAlias = Reader | FrameReader
+
+
 @dataclass(frozen=True, kw_only=True)
 class Metric:
     """Use one of the three kinds below. A value of None or NaN means undefined."""
@@ -64,7 +102,7 @@ class Metric:
     name: str
     about: str
     """What it measures, in a sentence."""
-    reader: Callable[[Resources], Reader]
+    reader: Callable[[Resources], AnyReader]
     better: Better | None
     """None where neither direction is better in itself."""
     pairing: Pairing = "difference"
@@ -106,7 +144,7 @@ def pixel_metric(
     version: int | None = None,
     defined_on_blank: bool = False,
 ) -> VideoMetric:
-    """A metric that is a plain function of one video.
+    """A metric that is a plain function of one whole video.
 
     Its values are cached only if it has a `version`. Raise that whenever `measure` changes.
     """

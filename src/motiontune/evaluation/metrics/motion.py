@@ -1,28 +1,37 @@
 """Motion: how much the picture changes."""
 
-from itertools import pairwise
-
 import cv2
 import numpy as np
 
-from motiontune.evaluation.metrics.interface import pixel_metric
-from motiontune.video import Video
+from motiontune.cache import Arrays
+from motiontune.evaluation.metrics.interface import FrameReader, Meter, VideoMetric
+from motiontune.video.display import Pixels
 
 
-def motion(video: Video) -> float | None:
+class Motion(Meter):
     """The mean of |x_{t+1} − x_t| over frames, pixels and colours, in levels of 0–255."""
-    changes = [cv2.norm(a, b, cv2.NORM_L1) / a.size for a, b in pairwise(video.frames)]
-    return float(np.mean(changes)) if changes else None
+
+    def __init__(self) -> None:
+        self._previous: Pixels | None = None
+        self._changes: list[float] = []
+
+    def add(self, frame: Pixels) -> None:
+        if self._previous is not None:
+            self._changes.append(cv2.norm(self._previous, frame, cv2.NORM_L1) / frame.size)
+        self._previous = frame
+
+    def result(self) -> Arrays:
+        return {"value": np.array(np.mean(self._changes) if self._changes else np.nan)}
 
 
 METRICS = [
-    pixel_metric(
-        "motion",
-        motion,
+    VideoMetric(
+        name="motion",
         about="Mean absolute change between adjacent frames. A frozen video scores 0.",
+        reader=lambda _: FrameReader({"metric": "motion", "version": 1}, lambda _: Motion()),
+        value=lambda reading: reading["value"].item(),
         better=None,
         pairing="log_ratio",
-        version=1,
         defined_on_blank=True,
     )
 ]

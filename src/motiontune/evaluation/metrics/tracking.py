@@ -6,15 +6,28 @@ from pathlib import Path
 import numpy as np
 
 from motiontune.cache import Arrays
-from motiontune.evaluation.metrics.interface import Better, Pairing, Reader, Resources, VideoMetric
+from motiontune.evaluation.metrics.interface import (
+    AnyReader,
+    Better,
+    FrameReader,
+    Meter,
+    Pairing,
+    Reader,
+    Resources,
+    VideoMetric,
+)
 from motiontune.perception.corners import find_corners
+from motiontune.perception.stepwise import METHODS, Follower
 from motiontune.perception.trackers import TRACKERS, load_tracker, tracker_key
 from motiontune.perception.tracks import Tracks
 from motiontune.video import Video
+from motiontune.video.display import Pixels
 
 VERSION = 2
 RETURN_RADIUS = 0.25
 """A round trip counts as a return when it ends within this share of the tracker's tolerance."""
+MOST_FRAMES = 40_000
+"""Tracks take 6 kB a frame, and twice that while they are summarised."""
 
 
 def summarise(tracks: Tracks) -> Arrays:
@@ -27,24 +40,46 @@ def summarise(tracks: Tracks) -> Arrays:
     """
     trips = tracks.valid[:-1] & tracks.in_picture[1:]
     errors = np.minimum(tracks.cycle_error[trips], tracks.tolerance, dtype=np.float64)
-    frame, point = np.nonzero(tracks.valid[1:])
-    moves = tracks.positions[frame + 1, point] - tracks.positions[0, point]
+    # Frame by frame, since the temporary arrays of a long video would be large.
+    distances = (
+        np.linalg.norm((now - tracks.positions[0])[valid].astype(np.float64), axis=-1)
+        for now, valid in zip(tracks.positions[1:], tracks.valid[1:], strict=True)
+    )
     samples = {
         "cycle_error": errors,
         "cycle_delta": errors < RETURN_RADIUS * tracks.tolerance,
         "survival": tracks.valid[-1] if trips.size else np.empty(0),
-        "travel": np.linalg.norm(moves.astype(np.float64), axis=-1),
+        "travel": np.concatenate([np.empty(0), *distances]),
     }
     return {name: np.array(x.mean() if x.size else np.nan) for name, x in samples.items()}
 
 
-def _reader(tracker: str, resources: Resources) -> Reader:
+class _Tracking(Meter):
+    def __init__(self, method: str) -> None:
+        self._method = method
+        self._follower: Follower | None = None
+
+    def add(self, frame: Pixels) -> None:
+        if self._follower is None:
+            self._follower = Follower(self._method, frame, find_corners(frame))
+        else:
+            self._follower.add(frame)
+
+    def result(self) -> Arrays:
+        assert self._follower  # A video has at least one frame.
+        return summarise(self._follower.tracks())
+
+
+def _reader(tracker: str, resources: Resources) -> AnyReader:
     follow = load_tracker(tracker, resources.weights, resources.device)
+    key = {"version": VERSION, **tracker_key(tracker, resources.weights)}
+    if tracker in METHODS:
+        return FrameReader(key, lambda _: _Tracking(tracker), most_frames=MOST_FRAMES)
 
     def read(video: Video, _: Path) -> Arrays:
         return summarise(follow(video.frames, find_corners(video.frames[0])))
 
-    return Reader({"version": VERSION, **tracker_key(tracker, resources.weights)}, read)
+    return Reader(key, read)
 
 
 def _metrics(tracker: str) -> list[VideoMetric]:

@@ -1,0 +1,148 @@
+"""Readings of video files: each decoded once, in parallel, models in batches, cached by content."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from threading import Event
+from typing import Any, TypeAlias
+
+from motiontune.cache import Arrays, Cache, Key
+from motiontune.data.threads import thread_count
+from motiontune.errors import InputError
+from motiontune.evaluation.metrics.interface import AnyReader, FrameReader, Reader, Resources
+from motiontune.progress import bar
+from motiontune.video import read_video
+from motiontune.video.decode import MAX_FRAMES, decode
+from motiontune.video.display import PIXELS_VERSION
+from motiontune.video.read import chosen_frames
+
+Source: TypeAlias = Callable[[Resources], AnyReader]
+Job: TypeAlias = tuple[Path, list[AnyReader]]
+
+_MOST_AHEAD = 64
+"""How many videos' results may wait in memory for a slow model."""
+
+
+class Readings:
+    """What each reader makes of each video. A video is known by the digest of its file."""
+
+    def __init__(self, sources: Iterable[Source], resources: Resources) -> None:
+        self._cache = Cache()
+        self.readers = {source: resources.start(source) for source in sources}
+        self._waiting: dict[Source, dict[str, Any]] = {source: {} for source in self.readers}
+        self.found: dict[Source, dict[str, Arrays]] = {source: {} for source in self.readers}
+
+    def gather(self, needs: dict[str, set[Source]], files: dict[str, Path]) -> dict[str, str]:
+        """Fill `found`, and return why any video could not be read."""
+        work = {
+            digest: missing
+            for digest, sources in needs.items()
+            if (missing := [source for source in sources if not self._recall(source, digest)])
+        }
+
+        jobs = [(files[digest], [self.readers[s] for s in work[digest]]) for digest in work]
+        faults, results = {}, _read_each(jobs)
+        with bar("Scoring", len(work)) as progress, closing(results):
+            for digest, prepared in zip(work, results, strict=True):
+                if isinstance(prepared, InputError):
+                    faults[digest] = str(prepared)
+                else:
+                    for source, item in zip(work[digest], prepared, strict=True):
+                        self._waiting[source][digest] = item
+                        if len(self._waiting[source]) == self.readers[source].batch:
+                            self._finish(source)
+                progress.advance()
+            for source in self.readers:
+                if self._waiting[source]:
+                    self._finish(source)
+        return faults
+
+    def _recall(self, source: Source, digest: str) -> bool:
+        key = self._key(source, digest)
+        reading = self._cache.get("readings", key) if key else None
+        if reading is not None:
+            self.found[source][digest] = reading
+        return reading is not None
+
+    def _finish(self, source: Source) -> None:
+        batch, self._waiting[source] = self._waiting[source], {}
+        readings = self.readers[source].finish(list(batch.values()))
+        for digest, reading in zip(batch, readings, strict=True):
+            self.found[source][digest] = reading
+            if key := self._key(source, digest):
+                self._cache.put("readings", key, reading)
+
+    def _key(self, source: Source, digest: str) -> Key | None:
+        settings = self.readers[source].key
+        if settings is None:
+            return None
+        return {"video": digest, "decoding": PIXELS_VERSION, "reader": dict(settings)}
+
+
+class _MetricRefused(InputError):
+    """A reader could not do its work. Unlike a fault in one file, this stops the scoring."""
+
+
+def _read_each(jobs: Sequence[Job]) -> Generator[list[Any] | InputError, None, None]:
+    """Each job's results or its fault, in order. After Ctrl-C, the threads stop within a frame."""
+    stop, pool = Event(), ThreadPoolExecutor(thread_count())
+
+    def attempt(job: Job) -> list[Any] | InputError:
+        try:
+            return _read(*job, stop)
+        except _MetricRefused:
+            raise
+        except InputError as fault:
+            return fault
+
+    try:
+        for start in range(0, len(jobs), _MOST_AHEAD):
+            yield from pool.map(attempt, jobs[start : start + _MOST_AHEAD])
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _read(path: Path, readers: Sequence[AnyReader], stop: Event) -> list[Any]:
+    """What each reader makes of one file. It is held whole only if a `Reader` needs that."""
+    streaming = [reader for reader in readers if isinstance(reader, FrameReader)]
+    most = min((reader.most_frames for reader in streaming), default=MAX_FRAMES)
+    _require_length(path, next(decode(path)).header.expected_frames, most)
+    video = read_video(path) if len(streaming) < len(readers) else None
+    meters = [reader.meter(path) for reader in streaming]
+
+    def wanted(index: int) -> bool:
+        if stop.is_set():
+            raise CancelledError
+        _require_length(path, index + 1, most)  # A header may understate it.
+        return any(meter.wants(index) for meter in meters)
+
+    if video is None:
+        frames = chosen_frames(path, wanted)
+    else:
+        frames = ((index, frame) for index, frame in enumerate(video.frames) if wanted(index))
+    for index, frame in frames:
+        with _measuring(path):
+            for meter in meters:
+                if meter.wants(index):
+                    meter.add(frame)
+    with _measuring(path):
+        results = (meter.result() for meter in meters)
+        return [
+            reader.prepare(video, path) if video and isinstance(reader, Reader) else next(results)
+            for reader in readers
+        ]
+
+
+def _require_length(path: Path, frames: int, most: int) -> None:
+    if frames > most:
+        raise InputError(f"{path} is over the limit of {most:,} frames for its metrics. Split it.")
+
+
+@contextmanager
+def _measuring(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise _MetricRefused(f"Cannot score {path}. {error}") from error
