@@ -53,6 +53,10 @@ class Table:
     unit: str = "line"
     """What `Row.line` counts, for messages."""
 
+    def where(self, row: Row) -> str:
+        """The file and the line of a row, to begin a message."""
+        return f"{self.path}, {self.unit} {row.line}"
+
     def numbers(self, column: str) -> list[float | None]:
         return list(map(self.number_reader(column), self.rows))
 
@@ -73,7 +77,7 @@ class Table:
         text = row[column]
         found = readings(text)
         values = sorted(set(found.values()))
-        where = f"{self.path}, {self.unit} {row.line}: the {column} {text[:40]!r}"
+        where = f"{self.where(row)}: the {column} {text[:40]!r}"
         if not values:
             raise InputError(f"{where} is not a finite number. Write it like 12.5, or clear it.")
         if len(values) == 1:

@@ -35,6 +35,13 @@ LAYOUTS = {
     "VideoX-Fun": {"train.json": json.dumps(records("file_path", "text", type="video"), indent=1)},
     "Hugging Face lines": {"metadata.jsonl": lines(records("file_name", "story", width=64))},
     "Hugging Face table": {"metadata.csv": table("file_name,text")},
+    "older DiffSynth-Studio": {"metadata.csv": table("file_name,text").replace("videos/", "")},
+    "LTX-Video": {"dataset.json": json.dumps(records("media_path", "caption"))},
+    "Open-Sora-Plan": {
+        "videos2caption.json": json.dumps(
+            [{"path": name, "cap": [text], "display_aspect_ratio": "16:9"} for name, text in CLIPS]
+        )
+    },
     "a Windows spreadsheet": {"Metadata.CSV": table("Video;PROMPT", ";").replace("s/", "S\\")},
     "two formats of one set": {
         "metadata.csv": table("video,prompt"),
@@ -65,6 +72,7 @@ def found(clips):
 def test_each_trainers_layout_loads_as_a_folder_and_by_its_manifest(folder, layout, saved):
     root = folder(LAYOUTS[layout], *saved)
     assert found(root) == CLIPS
+    assert find_entries(root)[1] == []
     for name in LAYOUTS[layout]:
         assert "/" in name or found(root / name) == CLIPS
 
@@ -168,7 +176,7 @@ def test_a_bad_caption_costs_only_its_own_clip(folder, content, message):
         ({"metadata.csv": "video,prompt\n"}, "lists no clips"),
         ({"metadata.csv": "video,colour,story\na.mp4,red,it rolls"}, "colour, story could be"),
         ({"metadata.csv": "video,prompt,start,end\na.mp4,x,2,1"}, "line 2.*start < end"),
-        ({"metadata.csv": "video,prompt,start\na.mp4,x,0:05"}, "line 2.*not a finite number"),
+        ({"metadata.csv": "video,prompt,start\na.mp4,x,soon"}, "line 2.*not a finite number"),
         ({"metadata.csv": "video,prompt\na.mp4," + "x" * 70_000}, "caption is over the limit"),
         ({"metadata.jsonl": '{"video": "a.mp4"}\n{"video": }'}, "line 2"),
         ({"metadata.jsonl": r'{"video": "videos\new.mp4"}'}, "backslash"),

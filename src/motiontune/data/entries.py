@@ -36,6 +36,9 @@ class Entry:
     """The folder's caption file, if the caption is from there."""
     group: str = ""
     """The take that the entry is from. Entries that share a group are held out together."""
+    start_frame: int | None = None
+    end_frame: int | None = None
+    """In place of `start` and `end`. Frames count from 0, and the one at the end is not used."""
 
 
 def clean_text(text: str) -> str:

@@ -6,11 +6,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from motiontune.data.caption_columns import CAPTION_COLUMNS
 from motiontune.errors import InputError
 from motiontune.storage import read_text
 from motiontune.tables import Row, Table, column_name
-
-CAPTION_COLUMNS = ("caption", "prompt", "text", "captions", "prompts", "description")
 
 
 def read_json_table(path: Path, known: Collection[str]) -> Table:
@@ -21,19 +20,22 @@ def read_json_table(path: Path, known: Collection[str]) -> Table:
     try:
         values = _json_values(read_text(path))
         records = [record for value in values for record in _records(value, known)]
+        rows = [Row(n, cells) for n, record in enumerate(records, 1) for cells in _cells(record)]
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not a valid JSON manifest: {error}. Use straight quotes, no comments, "
             "code fences or trailing commas, and / in paths."
         ) from error
-    rows = [Row(n, cells) for n, record in enumerate(records, 1) for cells in _cells(record)]
     columns = tuple(dict.fromkeys(column for row in rows for column in row.cells))
     return Table(path, columns, tuple(rows), unit="entry")
 
 
 def _json_values(text: str) -> Iterator[Any]:
     """Each value of a document that holds one or several, as JSON Lines does."""
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
+    # Python writes a missing value as NaN, and an open end as Infinity.
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_without_repeats, parse_constant=lambda _: None, strict=False
+    )
     start, end = re.compile(r"[^\s\ufeff]"), 0
     while match := start.search(text, end):
         value, end = decoder.raw_decode(text, match.start())
@@ -67,12 +69,19 @@ def _records(value: Any, known: Collection[str]) -> list[dict[str, Any]]:
 def _cells(record: dict[str, Any]) -> Iterator[dict[str, str]]:
     """The record as text, once for each caption in its list of captions."""
     fields = {column_name(key): value for key, value in record.items()}
-    cells = {name: _text(value) for name, value in fields.items()}
+    cells = {name: _cell(name, value) for name, value in fields.items()}
     listed = next((name for name in CAPTION_COLUMNS if isinstance(fields.get(name), list)), None)
     if listed is None:
         yield cells
     else:
         yield from ({**cells, listed: _text(caption)} for caption in fields[listed] or [""])
+
+
+def _cell(name: str, value: Any) -> str:
+    """A list or an object stays visible as JSON, since it may hold a range."""
+    if value and isinstance(value, list | dict) and name not in CAPTION_COLUMNS:
+        return json.dumps(value, ensure_ascii=False)
+    return _text(value)
 
 
 def _text(value: Any) -> str:

@@ -8,7 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from motiontune.data.entries import SHARED_CAPTION, Entry, Locator, clean_text
-from motiontune.data.manifests import PROMPT_LISTS, TABLE_SUFFIXES, VIDEO_LISTS, read_manifest
+from motiontune.data.manifests import (
+    TABLE_SUFFIXES,
+    VIDEO_LISTS,
+    Manifest,
+    partner_list,
+    read_manifest,
+)
 from motiontune.errors import InputError
 from motiontune.progress import say
 from motiontune.storage import reading
@@ -35,7 +41,7 @@ def find_entries(clips: Path) -> tuple[list[Entry], list[Path]]:
         elif is_video(clips) or is_image(clips):
             entries = [Entry(clips)]
         elif clips.suffix.lower() in (*TABLE_SUFFIXES, ".txt"):
-            entries = read_manifest(clips, locator)
+            entries = _merged([read_manifest(clips, locator)])
         elif clips.suffix.lower() == ".toml":
             raise InputError(
                 f"{clips} holds settings, not clips. Give the folder or the manifest that it "
@@ -72,11 +78,12 @@ def _absolute(path: Path) -> Path:
 
 def _in_folder(folder: Path, files: list[Path], locator: Locator) -> tuple[list[Entry], list[Path]]:
     captions = {locator.caption_file(file) for file in files if is_video(file)}
-    manifests = [file for file in files if file not in captions and _is_manifest(file, locator)]
-    listed = _read_all(manifests, locator)
+    tables = [file for file in files if file not in captions and _is_manifest(file, locator)]
+    manifests = [read_manifest(file, locator) for file in tables]
     own = _captioned_by_files(files, folder, locator)
-    if not listed and not own:
-        listed = _under_other_names(files, folder, locator)
+    if not manifests and not own:
+        manifests = _under_other_names(files, folder, locator)
+    listed = _merged(manifests)
     taken = {os.path.realpath(entry.path) for entry in listed}
     entries = listed + [
         Entry(path)
@@ -84,30 +91,33 @@ def _in_folder(folder: Path, files: list[Path], locator: Locator) -> tuple[list[
         if os.path.realpath(path) not in taken
     ]
     paths = {entry.path for entry in entries if not entry.missing}
-    used = {*paths, *manifests, *map(locator.caption_file, paths)}
+    used = {*paths, *(manifest.path for manifest in manifests), *map(locator.caption_file, paths)}
+    used |= {partner_list(file, locator) for file in tables if file.name.lower() in VIDEO_LISTS}
     return entries, [file for file in files if file not in used and file.parent not in used]
 
 
 def _is_manifest(file: Path, locator: Locator) -> bool:
     if file.name.lower() in VIDEO_LISTS:
-        return file.is_file() and any(locator.find(file.parent, name) for name in PROMPT_LISTS)
+        return file.is_file() and partner_list(file, locator) is not None
     return file.name.lower() in _MANIFESTS and file.is_file()
 
 
-def _read_all(manifests: list[Path], locator: Locator) -> list[Entry]:
+def _merged(manifests: list[Manifest]) -> list[Entry]:
     """The entries of all manifests. A set is often saved in two formats, and then counts once."""
     entries: list[Entry] = []
     earlier: dict[Path, tuple[Path, set[Entry]]] = {}
     for manifest in manifests:
+        for note in manifest.notes:
+            say(note)
         by_file = defaultdict(set)
-        for entry in (rows := read_manifest(manifest, locator)):
+        for entry in manifest.entries:
             by_file[entry.path].add(entry)
-        entries += [entry for entry in rows if entry.path not in earlier]
+        entries += [entry for entry in manifest.entries if entry.path not in earlier]
         for file, listed in by_file.items():
-            other, before = earlier.setdefault(file, (manifest, listed))
+            other, before = earlier.setdefault(file, (manifest.path, listed))
             if before != listed:
                 raise InputError(
-                    f"{other} and {manifest} describe {file.name} differently. "
+                    f"{other} and {manifest.path} describe {file.name} differently. "
                     "Give the one to use in place of the folder."
                 )
     return entries
@@ -125,19 +135,19 @@ def _captioned_by_files(files: list[Path], root: Path, locator: Locator) -> list
     return captioned + list(filter(locator.caption_file, folders))
 
 
-def _under_other_names(files: list[Path], root: Path, locator: Locator) -> list[Entry]:
+def _under_other_names(files: list[Path], root: Path, locator: Locator) -> list[Manifest]:
     """If nothing else gives a caption, a table at the top that lists real files is a manifest."""
     manifests = []
     for file in files:
         if file.parent == root and file.suffix.lower() in TABLE_SUFFIXES and file.is_file():
             try:
-                entries = read_manifest(file, locator, any_text=False)
+                manifest = read_manifest(file, locator, any_text=False)
             except InputError as error:
                 say(f"Not read as a manifest: {error}")
                 continue
-            if any(entry.caption and not entry.missing for entry in entries):
-                manifests.append(file)
-    return _read_all(manifests, locator)
+            if any(entry.caption and not entry.missing for entry in manifest.entries):
+                manifests.append(manifest)
+    return manifests
 
 
 def _captioned(entry: Entry, locator: Locator) -> Entry:
@@ -156,7 +166,7 @@ def _captioning_tables(files: list[Path], clips: Path, locator: Locator) -> dict
         certain = file == clips or _is_manifest(file, locator)
         if file.suffix.lower() in TABLE_SUFFIXES or (certain and file.suffix.lower() == ".txt"):
             with suppress(InputError):  # Then it is some other kind of table.
-                rows = read_manifest(file, locator) if file.is_file() else []
+                rows = read_manifest(file, locator).entries if file.is_file() else []
                 if any(row.caption and (certain or not row.missing) for row in rows):
                     paths = [file, *(row.path for row in rows)]
                     tables |= {_absolute(path).parent: file for path in paths}

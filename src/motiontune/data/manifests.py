@@ -1,14 +1,18 @@
 """The manifests of other trainers, each brought to one table of paths and captions."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from motiontune.data.entries import MAX_CAPTION_BYTES, Entry, Locator, clean_text
-from motiontune.data.json_tables import CAPTION_COLUMNS, read_json_table
+from motiontune.data.caption_columns import CAPTION_COLUMNS, captions_of, guess_caption_column
+from motiontune.data.entries import Entry, Locator, clean_text
+from motiontune.data.json_tables import read_json_table
+from motiontune.data.range_columns import RangeColumns, unread_ranges
 from motiontune.errors import InputError
 from motiontune.progress import counted
 from motiontune.storage import read_text
-from motiontune.tables import Row, Table, read_table, readings
+from motiontune.tables import Row, Table, read_table
 
 TABLE_SUFFIXES = (".csv", ".json", ".jsonl", ".tsv")
 VIDEO_LISTS = ("videos.txt", "video.txt")
@@ -19,58 +23,56 @@ _PATHS = (
     *("video_file_name", "image_path", "image"),
 )
 _NUMBERS = ("start", "end", "fps")
+_VIDEO_FOLDERS = ("train", "videos", "video", "clips")
+"""Beside a manifest. Its paths may start from one, as in older DiffSynth-Studio's `train`."""
 _GROUPS = ("group", "group_id", "episode", "episode_index", "episode_id", "take", "take_id")
 _KNOWN = frozenset(
     (*_PATHS, *CAPTION_COLUMNS, *_NUMBERS, *_GROUPS, "domain", "type", "id", "split")
 )
 
 
-def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> list[Entry]:
-    """An entry per row and caption. A row with no caption falls back on its caption file.
+@dataclass(frozen=True)
+class Manifest:
+    path: Path
+    entries: list[Entry]
+    """One for each row and caption. A row with no caption falls back on its caption file."""
+    notes: list[str]
+    """The columns that were guessed at or passed over, which the user should be told of."""
 
-    With `any_text`, a sole column of text holds the captions, whatever its name.
+
+def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> Manifest:
+    """With `any_text`, a sole column of words gives the captions, whatever its name.
+
+    That is a guess, so it is noted, and it is not made where every clip has a caption file.
     """
-    match path.suffix.lower():
-        case ".json" | ".jsonl":
-            table = read_json_table(path, _KNOWN)
-            if table.rows and not set(table.columns) & set(_PATHS):
-                raise InputError(f"{path} has no field named {' or '.join(_PATHS[:4])}. Add one.")
-        case ".txt":
-            table = _read_lists(path, locator)
-        case _:
-            table = read_table(path, [_PATHS])
-    if not table.rows:
-        raise InputError(f"{path} lists no clips. Add a row for each, with its path and caption.")
-    captions = _caption_columns(table) if any_text else CAPTION_COLUMNS
-    start_of, end_of, fps_of = (table.number_reader(name, like=_NUMBERS) for name in _NUMBERS)
-    entries = []
-    for row in table.rows:
-        start, end = start_of(row), end_of(row)
-        where = f"{path}, {table.unit} {row.line}"
-        if (start or 0) < 0 or (end is not None and end <= (start or 0)):
-            raise InputError(f"{where}: start and end must be seconds, with 0 ≤ start < end.")
-        name = next((row[column] for column in _PATHS if row[column]), "")
-        if re.search(r"[\b\f\n\r\t]", name):
-            raise InputError(
-                f"{where}: the path {name[:80]!r} holds a tab or a line break, as a single "
-                "backslash in JSON or an open quote gives. Write it with /."
-            )
-        caption = clean_text(next((row[column] for column in captions if row[column]), ""))
-        if not name:
-            raise InputError(f"{where} names no file. Give its path, or remove it.")
-        if len(caption.encode()) > MAX_CAPTION_BYTES:
-            raise InputError(
-                f"{where}: the caption is over the limit of {MAX_CAPTION_BYTES:,} bytes. "
-                "Shorten it."
-            )
-        file, missing = locate(name, path, locator)
-        # A video has its own rate, so whatever another tool wrote here does not matter.
-        fps = fps_of(row) if not missing and file.is_dir() else None
-        if fps is not None and not 0.01 <= fps <= 10_000:
-            raise InputError(f"{where}: fps must be between 0.01 and 10000.")
-        domain, group = clean_text(row["domain"]), group_of(row, path)
-        entries.append(Entry(file, caption, domain, start, end, fps, missing, group=group))
-    return entries
+    table = _read_table(path, locator)
+    ranges = RangeColumns(table)
+    for name in (*CAPTION_COLUMNS, *_GROUPS, *ranges.names, "domain"):
+        if table.columns.count(name) > 1:
+            raise InputError(f"{path} has two columns named {name!r}. Remove or rename one.")
+    clips = list(_uncaptioned_entries(table, ranges, locator))
+    notes = unread_ranges(table, ranges.names)
+    columns = [column for column in CAPTION_COLUMNS if column in table.columns]
+    may_guess = any_text and not columns and not _have_caption_files(clips, locator)
+    if may_guess and (guess := guess_caption_column(table, _KNOWN)):
+        columns = [guess]
+        example = next(row[guess] for row in table.rows if row.has(guess))
+        notes.append(
+            f"{path} has no column named caption, so the captions are taken from {guess}, such as "
+            f"{example[:80]!r}. If that is wrong, add a column named caption."
+        )
+    entries = [
+        replace(clip, caption=caption)
+        for clip, row in zip(clips, table.rows, strict=True)
+        for caption in captions_of(table, row, columns)
+    ]
+    return Manifest(path, entries, notes)
+
+
+def partner_list(path: Path, locator: Locator) -> Path | None:
+    """The list of prompts beside a list of videos, or the other way round."""
+    partners = VIDEO_LISTS if path.name.lower() in PROMPT_LISTS else PROMPT_LISTS
+    return next(filter(None, (locator.find(path.parent, name) for name in partners)), None)
 
 
 def group_of(row: Row, manifest: Path) -> str:
@@ -92,36 +94,58 @@ def locate(name: str, manifest: Path, locator: Locator) -> tuple[Path, str | Non
     if re.match(r"[a-zA-Z][\w+.:-]+://", name):
         return Path(name), f"{name} is a web address. Download it, and list the file instead."
     # musubi-tuner's paths start from the working directory.
-    for folder in (manifest.parent, Path()):
+    below = (manifest.parent / folder for folder in _VIDEO_FOLDERS)
+    for folder in (manifest.parent, *below, Path()):
         if file := locator.find(folder, name):
             return file, None
     missing = manifest.parent / name.replace("\\", "/")
     return missing, f"{missing} does not exist. Correct its path in {manifest.name}."
 
 
-def _caption_columns(table: Table) -> list[str]:
-    """The columns with a usual name for a caption, or else the only other column of text."""
-    if named := [column for column in CAPTION_COLUMNS if column in table.columns]:
-        return named
-    texts = [
-        column
-        for column in table.columns
-        if column not in _KNOWN
-        and any(row[column] and not readings(row[column]) for row in table.rows)
-    ]
-    if len(texts) > 1:
-        raise InputError(
-            f"{table.path} has no column named caption, prompt or text, and any of "
-            f"{', '.join(texts)} could be meant. Rename the right one to caption."
-        )
-    return texts
+def _read_table(path: Path, locator: Locator) -> Table:
+    match path.suffix.lower():
+        case ".json" | ".jsonl":
+            table = read_json_table(path, _KNOWN)
+            if table.rows and not set(table.columns) & set(_PATHS):
+                raise InputError(f"{path} has no field named {' or '.join(_PATHS[:4])}. Add one.")
+        case ".txt":
+            table = _read_lists(path, locator)
+        case _:
+            table = read_table(path, [_PATHS])
+    if not table.rows:
+        raise InputError(f"{path} lists no clips. Add a row for each, with its path and caption.")
+    return table
+
+
+def _uncaptioned_entries(table: Table, ranges: RangeColumns, locator: Locator) -> Iterator[Entry]:
+    """An entry for each row."""
+    fps_of = table.number_reader("fps", like=ranges.names)
+    for row in table.rows:
+        name = next((row[column] for column in _PATHS if row.has(column)), "")
+        if re.search(r"[\b\f\n\r\t]", name):
+            raise InputError(
+                f"{table.where(row)}: the path {name[:80]!r} holds a tab or a line break, as a "
+                "single backslash in JSON or an open quote gives. Write it with /."
+            )
+        if not name:
+            raise InputError(f"{table.where(row)} names no file. Give its path, or remove it.")
+        file, missing = locate(name, table.path, locator)
+        # A video has its own rate, so whatever another tool wrote here does not matter.
+        fps = fps_of(row) if not missing and file.is_dir() else None
+        if fps is not None and not 0.01 <= fps <= 10_000:
+            raise InputError(f"{table.where(row)}: fps must be between 0.01 and 10000.")
+        domain, group = clean_text(row["domain"]), group_of(row, table.path)
+        yield ranges.limit(Entry(file, domain=domain, fps=fps, missing=missing, group=group), row)
+
+
+def _have_caption_files(clips: list[Entry], locator: Locator) -> bool:
+    return {bool(locator.caption_file(clip.path)) for clip in clips if not clip.missing} == {True}
 
 
 def _read_lists(path: Path, locator: Locator) -> Table:
     """A list of videos beside a list of prompts. `path` is either."""
     is_prompts = path.name.lower() in PROMPT_LISTS
-    partners = VIDEO_LISTS if is_prompts else PROMPT_LISTS
-    partner = next(filter(None, (locator.find(path.parent, name) for name in partners)), None)
+    partner = partner_list(path, locator)
     if partner is None and is_prompts:
         raise InputError(f"{path} needs a videos.txt beside it, with a path on each line.")
     files = (partner, path) if is_prompts else (path, partner)

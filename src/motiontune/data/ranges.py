@@ -17,4 +17,5 @@ def frames_of(entry: Entry, scan: Scan, request: WindowRequest) -> tuple[Scan, r
         fps = entry.fps or request.fps
         scan = replace(scan, fps=fps, times=np.arange(scan.frames) / fps)
     bounds = np.array([entry.start or 0, entry.end or np.inf]) - _HALF_MILLISECOND
-    return scan, range(*np.searchsorted(scan.times, bounds))
+    start, end = np.searchsorted(scan.times, bounds).tolist()
+    return scan, range(scan.frames)[entry.start_frame or start : entry.end_frame or end]
