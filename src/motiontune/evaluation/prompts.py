@@ -1,23 +1,15 @@
 """What to generate: a shipped suite of prompts, or a user's file."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from motiontune.errors import InputError
+from motiontune.evaluation.prompt_files import Prompt, one_line, read_prompt_file
 from motiontune.storage import read_text
 
 SUITES = ("paper", "motion", "builtin")
 MOST_PROMPTS = 1000
-_MOST_BYTES = 4 * 2**20
-
-
-class Prompt(NamedTuple):
-    text: str
-    domain: str = ""
 
 
 def read_prompts(source: str | Path) -> list[str]:
@@ -25,11 +17,7 @@ def read_prompts(source: str | Path) -> list[str]:
 
 
 def read_suite(source: str | Path) -> list[Prompt]:
-    """A suite by name, or a text file with a prompt on each line.
-
-    A line like `# this` is a remark, and `# domain: NAME` puts the prompts below it in a domain. A
-    repeated prompt is kept: it is sampled again from other noise.
-    """
+    """A suite by name, or a user's file. A repeated prompt is kept, to sample from other noise."""
     if source == "builtin":
         return [Prompt(text) for text in _builtin_suite()]
     shipped = Path(__file__).parent / "suites" / f"{source}.txt"
@@ -39,14 +27,7 @@ def read_suite(source: str | Path) -> list[Prompt]:
             f"There is no prompt file {path}. Give a text file with a prompt on each line, or one "
             f"of the suites: {', '.join(SUITES)}."
         )
-    if path.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl", ".rtf"):
-        raise InputError(f"{path} is not plain text. Save it as .txt, with a prompt on each line.")
-    prompts, domain = [], ""
-    for line in map(_tidy, read_text(path, _MOST_BYTES).splitlines()):
-        if heading := re.fullmatch(r"(?i)# domain: ?(.*)", line):
-            domain = heading[1]
-        elif line and line.split()[0] != "#":
-            prompts.append(Prompt(line, domain))
+    prompts = read_prompt_file(path)
     if not 0 < len(prompts) <= MOST_PROMPTS:
         raise InputError(f"{path} has {len(prompts):,} prompts. Give from 1 to {MOST_PROMPTS:,}.")
     return prompts
@@ -63,7 +44,7 @@ def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     used = dict.fromkeys(name.casefold() for name in taken)
     repeats: Counter[str] = Counter()
     found = []
-    for name in map(_tidy, names):
+    for name in map(one_line, names):
         candidate = name
         while not candidate or candidate.casefold() in used:
             repeats[name] += 1
@@ -71,11 +52,6 @@ def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
         used[candidate.casefold()] = None
         found.append(candidate)
     return found
-
-
-def _tidy(text: str) -> str:
-    """One line of valid Unicode. A file's name need not be either."""
-    return " ".join(unicodedata.normalize("NFC", text.encode(errors="replace").decode()).split())
 
 
 def _builtin_suite() -> list[str]:

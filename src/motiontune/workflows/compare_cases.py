@@ -1,13 +1,15 @@
 """What each side should have one video of: from prompts, from real clips or from folders."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from motiontune.data.clips import Clip
 from motiontune.data.windows import Window
 from motiontune.errors import InputError
-from motiontune.evaluation.prompts import Prompt, distinct, prompt_beside, read_prompts
+from motiontune.evaluation.prompt_files import Prompt
+from motiontune.evaluation.prompts import distinct, prompt_beside
 from motiontune.progress import counted
 from motiontune.workflows.compare_sides import Side
 
@@ -20,6 +22,8 @@ class Case:
     domain: str = ""
     clip: Clip | None = None
     """The real clip with this caption, which gives the shape and any first frame."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Those of its prompt, which hold for every side."""
 
     @property
     def window(self) -> Window | None:
@@ -28,7 +32,10 @@ class Case:
 
 def cases_of_prompts(prompts: Sequence[Prompt]) -> list[Case]:
     names = distinct(prompt.text for prompt in prompts)
-    return [Case(name, *prompt) for name, prompt in zip(names, prompts, strict=True)]
+    return [
+        Case(name, p.text, p.domain, settings=p.settings)
+        for name, p in zip(names, prompts, strict=True)
+    ]
 
 
 def cases_of_clips(clips: Sequence[Clip]) -> list[Case]:
@@ -36,7 +43,9 @@ def cases_of_clips(clips: Sequence[Clip]) -> list[Case]:
     return [Case(name, c.caption, c.domain, c) for name, c in zip(names, clips, strict=True)]
 
 
-def cases_of_folders(sides: Sequence[Side], prompts: str | None, notes: list[str]) -> list[Case]:
+def cases_of_folders(
+    sides: Sequence[Side], prompts: Sequence[Prompt], notes: list[str]
+) -> list[Case]:
     """A video's first sub-folder is its domain. One that a contender lacks counts against it."""
     folders = [side.videos for side in sides if side.videos]
     if any(folder.keys().isdisjoint(folders[0]) for folder in folders):
@@ -49,18 +58,17 @@ def cases_of_folders(sides: Sequence[Side], prompts: str | None, notes: list[str
         notes.append(f"Videos that are not in every folder: {len(lone)}, such as {lone[0]}.")
     expected = folders[:1] if sides[0].videos else folders
     files = {name: _files(name, folders) for folder in expected for name in folder}
-    if prompts:
-        captions = read_prompts(prompts)
-        if len(captions) != len(files):
-            raise InputError(
-                f"Cannot match {counted(len(captions), 'prompt')} to "
-                f"{counted(len(files), 'video')}. Give a prompt for each, in their paths' order."
-            )
-    else:
-        captions = [next(filter(None, map(prompt_beside, own)), "") for own in files.values()]
+    if not prompts:
+        captions = (next(filter(None, map(prompt_beside, own)), "") for own in files.values())
+        prompts = [Prompt(caption) for caption in captions]
+    if len(prompts) != len(files):
+        raise InputError(
+            f"Cannot match {counted(len(prompts), 'prompt')} to "
+            f"{counted(len(files), 'video')}. Give a prompt for each, in their paths' order."
+        )
     cases = [
-        Case(name, caption, name.partition("/")[0] if "/" in name else "")
-        for name, caption in zip(files, captions, strict=True)
+        Case(name, p.text, name.partition("/")[0] if "/" in name else "", settings=p.settings)
+        for name, p in zip(files, prompts, strict=True)
     ]
     for case in cases:
         if not case.caption and any(side.is_model for side in sides):

@@ -32,8 +32,10 @@ from motiontune.workflows.tuned import Tuned
 _SEED_STRIDE = 1000
 
 
-def sampling_seed(side: Side, index: int) -> int:
+def sampling_seed(side: Side, index: int, case: Case | None = None) -> int:
     """Each prompt has its own noise, or one lucky draw would sway them all at once."""
+    if case and "seed" in case.settings:
+        return int(case.settings["seed"])
     return (side.seed + _SEED_STRIDE * index) % (MAX_SEED + 1)
 
 
@@ -51,8 +53,8 @@ class Models:
         for side in self.plan.sides:
             Tuned.open(self._pipeline, side.weights)  # A file that does not fit is refused now.
         captions = [case.caption for case in (*self.plan.cases, *self.plan.reference)]
-        negative = self.plan.sampling(self.plan.cases[0]).negative_prompt
-        self._examples.prepare([], [negative, *map(self.plan.checkpoint.prompt, captions)])
+        negatives = [self.plan.sampling(case).negative_prompt for case in self.plan.cases]
+        self._examples.prepare([], [*negatives, *map(self.plan.checkpoint.prompt, captions)])
 
     @cached_property
     def digest(self) -> str:
@@ -67,7 +69,7 @@ class Models:
         paths = [folder / f"{index + 1:04d}.mp4" for index in range(len(cases))]
         begun = False
         for sampling, group in self._groups():
-            seeds = [sampling_seed(side, index) for index in group]
+            seeds = [sampling_seed(side, index, cases[index]) for index in group]
             batch, files = [cases[index] for index in group], [paths[index] for index in group]
             key = {**self._key(batch, sampling), "weights": weights, "seeds": seeds}
             finished = cache.get("sampled", key)

@@ -11,7 +11,8 @@ from motiontune.data.holdout import FEWEST_TO_JUDGE
 from motiontune.errors import InputError
 from motiontune.evaluation.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
 from motiontune.evaluation.findings import MOST_DOMAINS
-from motiontune.evaluation.prompts import Prompt, read_suite
+from motiontune.evaluation.prompt_files import Prompt
+from motiontune.evaluation.prompts import read_suite
 from motiontune.training.record import RunRecord
 from motiontune.video import find_videos
 from motiontune.workflows.compare_cases import (
@@ -20,6 +21,7 @@ from motiontune.workflows.compare_cases import (
     cases_of_folders,
     cases_of_prompts,
 )
+from motiontune.workflows.compare_prompts import fit_prompts, without_repeats
 from motiontune.workflows.compare_reference import unseen_clips
 from motiontune.workflows.compare_settings import NO_FIRST_FRAME, CompareSettings
 from motiontune.workflows.compare_sides import Side, by_relative_path
@@ -112,14 +114,18 @@ class Plan:
         assert self.checkpoint
         if window := case.window:
             return self.settings.sampling(self.checkpoint, window.size, window.frames)
-        return self.settings.sampling(self.checkpoint, self._asked("size"), self._asked("frames"))
+        usual = self.settings.sampling(self.checkpoint, self._asked("size"), self._asked("frames"))
+        own = {name: value for name, value in case.settings.items() if name != "seed"}
+        if "guidance" in own:  # As with --guidance, it holds for both experts.
+            own["low_guidance"] = self.settings.low_guidance
+        return usual.model_copy(update=own)
 
     @cached_property
     def cases(self) -> list[Case]:
         if self._folders:
-            return cases_of_folders(self.sides, self.settings.prompts, self.notes)
+            return cases_of_folders(self.sides, self._prompts(), self.notes)
         if self.settings.prompts:
-            return cases_of_prompts(read_suite(self.settings.prompts))
+            return cases_of_prompts(without_repeats(self._prompts(), self.notes))
         if self.reference:
             return self.reference
         if self._heldout:
@@ -159,6 +165,13 @@ class Plan:
     @property
     def _heldout(self) -> list[Prompt]:
         return [Prompt(c.caption, c.domain) for r in self._runs[:1] for c in r.clips if c.heldout]
+
+    def _prompts(self) -> list[Prompt]:
+        """Those of --prompts. Their settings matter only where a model samples them."""
+        prompts = read_suite(self.settings.prompts) if self.settings.prompts else []
+        if not self.checkpoint:
+            return prompts
+        return fit_prompts(prompts, self.settings, self.checkpoint.geometry, self.notes)
 
     def _trained(self, setting: str) -> Any:
         """A setting of the first run, or None."""
