@@ -1,4 +1,9 @@
-"""Reading and writing files so that nothing is misread, half-written or overwritten."""
+"""Reading and writing files so that nothing is misread, half-written or lost.
+
+One rule says what a command may replace. It never replaces an input (`spare_inputs`). Otherwise it
+replaces only its own output: a file whose mark is intact (`Outputs`), or a file in a folder that it
+has marked (`claim_folder`). `--overwrite` lets it replace other files too, but still no input.
+"""
 
 import hashlib
 import json
@@ -6,8 +11,9 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +21,12 @@ import webencodings
 from filelock import FileLock, Timeout
 
 from motiontune.errors import InputError
+from motiontune.marks import read_mark
 
 MAX_TEXT_BYTES = 256 * 2**20
 _SYSTEM_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep")
 _PARTIAL = ".partial-"
+_PARTIAL_DIGITS = 12
 
 
 @contextmanager
@@ -36,7 +44,7 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only once it is written whole."""
-    scratch = path.parent / f"{_PARTIAL}{uuid.uuid4().hex[:12]}{path.suffix}"
+    scratch = path.parent / f"{_PARTIAL}{uuid.uuid4().hex[:_PARTIAL_DIGITS]}{path.suffix}"
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -46,19 +54,6 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
-
-
-def output_file(name: str | Path, suffix: str) -> Path:
-    """Where a result will go, checked before the work that makes it."""
-    path = Path(name).expanduser()
-    if path.suffix.lower() != suffix:
-        raise InputError(f"{name} does not end in {suffix}. Name the file to write with --out.")
-    with writing(path):
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        tempfile.TemporaryFile(dir=folder).close()
-    if path.is_dir():
-        raise InputError(f"{name} is a folder. Name the file to write with --out.")
-    return path
 
 
 def is_hub_name(name: str) -> bool:
@@ -124,6 +119,107 @@ def digest(document: object) -> str:
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
 
 
+def spare_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse if an input is one of `outputs`, or lies in one, by any link or spelling."""
+    unvisited, written = list(outputs), dict[tuple[int, int], Path]()
+    while unvisited:
+        path = unvisited.pop()
+        if (identity := _identity(path)) and identity not in written:
+            written[identity] = path
+            unvisited += _real(path).glob("*")
+    for path in inputs:
+        if (identity := _identity(path)) in written:
+            raise InputError(
+                f"{written[identity]} is an input of this command, and would be replaced by its "
+                "output. Choose another --out."
+            )
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """What all the names of one file or folder share. None if it cannot be reached."""
+    try:
+        status = _real(path).stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _real(path: Path) -> Path:
+    """Where `path` leads once its folders are made: `new/../a.mp4` is `a.mp4`.
+
+    Unlike `Path.resolve`, it does not raise at a looping link.
+    """
+    return Path(os.path.realpath(path))
+
+
+def output_file(name: str | Path, suffix: str) -> Path:
+    """The file that `--out` names, if it is of the right kind and can be written."""
+    path = Path(name).expanduser()
+    if path.suffix.lower() != suffix:
+        raise InputError(f"{name} does not end in {suffix}. Name the file to write with --out.")
+    with writing(path):
+        folder = next(filter(os.path.lexists, path.absolute().parents))
+        tempfile.TemporaryFile(dir=folder).close()
+    return path
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The files that one command writes outside a folder of its own.
+
+    Making it applies the rule, so make it before the work.
+    """
+
+    paths: Sequence[Path]
+    inputs: Sequence[Path]
+    overwrite: bool
+
+    def __post_init__(self) -> None:
+        self._check()
+
+    def write(self, contents: Mapping[Path, bytes]) -> None:
+        """Write all the files or none. Each content holds a mark, or else a rerun is refused."""
+        try:
+            self._check()
+        except InputError as refusal:  # A file has appeared or changed during the work.
+            with writing(beside := self.paths[0].parent):
+                spare = Path(tempfile.mkdtemp(prefix="motiontune-", dir=beside))
+            _write_all({spare / path.name: content for path, content in contents.items()})
+            raise InputError(f"{refusal} The finished work is kept in {spare}.") from None
+        _write_all(contents)
+
+    def _check(self) -> None:
+        for path in self.paths:
+            with writing(path):
+                if _real(path).is_dir():
+                    raise InputError(f"{path} is a folder. Name the file to write with --out.")
+        spare_inputs(self.paths, self.inputs)
+        for path in self.paths:
+            if not self.overwrite and (reason := _why_kept(path)):
+                raise InputError(
+                    f"{path} {reason}. Choose another --out, or give --overwrite to replace it."
+                )
+
+
+def _why_kept(path: Path) -> str | None:
+    """None if nothing is there, or only what motiontune wrote."""
+    entry = _real(path.parent) / path.name
+    if not os.path.lexists(entry):
+        return None
+    with reading(path):
+        mark = read_mark(entry) if entry.is_file() and not entry.is_symlink() else "missing"
+    return {
+        "missing": "already exists, and lacks the mark of a file that motiontune wrote",
+        "changed": "has been changed since motiontune wrote it",
+    }.get(mark)
+
+
+def _write_all(contents: Mapping[Path, bytes]) -> None:
+    with ExitStack() as stack:
+        for path, content in contents.items():
+            stack.enter_context(atomic(path)).write_bytes(content)
+
+
 def folder_mark(folder: Path, kind: str) -> Path:
     """The hidden file which says that `folder` holds a `kind` of output, such as "run"."""
     return folder / f".motiontune-{kind}"
@@ -156,6 +252,6 @@ def claim_folder(folder: Path, kind: str, *, recognised: bool = False) -> Iterat
             f"Cannot use {folder} as a folder: {error.strerror}. Choose another with --out."
         ) from error
     with lock:
-        for leftover in folder.rglob(f"{_PARTIAL}*"):
+        for leftover in folder.rglob(_PARTIAL + "[0-9a-f]" * _PARTIAL_DIGITS + "*"):
             leftover.unlink()
         yield folder

@@ -192,10 +192,10 @@ def test_bernini_needs_an_editor_or_frozen(bernini):
 
 def test_an_input_is_never_overwritten(source, tmp_path):
     before = source.read_bytes()
-    with pytest.raises(InputError, match="overwrite its own input"):
+    with pytest.raises(InputError, match="is an input"):
         motiontune.edit(source, PAIR.instruction, out=source)
     beside = source.rename(tmp_path / "a.demo.mp4")
-    with pytest.raises(InputError, match="overwrite its own input"):
+    with pytest.raises(InputError, match="is an input"):
         motiontune.edit(beside, PAIR.instruction, out=tmp_path / "a.mp4")
     assert beside.read_bytes() == before
 

@@ -18,17 +18,13 @@ _CHECKSUM = "motiontune.sha256"
 
 
 def write_weights(
-    path: Path,
-    tensors: Mapping[str, Tensor],
-    metadata: Mapping[str, str] | None = None,
-    *,
-    sealed: bool = True,
+    path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None
 ) -> None:
-    """Write atomically. Reading a `sealed` file fails if any tensor has changed since."""
-    stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    """Write atomically, with a seal: reading the file fails if any tensor has changed since."""
+    stored = _storable(tensors)
     _require_finite(stored, f"The weights for {path} are not finite, and were not saved")
-    seal = {_CHECKSUM: _checksum(stored)} if sealed else {}
-    write_bytes(path, _in_order(safetensors.torch.save(stored, {**(metadata or {}), **seal})))
+    header = {**(metadata or {}), _CHECKSUM: _checksum(stored)}
+    write_bytes(path, _in_order(safetensors.torch.save(stored, header)))
 
 
 def marked_weights(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> bytes:
@@ -36,9 +32,23 @@ def marked_weights(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -
 
     It is not sealed: other tools rightly rescale or convert a LoRA, and keep its header.
     """
-    stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     header = {**metadata, "motiontune.mark": BLANK_MARK}
-    return fill_mark(_in_order(safetensors.torch.save(stored, header)))
+    return fill_mark(_in_order(safetensors.torch.save(_storable(tensors), header)))
+
+
+def is_sealed(path: Path) -> bool:
+    """Whether training wrote this file: the weights or the state of a run or of an editor."""
+    if not path.is_file():
+        return False
+    try:
+        with reading(path), safe_open(path, framework="pt") as file:
+            return _CHECKSUM in (file.metadata() or {})
+    except SafetensorError:
+        return False
+
+
+def _storable(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
 
 
 def _in_order(content: bytes) -> bytes:

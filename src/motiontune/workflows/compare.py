@@ -1,14 +1,17 @@
 """`motiontune compare`: matched videos, their scores, and a verdict."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 from motiontune.errors import InputError
+from motiontune.evaluation.record import RECORD, SCORES
 from motiontune.evaluation.results import Results
-from motiontune.storage import claim_folder
+from motiontune.storage import claim_folder, spare_inputs
 from motiontune.workflows.compare_plan import Plan
 from motiontune.workflows.compare_settings import CompareSettings
 from motiontune.workflows.compare_sides import open_sides
+from motiontune.workflows.report import REPORT_FILES
 
 
 def compare(
@@ -32,6 +35,7 @@ def compare(
     folder = Path(out).expanduser()
     plan = Plan(open_sides([control, *contenders], chosen.seed, chosen.checkpoints), chosen)
     plan.check()
+    spare_inputs(comparison_outputs(folder, samples=bool(plan.checkpoint)), _inputs(plan))
     if chosen.checkpoints:
         plan.notes.append("The best of many checkpoints is flattered. Confirm it on other clips.")
 
@@ -39,3 +43,18 @@ def compare(
 
     with claim_folder(folder, "comparison"):
         return run_comparison(plan, folder)
+
+
+def comparison_outputs(folder: Path, *, samples: bool) -> list[Path]:
+    """The files and sub-folders that a comparison writes. It `samples` if a side is a model."""
+    sampled = ("videos", "reference") if samples else ()
+    return [folder / name for name in (RECORD, SCORES, *REPORT_FILES, "resized", *sampled)]
+
+
+def _inputs(plan: Plan) -> Iterator[Path]:
+    for side in plan.sides:
+        yield from side.videos.values() if side.videos else filter(None, [side.weights])
+    yield from (case.clip.path for case in (*plan.cases, *plan.reference) if case.clip)
+    yield from plan.reference_files.values()
+    for named in filter(None, (plan.settings.prompts, plan.settings.reference)):
+        yield Path(named).expanduser()

@@ -4,8 +4,10 @@ import shlex
 from pathlib import Path
 
 from motiontune.backbone.checkpoint import BERNINI, BUILTIN
+from motiontune.backbone.model_files import model_files
 from motiontune.errors import InputError
 from motiontune.geometry import Size
+from motiontune.storage import Outputs
 from motiontune.training.run import open_run
 from motiontune.video import Video
 from motiontune.workflows.edit_clips import edit_sampling, read_demonstration, read_source, size_of
@@ -35,6 +37,7 @@ def edit(
     guidance: float | None = None,
     rewriter: str | Path | None = None,
     judge: str | Path | None = None,
+    overwrite: bool = False,
     device: str | None = None,
 ) -> Edit:
     """Change the action in a video, and keep who and what is in it.
@@ -60,6 +63,8 @@ def edit(
             Qwen3-VL, or a template on the built-in model.
         judge: A vision-language model to judge instances and interaction in real video. Without
             one, those gates are not judged.
+        overwrite: Replace files that motiontune did not write, or that have changed since. An
+            input is never replaced.
     """
     _check_request(instruction, tries, frozen, {"demo": demo, "prompt": prompt, "run": run})
     if guidance is not None and not 0 <= guidance < float("inf"):
@@ -67,10 +72,12 @@ def edit(
     seed = checked_seed(seed)
     source = source if isinstance(source, Video) else Path(source).expanduser()
     demo = demo if demo is None or isinstance(demo, Video) else Path(demo).expanduser()
-    paths = None if out is None else output_paths(out, source, demo, generates=not (frozen or demo))
+    paths = [] if out is None else output_paths(out, generates=not (frozen or demo))
     found = None if run is None else open_run(run, "editor")
     checkpoint = open_editing_model(model or (found.record.model if found else None))
     weights = None if frozen else found.weights if found else shipped_editor(checkpoint)
+    inputs = [given for given in (source, demo, weights) if isinstance(given, Path)]
+    outputs = Outputs(paths, [*inputs, *model_files(checkpoint.name)], overwrite)
     count = tries or (1 if frozen or found else _BUILTIN_TRIES)
     seeds = [checked_seed(seed + _SEED_STRIDE * number) for number in range(count)]
 
@@ -97,8 +104,8 @@ def edit(
         judge=judge,
         device=device,
     ).best(seeds)
-    if paths is not None:
-        write_edit(result, original, paths)
+    if paths:
+        write_edit(result, original, outputs)
     return result
 
 

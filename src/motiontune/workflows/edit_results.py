@@ -1,15 +1,14 @@
 """An edit, and the files that it is written to."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.progress import say
-from motiontune.storage import output_file
-from motiontune.video import Video, write_video
+from motiontune.storage import Outputs, output_file
+from motiontune.video import Video
 from motiontune.video.arranging import side_by_side
+from motiontune.video.write import marked_mp4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,23 +24,17 @@ class Edit(Video):
     """Of the try that was kept."""
 
 
-def output_paths(out: str | Path, *inputs: object, generates: bool) -> dict[str, Path]:
-    """The files to write, by role. None of them may be an input."""
+def output_paths(out: str | Path, *, generates: bool) -> list[Path]:
+    """The files of the edit, of the side-by-side view, and of a demonstration that is generated."""
     path = output_file(out, ".mp4")
     roles = ("side-by-side", "demo") if generates else ("side-by-side",)
-    paths = {"edit": path} | {r: output_file(path.with_suffix(f".{r}.mp4"), ".mp4") for r in roles}
-    given = [each for each in inputs if isinstance(each, Path)]
-    for written in paths.values():
-        if written.exists() and any(each.exists() and written.samefile(each) for each in given):
-            raise InputError(f"The edit would overwrite its own input, {written}. Change --out.")
-    return paths
+    return [path, *(path.with_suffix(f".{role}.mp4") for role in roles)]
 
 
-def write_edit(edit: Edit, source: Video, paths: Mapping[str, Path]) -> None:
-    write_video(edit, paths["edit"])
+def write_edit(edit: Edit, source: Video, outputs: Outputs) -> None:
+    """Write the files that `output_paths` names."""
     roles = {"source": source, "demonstration": edit.demonstration, "edit": edit}
     shown = {role: video for role, video in roles.items() if video}
-    write_video(side_by_side(list(shown.values())), paths["side-by-side"])
-    say(f"Watch {paths['side-by-side']}. From the left: {', '.join(shown)}.")
-    if edit.demonstration and "demo" in paths:
-        write_video(edit.demonstration, paths["demo"])
+    videos = filter(None, [edit, side_by_side(list(shown.values())), edit.demonstration])
+    outputs.write(dict(zip(outputs.paths, map(marked_mp4, videos), strict=False)))
+    say(f"Watch {outputs.paths[1]}. From the left: {', '.join(shown)}.")

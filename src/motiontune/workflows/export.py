@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from motiontune.backbone.checkpoint import BUILTIN
 from motiontune.backbone.experts import NAMES
+from motiontune.backbone.model_files import model_files
 from motiontune.errors import InputError
-from motiontune.storage import output_file, write_text
+from motiontune.storage import Outputs, output_file
 from motiontune.training.run import is_part_of_run, open_run
 from motiontune.workflows.export_card import comfyui_steps, learned_from, model_card, provenance
 
@@ -52,7 +53,7 @@ class Export:
         return "\n".join([*lines, f"Model card: {self.card}"])
 
 
-def export(run: str | Path, *, out: str | Path) -> Export:
+def export(run: str | Path, *, out: str | Path, overwrite: bool = False) -> Export:
     """Write a run as a plain LoRA, which diffusers and ComfyUI load at strength 1.
 
     A model card, NAME.card.md, goes beside it. Neither holds a caption or a path. Two experts
@@ -62,10 +63,12 @@ def export(run: str | Path, *, out: str | Path) -> Export:
         run: A run, or one of its checkpoints, such as RUN/best.safetensors.
         out: The .safetensors file to write, or a folder such as ComfyUI's models/loras, in which
             it is named after the run and the step, and replaces no other LoRA.
+        overwrite: Replace files that motiontune did not write, or that have changed since. The
+            model, and the weights of any run, are never replaced.
     """
     source, path = open_run(run), Path(out).expanduser()
 
-    from motiontune.backbone.weights import write_weights
+    from motiontune.backbone.weights import is_sealed, marked_weights
     from motiontune.tracks.adapter import read_loras_of_run
 
     loras, facts = read_loras_of_run(source.weights)
@@ -74,26 +77,27 @@ def export(run: str | Path, *, out: str | Path) -> Export:
     path = output_file(path, ".safetensors")
     halves = [path.with_stem(f"{path.stem}_{name}") for name in NAMES]
     paths = halves if loras[1:] else [path]
-    if any(map(is_part_of_run, paths)):
-        raise InputError(f"{out} is part of a run. Choose another name with --out.")
-    ours = dict(zip(paths, loras, strict=True))
-    for file in (path, *halves):  # One card serves all three names.
-        if unnamed and file.exists() and not (file in ours and _holds(file, ours[file])):
-            raise InputError(
-                f"{file} holds another LoRA. Give this one a name of its own, with "
-                f"--out {path.with_stem('NAME')}."
-            )
+    for file in paths:
+        if is_part_of_run(file) or is_sealed(file):
+            raise InputError(f"{file} is part of a run. Choose another name with --out.")
+    ours, card = dict(zip(paths, loras, strict=True)), path.with_suffix(".card.md")
+    if unnamed and not overwrite:
+        for file in (path, *halves):  # One card serves all three names.
+            if file.exists() and not (file in ours and _holds(file, ours[file])):
+                raise InputError(
+                    f"{file} holds another LoRA. Give this one a name of its own, with "
+                    f"--out {path.with_stem('NAME')}."
+                )
+    outputs = Outputs([*paths, card], model_files(source.record.model), overwrite)
     if facts.feedback_share > MAX_FEEDBACK_SHARE:
         raise InputError(
             f"The feedback carries {facts.feedback_share:.0%} of the effect of {run}, and a LoRA "
             f"cannot hold it (the limit is {MAX_FEEDBACK_SHARE:.0%}). In diffusers, use "
             f"motiontune.attach(pipeline, {str(run)!r}). For ComfyUI, train with --preset portable."
         )
-    header, card = provenance(source, facts.step), path.with_suffix(".card.md")
-    # Not sealed: other tools rightly rescale or convert a LoRA, and keep its header.
-    for file, lora in ours.items():
-        write_weights(file, lora, header, sealed=False)
-    write_text(card, model_card(source, header, paths))
+    header = provenance(source, facts.step)
+    contents = {file: marked_weights(lora, header) for file, lora in ours.items()}
+    outputs.write({**contents, card: model_card(source, header, paths)})
     return Export(
         path=paths[0],
         step=facts.step,

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from textwrap import indent
 
+from motiontune.marks import BLANK_MARK, fill_mark
 from motiontune.progress import in_words
 from motiontune.training.history import read_history
 from motiontune.training.record import RunRecord
@@ -30,7 +31,7 @@ def provenance(run: Run, step: int) -> dict[str, str]:
     return {name: str(value) for name, value in facts.items() if value is not None}
 
 
-def model_card(run: Run, header: Mapping[str, str], files: list[Path]) -> str:
+def model_card(run: Run, header: Mapping[str, str], files: list[Path]) -> bytes:
     """In the form of a Hugging Face README. What users typed stands in code blocks only."""
     base = header.get("base_model", "").partition("@")[0]
     front = ["library_name: diffusers", "tags: [lora, text-to-video, wan, motiontune]"]
@@ -52,8 +53,9 @@ def model_card(run: Run, header: Mapping[str, str], files: list[Path]) -> str:
         "## Provenance",
         _code([f"{name}: {value}" for name, value in header.items() if name != "format"]),
         "The licences of the base model and of the training clips apply to it.",
+        f"<!-- {BLANK_MARK} -->\n",
     ]
-    return "\n\n".join(parts) + "\n"
+    return fill_mark("\n\n".join(parts).encode(errors="replace"))
 
 
 def learned_from(record: RunRecord) -> str:

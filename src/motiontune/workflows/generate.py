@@ -3,14 +3,16 @@
 from numbers import Real
 from pathlib import Path
 
+from motiontune.backbone.model_files import model_files
 from motiontune.data.buckets import bucket
 from motiontune.errors import InputError
 from motiontune.geometry import Size
 from motiontune.progress import say
-from motiontune.storage import output_file
+from motiontune.storage import Outputs, output_file
 from motiontune.training.record import RunRecord
 from motiontune.training.run import find_weights
-from motiontune.video import Video, read_image, write_video
+from motiontune.video import Video, read_image
+from motiontune.video.write import marked_mp4
 from motiontune.workflows.planning import (
     checked_seed,
     has_trigger,
@@ -39,6 +41,7 @@ def generate(
     guidance: float | None = None,
     negative_prompt: str | None = None,
     low_guidance: float | None = None,
+    overwrite: bool = False,
     device: str | None = None,
 ) -> Video:
     """Make a video from a prompt, with the base model or a fine-tune.
@@ -58,6 +61,8 @@ def generate(
         guidance: The strength of classifier-free guidance; 1 turns it off.
         negative_prompt: What guidance steers away from.
         low_guidance: The strength for Wan 2.2 A14B's low-noise expert, if not that of --guidance.
+        overwrite: Replace a file that motiontune did not write, or that has changed since. An
+            input is never replaced.
     """
     if not isinstance(prompt, str) or not isinstance(image, str | Path | None):
         raise InputError("Give one prompt as text, and an image as the path of its file.")
@@ -65,9 +70,11 @@ def generate(
         raise InputError(f"strength cannot be {strength}: use -{MAX_STRENGTH} to {MAX_STRENGTH}.")
     if run is None and strength != 1:
         raise InputError("--strength applies to a run or a LoRA file. Name one with --run.")
-    seed, path = checked_seed(seed), None if out is None else output_file(out, ".mp4")
-    found = None if run is None else find_weights(run)[1]
+    seed, paths = checked_seed(seed), [] if out is None else [output_file(out, ".mp4")]
+    weights, found = (None, None) if run is None else find_weights(run)
     checkpoint = run_checkpoint(model, found)
+    inputs = [Path(given).expanduser() for given in (image, weights) if given]
+    outputs = Outputs(paths, [*inputs, *model_files(checkpoint.name)], overwrite)
 
     shape = None
     if image is None:
@@ -100,8 +107,7 @@ def generate(
         [checkpoint.prompt(prompt), sampling.negative_prompt]
     )
     [video] = tuned.generate([text], negative, [seed], sampling, images)
-    if path is not None:
-        write_video(video, path)
+    outputs.write({path: marked_mp4(video) for path in paths})
     return video
 
 

@@ -1,5 +1,6 @@
 """`motiontune report`: statistics, a verdict and a page, from a table of scores."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +13,11 @@ from motiontune.evaluation.record import RECORD, SCORES, Record
 from motiontune.evaluation.results import Results, conclude
 from motiontune.evaluation.table import read_scores, write_scores
 from motiontune.settings import choose
-from motiontune.storage import claim_folder, file_digest, write_json
+from motiontune.storage import claim_folder, file_digest, spare_inputs, write_json
 from motiontune.tables import write_table
+
+REPORT_FILES = ("report.html", "results.json", "effects.csv", "summary.csv", "summary.tex")
+"""What a report writes beside its table of scores."""
 
 
 def report(
@@ -39,9 +43,14 @@ def report(
     path, out = Path(scores).expanduser(), Path(out).expanduser()
     path = path / SCORES if path.is_dir() else path
     judged, record = _read(path, control, metric, better)
-    in_place = (out / RECORD).exists() and out.resolve() == path.resolve().parent
-    with claim_folder(out, "comparison" if in_place else "report"):
-        if not in_place:
+    in_place = os.path.realpath(out) == os.path.realpath(path.parent)
+    of_comparison = in_place and (out / RECORD).exists()
+    # A table that is already in its place stays as it is, with any columns of the user's.
+    copies_table = not (of_comparison or (in_place and path.name == SCORES))
+    written = [*REPORT_FILES, SCORES] if copies_table else REPORT_FILES
+    spare_inputs([out / name for name in written], [path])
+    with claim_folder(out, "comparison" if of_comparison else "report"):
+        if copies_table:
             write_scores(out / SCORES, judged[0].scores.rows(), judged[0].scores.domains)
         return _write(judged, record, path, out)
 
