@@ -8,7 +8,8 @@ from motiontune.evaluation.prompt_files import Prompt
 from motiontune.geometry import Geometry
 from motiontune.progress import counted
 from motiontune.workflows.compare_settings import CompareSettings
-from motiontune.workflows.planning import MAX_SAMPLING_STEPS, MAX_SEED
+from motiontune.workflows.planning import MAX_SEED
+from motiontune.workflows.sampling import MAX_SAMPLING_STEPS
 
 
 def fit_prompts(

@@ -14,12 +14,8 @@ from motiontune.evaluation.prompts import MOST_PROMPTS
 from motiontune.evaluation.scoring import require_clips
 from motiontune.geometry import Size
 from motiontune.settings import DeviceName, PathText, Settings, choose
-from motiontune.workflows.planning import (
-    MAX_SEED,
-    require_image_model,
-    require_text_model,
-    sampling_settings,
-)
+from motiontune.workflows.planning import MAX_SEED, require_image_model, require_text_model
+from motiontune.workflows.sampling import sampling_settings
 
 WATCHED = (*MARGINS, TRAVEL)
 """Scored on every video, since the guards and the doubts read them."""

@@ -10,7 +10,8 @@ from motiontune.training.run import Run
 from motiontune.video import Video, read_video
 from motiontune.video.decode import decode
 from motiontune.video.read import LongVideo, read_thinned
-from motiontune.workflows.planning import sampling_settings, window_request
+from motiontune.workflows.planning import window_request
+from motiontune.workflows.sampling import sampling_settings
 
 MAX_STRETCH = 4
 """A source may last this many times as long as the model's own videos."""

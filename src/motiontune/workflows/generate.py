@@ -20,8 +20,8 @@ from motiontune.workflows.planning import (
     require_image_model,
     require_text_model,
     run_checkpoint,
-    sampling_settings,
 )
+from motiontune.workflows.sampling import sampling_settings
 
 MAX_STRENGTH = 10
 
@@ -99,13 +99,14 @@ def generate(
 
     from motiontune.backbone.pipeline import Pipeline
     from motiontune.devices import pick_device
+    from motiontune.workflows.sampling_time import sampling_seconds, say_if_long
     from motiontune.workflows.tuned import Tuned
 
-    tuned = Tuned.open(Pipeline(checkpoint, pick_device(device)), run, strength)
+    pipeline = Pipeline(checkpoint, pick_device(device))
+    tuned = Tuned.open(pipeline, run, strength)
+    say_if_long(sampling_seconds(checkpoint, sampling, pipeline.device), pipeline.device)
     note_other_weights(found, checkpoint)
-    text, negative = tuned.pipeline.encode_texts(
-        [checkpoint.prompt(prompt), sampling.negative_prompt]
-    )
+    text, negative = pipeline.encode_texts([checkpoint.prompt(prompt), sampling.negative_prompt])
     [video] = tuned.generate([text], negative, [seed], sampling, images)
     outputs.write({path: marked_mp4(video) for path in paths})
     return video

@@ -5,20 +5,19 @@ from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 
-from motiontune.backbone.checkpoint import PARTS, Checkpoint, SamplingDefaults, open_checkpoint
+from motiontune.backbone.checkpoint import PARTS, Checkpoint, open_checkpoint
 from motiontune.backbone.single_file import split_model
 from motiontune.cache import Cache
 from motiontune.data.clips import Clip
 from motiontune.data.dataset import Dataset, plan_dataset
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
-from motiontune.geometry import Size, parse_size
+from motiontune.geometry import parse_size
 from motiontune.progress import say
 from motiontune.training.record import RunRecord
 from motiontune.training.run import Run
 
 MAX_SEED = 2**63 - 1
-MAX_SAMPLING_STEPS = 1000
 
 
 def window_request(
@@ -45,27 +44,6 @@ def window_request(
 def dataset_of(clips: Path, request: WindowRequest, run: RunRecord | None) -> Dataset:
     """By today's rules, or by those that found the clips of `run`."""
     return plan_dataset(clips, request, Cache())
-
-
-def sampling_settings(
-    checkpoint: Checkpoint, size: str | Size | None = None, **changes: object
-) -> SamplingDefaults:
-    """The model's defaults with each change that is not None, checked against the model."""
-    if size is not None:
-        changes["height"], changes["width"] = size if isinstance(size, tuple) else parse_size(size)
-    given = {name: value for name, value in changes.items() if value is not None}
-    if "low_guidance" in given and len(checkpoint.experts) == 1:
-        raise InputError(f"{checkpoint.name} has no low-noise expert. Use --guidance alone.")
-    if "guidance" in given:  # as in diffusers, it then holds for both experts
-        given.setdefault("low_guidance", None)
-    sampling = SamplingDefaults.parse({**checkpoint.defaults.model_dump(), **given})
-    checkpoint.geometry.check_frames(sampling.frames)
-    checkpoint.geometry.check_size(sampling.size)
-    if not 1 <= sampling.steps <= MAX_SAMPLING_STEPS:
-        raise InputError(f"steps cannot be {sampling.steps}: use 1 to {MAX_SAMPLING_STEPS}.")
-    if (weakest := min(sampling.guidance, sampling.low_guidance or 0)) < 0:
-        raise InputError(f"guidance cannot be {weakest}: use 1 for none, or more.")
-    return sampling
 
 
 def remembered_model(chosen: str | None, record: RunRecord | None) -> str | None:

@@ -9,7 +9,7 @@ from motiontune.data.examples import Examples
 from motiontune.evaluation.pages.run import VideoRow
 from motiontune.perception.trails import draw_tracks
 from motiontune.video import Video
-from motiontune.workflows.planning import sampling_settings
+from motiontune.workflows.sampling import sampling_settings
 from motiontune.workflows.tuned import Tuned
 
 _MOST_STEPS = 20

@@ -1,0 +1,28 @@
+"""How a video is to be sampled, checked against the model. It is quick, and needs no torch."""
+
+from motiontune.backbone.checkpoint import Checkpoint, SamplingDefaults
+from motiontune.errors import InputError
+from motiontune.geometry import Size, parse_size
+
+MAX_SAMPLING_STEPS = 1000
+
+
+def sampling_settings(
+    checkpoint: Checkpoint, size: str | Size | None = None, **changes: object
+) -> SamplingDefaults:
+    """The model's defaults with each change that is not None, checked against the model."""
+    if size is not None:
+        changes["height"], changes["width"] = size if isinstance(size, tuple) else parse_size(size)
+    given = {name: value for name, value in changes.items() if value is not None}
+    if "low_guidance" in given and len(checkpoint.experts) == 1:
+        raise InputError(f"{checkpoint.name} has no low-noise expert. Use --guidance alone.")
+    if "guidance" in given:  # as in diffusers, it then holds for both experts
+        given.setdefault("low_guidance", None)
+    sampling = SamplingDefaults.parse({**checkpoint.defaults.model_dump(), **given})
+    checkpoint.geometry.check_frames(sampling.frames)
+    checkpoint.geometry.check_size(sampling.size)
+    if not 1 <= sampling.steps <= MAX_SAMPLING_STEPS:
+        raise InputError(f"steps cannot be {sampling.steps}: use 1 to {MAX_SAMPLING_STEPS}.")
+    if (weakest := min(sampling.guidance, sampling.low_guidance or 0)) < 0:
+        raise InputError(f"guidance cannot be {weakest}: use 1 for none, or more.")
+    return sampling
