@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+import motiontune
 from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.data.layouts import find_entries
 from motiontune.errors import InputError
-from motiontune.video import find_videos, read_frames, read_image, read_video
+from motiontune.video import find_videos, read_frames, read_image, read_video, scan_video
 from motiontune.video.decode import decode
 from motiontune.workflows.edit_clips import read_source
 
@@ -223,3 +225,69 @@ def test_tags_that_are_not_utf8_are_no_obstacle(name, pan, encode):
     assert content.count(b"cafX") == 2
     path.write_bytes(content.replace(b"cafX", b"caf\xe9"))
     assert np.array_equal(read_video(path).frames, expected)
+
+
+@pytest.mark.parametrize(
+    ("size", "matrix"),
+    [("1280x720", "bt709"), ("720x1280", "bt709"), ("1280x536", "bt709"), ("720x576", "bt601")],
+)
+def test_untagged_video_is_bt709_from_hd_sizes_up(ffmpeg, tmp_path, size, matrix):
+    green = f"color=0x20c040:s={size},format=rgb24,scale=out_color_matrix={matrix},format=yuv420p"
+    ffmpeg("-f", "lavfi", "-i", green, "-frames:v", 1, tmp_path / "a.y4m")
+    assert read_image(tmp_path / "a.y4m")[9, 9].tolist() == pytest.approx((32, 192, 64), abs=2)
+
+
+def test_a_tag_outranks_the_size_and_a_large_jpeg_stays_bt601(encode, tmp_path):
+    green = np.full((1, 720, 1280, 3), (32, 192, 64), np.uint8)
+    Image.fromarray(green[0]).save(tmp_path / "a.jpg")
+    for path in (encode(green, tags={"colorspace": 6}), tmp_path / "a.jpg"):
+        assert read_image(path)[9, 9].tolist() == pytest.approx((32, 192, 64), abs=2)
+
+
+@pytest.mark.parametrize("order", ["tff", "bff"])
+@pytest.mark.parametrize("count", [2, 6])
+def test_interlaced_video_loses_its_combs_and_keeps_its_frames(
+    encode, ffmpeg, pan, psnr, tmp_path, order, count
+):
+    fields, path = pan(2 * count, (64, 96), speed=3), tmp_path / "interlaced.mp4"
+    weaving = ["-vf", f"interlace=scan={order}:lowpass=0", "-flags", "+ildct+ilme", "-crf", 2]
+    ffmpeg("-i", encode(fields, fps=50), *weaving, path)
+    raw = ffmpeg("-i", path, "-f", "rawvideo", "-pix_fmt", "rgb24", "-")
+    combed, video = np.frombuffer(raw, np.uint8).reshape(-1, 64, 96, 3), read_video(path)
+    assert psnr(combed, fields[::2]) < 25 and psnr(video.frames, fields[::2]) > 35
+    assert np.array_equal(read_frames(path, [count - 1])[0], video.frames[-1])
+    scan = scan_video(path)
+    assert scan.interlaced and scan.times == pytest.approx(np.arange(count) / 25)
+
+
+def save_webp(frames, path, duration=50):
+    first, *rest = map(Image.fromarray, frames)
+    first.save(path, save_all=True, append_images=rest, duration=duration, lossless=True)
+    return path
+
+
+def test_an_animated_webp_gives_its_frames_at_their_times(pan, tmp_path):
+    path = save_webp(pan(5), tmp_path / "a.webp", duration=[50, 50, 200, 50, 50])
+    video = read_video(path)
+    assert np.array_equal(video.frames, pan(5)) and video.fps == 20
+    assert scan_video(path).times == pytest.approx([0, 0.05, 0.1, 0.3, 0.35])
+
+
+def test_an_animated_webp_is_a_video_in_a_folder_and_a_still_one_is_not(pan, tmp_path):
+    moving = save_webp(pan(9, (64, 64)), tmp_path / "a.WEBP")
+    (tmp_path / "a.txt").write_text("a pan")
+    Image.fromarray(pan()[0]).save(tmp_path / "still.webp", exif=b"Exif\0\0II*\0")
+    assert [row["path"] for row in motiontune.score(tmp_path).videos] == [str(moving)]
+    assert [(entry.path, entry.caption) for entry in find_entries(tmp_path)[0]] == [
+        (moving, "a pan")
+    ]
+
+
+def test_a_torn_or_huge_animated_webp_is_named(pan, tmp_path):
+    content = (path := save_webp(pan(), tmp_path / "a.webp")).read_bytes()
+    path.write_bytes(content[: len(content) // 2])
+    with pytest.raises(InputError, match=r"a\.webp is unreadable"):
+        read_video(path)
+    path.write_bytes(content[:24] + b"\xff\x3f\0" * 2 + content[30:])
+    with pytest.raises(InputError, match="limit of 8192x8192"):
+        read_video(path)

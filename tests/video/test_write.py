@@ -6,6 +6,7 @@ import pytest
 
 from motiontune.errors import InputError
 from motiontune.video import Video, encode_mp4, read_video, write_video
+from motiontune.video.write import write_exact_frames
 
 
 @pytest.mark.parametrize(("size", "fps"), [((64, 64), 8), ((33, 47), 24000 / 1001)])
@@ -53,3 +54,11 @@ def test_a_temporary_folder_that_cannot_be_written_is_named(monkeypatch, pan, tm
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
     with pytest.raises(InputError, match=r"Cannot write .*gone"):
         encode_mp4(Video(pan(), 8))
+
+
+@pytest.mark.parametrize("size", [(16, 32), (33, 47)])
+def test_exact_frames_read_back_as_the_same_pixels(tmp_path, size):
+    noise = np.random.default_rng(0).integers(0, 256, (3, *size, 3), np.uint8)
+    write_exact_frames(iter(noise), 8, tmp_path / "a.mp4")
+    video = read_video(tmp_path / "a.mp4")
+    assert np.array_equal(video.frames, noise) and video.fps == 8

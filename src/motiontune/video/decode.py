@@ -13,11 +13,12 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
+from PIL import Image, ImageSequence
 
 from motiontune.errors import InputError
 from motiontune.storage import reading
 from motiontune.video.display import Display
-from motiontune.video.files import check_ordinary, frame_files
+from motiontune.video.files import animated_webp_size, check_ordinary, frame_files
 
 MAX_PIXELS = 8192 * 8192
 MAX_SECONDS = 6 * 3600
@@ -36,6 +37,8 @@ _OPEN_OPTIONS = {
 # Old cameras' tags are not UTF-8. PyAV 18, the last for Python 3.11, must be told to accept them.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 _THREADS = 4
+_UNTIMED_MS = 100
+"""How long a browser shows a frame of an animated WebP that states no duration."""
 # FFmpeg's own VP8 and VP9 decoders ignore transparency.
 _WEBM_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
@@ -75,6 +78,9 @@ class Picture:
 
 def decode(path: Path) -> Iterator[Picture]:
     """The frames that a player shows, in order: at least one, at strictly rising times."""
+    if size := animated_webp_size(path):
+        _check_limits(path, size[0] * size[1], 0, 0)
+        return _decode_webp(path)
     return _decode_folder(path) if path.is_dir() else _decode_file(path)
 
 
@@ -102,6 +108,23 @@ def _decode_folder(folder: Path) -> Iterator[Picture]:
     for index, file in enumerate(files):
         picture = next(_decode_file(file))
         yield Picture(picture.frame, index / FOLDER_FPS, picture.display, header)
+
+
+def _decode_webp(path: Path) -> Iterator[Picture]:
+    """An animated WebP, by Pillow, since FFmpeg decodes only still ones."""
+    count = milliseconds = 0
+    try:
+        with Image.open(path, formats=["WEBP"]) as animation:
+            for image in ImageSequence.Iterator(animation):
+                frame = av.VideoFrame.from_ndarray(np.array(image.convert("RGBA")), "rgba")
+                duration = image.info["duration"] or _UNTIMED_MS
+                if not count:
+                    header = Header(1000 / duration, cast(Any, animation).n_frames, tick=0.001)
+                _check_limits(path, 0, milliseconds / 1000, header.frames)
+                yield Picture(frame, milliseconds / 1000, Display.of(frame, Fraction(1)), header)
+                count, milliseconds = count + 1, milliseconds + duration
+    except OSError as error:
+        raise _damage(path, count) from error
 
 
 def _decode_file(path: Path) -> Iterator[Picture]:
@@ -195,10 +218,14 @@ def _frames(container: InputContainer, stream: VideoStream, path: Path) -> Itera
                 break
     except (av.FFmpegError, OSError):
         damaged = True
-    if not count:
-        raise InputError(f"{path} is unreadable: no frame of it decodes. Copy or export it again.")
-    if damaged:
-        raise DamagedVideo(f"{path} is damaged after frame {count}. Copy or export it again.")
+    if damaged or not count:
+        raise _damage(path, count)
+
+
+def _damage(path: Path, sound_frames: int) -> InputError:
+    if not sound_frames:
+        return InputError(f"{path} is unreadable: no frame of it decodes. Copy or export it again.")
+    return DamagedVideo(f"{path} is damaged after frame {sound_frames}. Copy or export it again.")
 
 
 def _stamp(frame: av.VideoFrame, stream: VideoStream) -> float | None:

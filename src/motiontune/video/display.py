@@ -19,14 +19,15 @@ Pixels: TypeAlias = NDArray[np.uint8]
 
 Filter: TypeAlias = tuple[str, str]
 
-PIXELS_VERSION = 1
-"""Raised whenever a file would give other pixels, so that cached encodings are made again."""
+PIXELS_VERSION = 2
+"""Raised whenever a file would give other pixels, so that cached results are made again."""
 
 # Without these flags FFmpeg takes a quicker path that is biased by a level or two.
 EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int+full_chroma_inp+bitexact"
 # FFmpeg 9 would take H.264's colour samples to lie half a pixel to the left, and FFmpeg 8 does not.
 # A file must give the same pixels under both, and those that we write have them in the centre.
 CHROMA_SITING = "in_chroma_loc=center"
+_UNTAGGED = 2  # As ITU-T H.273 numbers it.
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,9 @@ class Screen:
 
     def show(self, frame: av.VideoFrame, display: Display) -> Pixels:
         """The frame as RGB, (H, W, 3)."""
-        source = (
-            f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1:"
-            f"colorspace={frame.colorspace}:range={frame.color_range}"
-        )
+        source = source_of(frame)
         if (source, display) != self._source:  # A stream may change its format midway.
-            self._graph = _chain([("buffer", source), *self._filters(frame, display)])
+            self._graph = filter_chain([("buffer", source), *self._filters(frame, display)])
             self._source = source, display
         self._graph.vpush(frame)
         pixels: NDArray[Any] = self._graph.vpull().to_ndarray()
@@ -87,7 +85,7 @@ class Screen:
         if display.transposed:
             height, width = width, height
         scale = f"{width}:{height}:flags={'area' if self._rough else EXACT_SCALING}"
-        filters = [("scale", f"{scale}:{CHROMA_SITING}")]
+        filters = [("scale", f"{scale}:{CHROMA_SITING}:in_color_matrix={_matrix(frame)}")]
         if is_hdr(frame):
             filters += [*to_sdr(frame), ("scale", f"flags={EXACT_SCALING}:sws_dither=none")]
         has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
@@ -97,13 +95,28 @@ class Screen:
         return [*filters, ("crop", f"{self._size[1]}:{self._size[0]}")]
 
 
+def _matrix(frame: av.VideoFrame) -> str:
+    """Untagged video is BT.601 to FFmpeg, but players show HD as BT.709. HD is as in mpv."""
+    is_hd = frame.width >= 1280 or frame.height > 576
+    return "bt709" if frame.colorspace == _UNTAGGED and is_hd else "auto"
+
+
 def _cover(source: Size, target: Size) -> Size:
     """The smallest size with the shape of `source`, to the nearest pixel, that covers `target`."""
     scale = max(target[0] / source[0], target[1] / source[1])
     return math.floor(source[0] * scale + 0.5), math.floor(source[1] * scale + 0.5)
 
 
-def _chain(filters: list[Filter]) -> av.filter.Graph:
+def source_of(frame: av.VideoFrame) -> str:
+    """The arguments of a `buffer` filter that takes frames like this one."""
+    return (
+        f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1:"
+        f"colorspace={frame.colorspace}:range={frame.color_range}"
+    )
+
+
+def filter_chain(filters: list[Filter]) -> av.filter.Graph:
+    """A graph that runs `filters` in turn. The first must be a `buffer`."""
     graph = av.filter.Graph()
     graph.threads = 1
     nodes = [graph.add(name, arguments) for name, arguments in [*filters, ("buffersink", "")]]

@@ -4,10 +4,12 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import filterfalse
 from pathlib import Path
 
 from motiontune.errors import InputError
+from motiontune.geometry import Size
 from motiontune.storage import digest, file_digest, folder_mark, reading
 
 _VIDEO = re.compile(
@@ -16,6 +18,7 @@ _VIDEO = re.compile(
     re.IGNORECASE,
 )
 _IMAGE = re.compile(r"\.(avif|bmp|jpe?g|png|tiff?|webp)", re.IGNORECASE)
+_WEBP_ANIMATED = 0b10
 _LITTER = frozenset(
     {
         "__macosx",
@@ -30,11 +33,26 @@ _LITTER = frozenset(
 
 
 def is_video(path: Path) -> bool:
+    if path.suffix.lower() == ".webp":
+        return animated_webp_size(path) is not None
     return bool(_VIDEO.fullmatch(path.suffix))
 
 
 def is_image(path: Path) -> bool:
-    return bool(_IMAGE.fullmatch(path.suffix))
+    return bool(_IMAGE.fullmatch(path.suffix)) and not is_video(path)
+
+
+def animated_webp_size(path: Path) -> Size | None:
+    """The height and width of an animated WebP. None for any other file, or one that is missing."""
+    head = b""
+    with suppress(OSError):
+        if path.is_file():  # Opening a pipe could wait for ever.
+            with path.open("rb") as file:
+                head = file.read(30)
+    # The chunk VP8X has a byte of flags, and then each side less one, in three bytes.
+    if len(head) < 30 or head[8:16] != b"WEBPVP8X" or not head[20] & _WEBP_ANIMATED:
+        return None
+    return int.from_bytes(head[27:], "little") + 1, int.from_bytes(head[24:27], "little") + 1
 
 
 def find_videos(folder: str | Path) -> list[Path]:

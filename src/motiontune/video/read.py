@@ -1,22 +1,27 @@
 """Reading a whole video, chosen frames of one, or a picture."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import repeat, takewhile
 from pathlib import Path
 
 import av
 import numpy as np
+import psutil
+from numpy.typing import NDArray
 
 from motiontune.errors import InputError
 from motiontune.geometry import Size, evenly_spaced
 from motiontune.progress import counted
 from motiontune.video.decode import Picture, decode, nominal_fps
 from motiontune.video.display import Pixels, Screen
+from motiontune.video.interlacing import progressive
 
 MAX_VIDEO_BYTES = 8 * 2**30
-"""The most that `read_video` holds in memory. Training and `check` stream, and have no such cap."""
+"""The most that `read_video` holds in memory. Reading a frame at a time has no such cap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,20 @@ class Video:
         return f"Video({counted(count, 'frame')} of {height}x{width} at {self.fps:.4g} fps)"
 
 
+@dataclass(frozen=True, eq=False)
+class Form:
+    """A video's size and timing, without its pixels."""
+
+    size: Size
+    times: NDArray[np.float64]
+    """Each frame's time in seconds, from 0."""
+    fps: float
+
+    @property
+    def frames(self) -> int:
+        return len(self.times)
+
+
 class LongVideo(InputError):
     """A video lasts longer than its reader allows."""
 
@@ -56,23 +75,35 @@ def read_video(path: str | Path, size: Size | None = None, *, longest: float = m
     for picture, frame in show(path, size):
         if picture.time > longest:
             raise LongVideo(f"{path} lasts over {longest:g} s. Trim it.")
-        _require_room(path, len(pixels) + frame.nbytes)
+        if not times:
+            expected = min(picture.header.expected_frames, longest * picture.header.fps)
+            require_room(path, int(expected) * frame.nbytes)
+        if len(pixels) + frame.nbytes > MAX_VIDEO_BYTES:  # A header may understate the length.
+            raise _over_the_limit(path)
         pixels += frame.data  # Grows in place, where stacking a list would hold the video twice.
         times.append(picture.time)
     frames = np.frombuffer(pixels, np.uint8).reshape(-1, *frame.shape)
     return Video(frames, nominal_fps(np.array(times), picture.header))
 
 
+def read_form(path: Path, longest: float = math.inf) -> Form:
+    """The form of a video, or of its first `longest` seconds. Frames are counted by decoding."""
+    pictures = takewhile(lambda picture: picture.time < longest, decode(path))
+    first = next(pictures)
+    times = np.array([first.time, *(picture.time for picture in pictures)])
+    return Form(first.display.size, times, nominal_fps(times, first.header))
+
+
 def read_thinned(path: Path, most: int) -> Video:
     """A video of any length, as at most `most` evenly spaced frames that last as long."""
-    first, times = next(decode(path)), np.array([picture.time for picture in decode(path)])
-    count = min(most, len(times))
-    shape = (count, *first.display.size, 3)
-    _require_room(path, math.prod(shape))
+    form = read_form(path)
+    count = min(most, form.frames)
+    shape = (count, *form.size, 3)
+    require_room(path, math.prod(shape))
     frames = np.empty(shape, np.uint8)
-    for place, (_, frame) in enumerate(stream_frames(path, evenly_spaced(len(times), count))):
+    for place, frame in enumerate(play_frames(path, evenly_spaced(form.frames, count))):
         frames[place] = frame
-    return Video(frames, nominal_fps(times, first.header) * (count / len(times)))
+    return Video(frames, form.fps * (count / form.frames))
 
 
 def read_frames(path: str | Path, indices: Sequence[int], size: Size | None = None) -> Pixels:
@@ -100,35 +131,54 @@ def stream_frames(
         raise InputError(f"{path} has no frame {min(wanted)}. If it has just changed, run again.")
 
 
+def play_frames(path: Path, indices: Sequence[int], size: Size | None = None) -> Iterator[Pixels]:
+    """The frames numbered `indices`, which may repeat but never fall, holding one at a time."""
+    showings = Counter(indices)
+    for index, frame in stream_frames(path, showings, size):
+        yield from repeat(frame, showings[index])
+
+
 def chosen_frames(
     path: Path, wanted: Callable[[int], bool], size: Size | None = None
 ) -> Iterator[tuple[int, Pixels]]:
     """Each frame whose number is `wanted`, with that number. The others are not made into RGB."""
     screen = None
-    for index, picture in enumerate(decode(path)):
-        screen = screen or Screen(size or picture.display.size)
-        if wanted(index):
-            with _converting(path):
-                frame = screen.show(picture.frame, picture.display)
-            yield index, frame
+    with _converting(path):
+        for index, (picture, frame) in enumerate(progressive(decode(path))):
+            screen = screen or Screen(size or picture.display.size)
+            if wanted(index):
+                yield index, screen.show(frame, picture.display)
 
 
 def show(path: Path, size: Size | None, rough: bool = False) -> Iterator[tuple[Picture, Pixels]]:
     """Every stored picture, with its pixels at `size` or else at the size that a player shows."""
     screen = None
-    for picture in decode(path):
-        screen = screen or Screen(size or picture.display.size, rough)
-        with _converting(path):
-            frame = screen.show(picture.frame, picture.display)
-        yield picture, frame
+    with _converting(path):
+        for picture, frame in progressive(decode(path)):
+            screen = screen or Screen(size or picture.display.size, rough)
+            yield picture, screen.show(frame, picture.display)
 
 
-def _require_room(path: Path, pixel_bytes: int) -> None:
+def require_room(path: Path, pixel_bytes: int) -> None:
+    """Refuse to hold this much of a video if it is over the limit, or memory is short."""
     if pixel_bytes > MAX_VIDEO_BYTES:
-        raise InputError(
-            f"{path} is over the limit of {MAX_VIDEO_BYTES // 2**30} GiB of pixels for a video "
-            "that is read whole. Trim it or scale it down."
-        )
+        raise _over_the_limit(path)
+    needed = pixel_bytes + pixel_bytes // 4  # A growing buffer reserves more than it holds.
+    with suppress(MemoryError):
+        np.empty(needed, np.uint8)  # This fills no memory, but fails under a cap such as ulimit's.
+        if needed <= psutil.virtual_memory().available:
+            return
+    raise InputError(
+        f"{path} needs {needed / 2**30:.1f} GiB of memory to be read whole, and less is free. "
+        "Trim it or scale it down."
+    )
+
+
+def _over_the_limit(path: Path) -> InputError:
+    return InputError(
+        f"{path} is over the limit of {MAX_VIDEO_BYTES // 2**30} GiB of pixels for a video "
+        "that is read whole. Trim it or scale it down."
+    )
 
 
 @contextmanager
