@@ -1,10 +1,11 @@
 """Readings of video files: each decoded once, in parallel, models in batches, cached by content."""
 
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 from typing import Any, TypeAlias
 
 from motiontune.cache import Arrays, Cache, Key
@@ -12,16 +13,19 @@ from motiontune.data.threads import thread_count
 from motiontune.errors import InputError
 from motiontune.evaluation.metrics.interface import AnyReader, FrameReader, Reader, Resources
 from motiontune.progress import bar
-from motiontune.video import read_video
-from motiontune.video.decode import MAX_FRAMES, decode
+from motiontune.video import Video, read_video
+from motiontune.video.decode import MAX_FRAMES, Picture, decode
 from motiontune.video.display import PIXELS_VERSION
-from motiontune.video.read import chosen_frames
+from motiontune.video.read import chosen_frames, require_room
 
 Source: TypeAlias = Callable[[Resources], AnyReader]
 Job: TypeAlias = tuple[Path, list[AnyReader]]
 
 _MOST_AHEAD = 64
 """How many videos' results may wait in memory for a slow model."""
+_LARGE_BYTES = 2**28
+"""Videos with more bytes of pixels than this are held whole only one at a time."""
+_one_large_video = Lock()
 
 
 class Readings:
@@ -104,13 +108,31 @@ def _read_each(jobs: Sequence[Job]) -> Generator[list[Any] | InputError, None, N
         pool.shutdown(cancel_futures=True)
 
 
+def require_readable(path: Path, first: Picture, readers: Sequence[AnyReader]) -> None:
+    """Refuse a file that its header, which comes with its `first` picture, shows to be too long."""
+    _require_length(path, first.header.expected_frames, _most_frames(readers))
+    require_room(path, _held_bytes(first, readers))
+
+
 def _read(path: Path, readers: Sequence[AnyReader], stop: Event) -> list[Any]:
     """What each reader makes of one file. It is held whole only if a `Reader` needs that."""
-    streaming = [reader for reader in readers if isinstance(reader, FrameReader)]
-    most = min((reader.most_frames for reader in streaming), default=MAX_FRAMES)
-    _require_length(path, next(decode(path)).header.expected_frames, most)
-    video = read_video(path) if len(streaming) < len(readers) else None
-    meters = [reader.meter(path) for reader in streaming]
+    first = next(decode(path))
+    with _one_large_video if _held_bytes(first, readers) > _LARGE_BYTES else nullcontext():
+        require_readable(path, first, readers)
+        try:
+            video = read_video(path) if _needs_whole(readers) else None
+            return _measure(path, video, readers, stop)
+        except MemoryError as error:
+            raise InputError(
+                f"Scoring {path} ran out of memory. Trim it or scale it down."
+            ) from error
+
+
+def _measure(
+    path: Path, video: Video | None, readers: Sequence[AnyReader], stop: Event
+) -> list[Any]:
+    most = _most_frames(readers)
+    meters = [reader.meter(path) for reader in readers if isinstance(reader, FrameReader)]
 
     def wanted(index: int) -> bool:
         if stop.is_set():
@@ -133,6 +155,19 @@ def _read(path: Path, readers: Sequence[AnyReader], stop: Event) -> list[Any]:
             reader.prepare(video, path) if video and isinstance(reader, Reader) else next(results)
             for reader in readers
         ]
+
+
+def _needs_whole(readers: Sequence[AnyReader]) -> bool:
+    return any(isinstance(reader, Reader) for reader in readers)
+
+
+def _held_bytes(first: Picture, readers: Sequence[AnyReader]) -> int:
+    frames = first.header.expected_frames if _needs_whole(readers) else 0
+    return frames * math.prod(first.display.size) * 3
+
+
+def _most_frames(readers: Sequence[AnyReader]) -> int:
+    return min((r.most_frames for r in readers if isinstance(r, FrameReader)), default=MAX_FRAMES)
 
 
 def _require_length(path: Path, frames: int, most: int) -> None:

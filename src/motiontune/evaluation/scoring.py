@@ -21,7 +21,8 @@ from motiontune.evaluation.metrics.interface import (
     VideoMetric,
 )
 from motiontune.evaluation.metrics.registry import DEFAULT_METRICS, select
-from motiontune.evaluation.readings import Readings
+from motiontune.evaluation.readings import Readings, require_readable
+from motiontune.video.decode import decode
 from motiontune.video.display import Pixels
 from motiontune.video.files import content_digest
 
@@ -92,6 +93,19 @@ def score_files(
     keys = {m.family or m.name: readings.readers[m.reader].key or {} for m in chosen}
     weights = {family: str(key["weights"]) for family, key in keys.items() if "weights" in key}
     return Measured(videos, sets, weights, skipped)
+
+
+def require_scorable(
+    paths: Iterable[Path], metrics: Iterable[Metric], resources: Resources
+) -> None:
+    """Refuse at once any file that its header shows to be too long for `metrics`."""
+    readers = [resources.start(metric.reader) for metric in metrics]
+    for path in paths:
+        try:
+            first = next(decode(path))
+        except InputError:
+            continue  # Whoever goes on to read the file reports this.
+        require_readable(path, first, readers)
 
 
 def require_clips(distances: Sequence[str], has_clips: bool) -> None:

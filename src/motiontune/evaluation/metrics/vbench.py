@@ -15,10 +15,12 @@ import numpy as np
 
 from motiontune.cache import Arrays
 from motiontune.errors import InputError
-from motiontune.evaluation.metrics.interface import Reader, Resources, VideoMetric
+from motiontune.evaluation.metrics.interface import FrameReader, Meter, Resources, VideoMetric
 from motiontune.progress import counted, say
 from motiontune.storage import read_json
-from motiontune.video import read_video, write_video
+from motiontune.video.display import Pixels
+from motiontune.video.read import play_frames, read_form
+from motiontune.video.write import write_frames
 
 DIMENSIONS = {
     "subject_consistency": "Likeness of each frame to the previous and the first, by DINO",
@@ -33,7 +35,23 @@ _PER_VIDEO_SCALE = {"imaging_quality": 100}
 """VBench divides this dimension's mean by 100, but not its values for each video."""
 
 
-def _reader(dimension: str, resources: Resources) -> Reader:
+class _FileOnly(Meter):
+    """VBench reads the file itself, so this wants no frame."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def wants(self, index: int) -> bool:
+        return False
+
+    def add(self, frame: Pixels) -> None:
+        pass
+
+    def result(self) -> Path:
+        return self._path
+
+
+def _reader(dimension: str, resources: Resources) -> FrameReader:
     if resources.vbench is None:
         raise InputError(
             f"vbench_{dimension} comes from VBench's own command. Install vbench in an "
@@ -49,9 +67,9 @@ def _reader(dimension: str, resources: Resources) -> Reader:
     if dimension in _NON_COMMERCIAL:
         say(f"vbench_{dimension} uses {_NON_COMMERCIAL[dimension]}: non-commercial use only.")
     installed = sorted(path.name for path in environment.glob("lib/*/site-packages/vbench-*"))
-    return Reader(
+    return FrameReader(
         key={"vbench": dimension, "environment": str(environment), "installed": installed},
-        prepare=lambda _, path: path,
+        meter=_FileOnly,
         finish=partial(_evaluate, Path(command), dimension),
         batch=sys.maxsize,  # Each run of the command loads its model anew.
     )
@@ -69,7 +87,9 @@ def _evaluate(command: Path, dimension: str, paths: list[Path]) -> list[Arrays]:
             if path.suffix.lower() == ".mp4":
                 (folder / "videos" / name).symlink_to(path.absolute())
             else:
-                write_video(read_video(path), folder / "videos" / name)
+                form = read_form(path)
+                frames = play_frames(path, range(form.frames))
+                write_frames(frames, form.fps, folder / "videos" / name)
         log = _run(command, dimension, folder)
         values = _read_results(folder / "results", dimension)
     # Its exit status is 0 even when the evaluation fails, so only the results tell.

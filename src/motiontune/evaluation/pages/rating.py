@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from motiontune.evaluation.pages.page import write_page
-from motiontune.evaluation.pages.videos import EmbeddedRow, EmbeddedVideo, for_display
+from motiontune.evaluation.pages.videos import EmbeddedRow, EmbeddedVideo, frame_for_display
 from motiontune.storage import write_bytes
-from motiontune.video import Video, encode_mp4, read_image, read_video
+from motiontune.video.display import Pixels
+from motiontune.video.read import play_frames, read_form
+from motiontune.video.write import encode_frames
 
 LONGEST_SIDE = 960
 _BLOCK = 16
@@ -37,29 +40,32 @@ def write_rating_package(
 
 def _disguise(pair: BlindPair, folder: Path) -> EmbeddedRow:
     """Write both videos side by side in one file, so that no file's size or form tells on one."""
-    height, width = min(read_image(path).shape[:2] for path in (pair.left, pair.right))
-    shown = [
-        for_display(read_video(path, (height, width)), LONGEST_SIDE)
-        for path in (pair.left, pair.right)
-    ]
-    left, right = _in_step(shown)
-    count, height, width, _ = left.frames.shape
-    gap = np.full((count, height, _BLOCK + -width % _BLOCK, 3), _GAP_GREY, np.uint8)
-    frames, name = (
-        np.concatenate([left.frames, gap, right.frames], axis=2),
-        f"videos/{pair.name}.mp4",
-    )
-    write_bytes(folder / name, encode_mp4(Video(frames, left.fps)))
-    return EmbeddedRow(
-        pair.caption, {"left and right": EmbeddedVideo(name, frames.shape[2], height)}
-    )
+    fps, (left, right) = _in_step([pair.left, pair.right])
+    frames, name = map(_beside, left, right), f"videos/{pair.name}.mp4"
+    first = next(frames)
+    write_bytes(folder / name, encode_frames(chain([first], frames), fps))
+    height, width, _ = first.shape
+    return EmbeddedRow(pair.caption, {"left and right": EmbeddedVideo(name, width, height)})
 
 
-def _in_step(videos: Sequence[Video]) -> Iterator[Video]:
-    """As long as the shortest. Unequal rates become a screen's, so neither gains a judder."""
-    rates = {video.fps for video in videos}
+def _in_step(paths: Sequence[Path]) -> tuple[float, list[Iterator[Pixels]]]:
+    """One rate, and each video's frames at that rate, as small and as short as the least of them.
+
+    Unequal rates become a screen's, so that neither video gains a judder.
+    """
+    forms = [read_form(path) for path in paths]
+    size, rates = min(form.size for form in forms), {form.fps for form in forms}
     fps = rates.pop() if len(rates) == 1 else _SCREEN_FPS
-    count = max(1, round(fps * min(len(video.frames) / video.fps for video in videos)))
-    for video in videos:
-        due = ((np.arange(count) + 0.5) * video.fps / fps).astype(int)
-        yield Video(video.frames.take(due, axis=0, mode="clip"), fps)
+    count = max(1, round(fps * min(form.frames / form.fps for form in forms)))
+    videos = []
+    for path, form in zip(paths, forms, strict=True):
+        due = ((np.arange(count) + 0.5) * form.fps / fps).astype(int).clip(max=form.frames - 1)
+        videos.append(play_frames(path, due.tolist(), size))
+    return fps, videos
+
+
+def _beside(left: Pixels, right: Pixels) -> Pixels:
+    left, right = (frame_for_display(frame, LONGEST_SIDE) for frame in (left, right))
+    height, width, _ = left.shape
+    gap = np.full((height, _BLOCK + -width % _BLOCK, 3), _GAP_GREY, np.uint8)
+    return np.concatenate([left, gap, right], axis=1)

@@ -1,17 +1,24 @@
 """Videos inside a page, in rows that play in step."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
 from motiontune.evaluation.pages.page import data_uri
-from motiontune.video import Video, encode_mp4
+from motiontune.video import Video
+from motiontune.video.display import Pixels
+from motiontune.video.read import play_frames, read_form
+from motiontune.video.write import encode_frames
 
 LONGEST_SIDE = 640
 """Larger videos are shrunk to this many pixels for a page. Their files stay as they are."""
+LONGEST_SECONDS = 30
+"""A page shows this much of a file."""
 
 _SMALL_SIDE = 128
 
@@ -54,19 +61,34 @@ def embed_row(row: VideoRow) -> EmbeddedRow:
 
 def embed(video: Video) -> EmbeddedVideo:
     """`video` as H.264, with no metadata of the file that it came from."""
-    video = for_display(video, LONGEST_SIDE)
-    _, height, width, _ = video.frames.shape
-    return EmbeddedVideo(data_uri(encode_mp4(video), "video/mp4"), width, height)
+    return _embed(iter(video.frames), video.fps)
+
+
+def embed_file(path: Path) -> EmbeddedVideo:
+    """As `embed`, for the start of a file of any size or length."""
+    form = read_form(path, LONGEST_SECONDS)
+    return _embed(play_frames(path, range(form.frames)), form.fps)
+
+
+def _embed(frames: Iterator[Pixels], fps: float) -> EmbeddedVideo:
+    shown = (frame_for_display(frame, LONGEST_SIDE) for frame in frames)
+    first = next(shown)
+    source = data_uri(encode_frames(chain([first], shown), fps), "video/mp4")
+    return EmbeddedVideo(source, first.shape[1], first.shape[0])
 
 
 def for_display(video: Video, longest_side: int) -> Video:
-    _, height, width, _ = video.frames.shape
+    frames = [frame_for_display(frame, longest_side) for frame in video.frames]
+    return Video(np.stack(frames), video.fps)
+
+
+def frame_for_display(frame: Pixels, longest_side: int) -> Pixels:
+    height, width, _ = frame.shape
     side = max(height, width)
     if side < _SMALL_SIDE:
         # H.264 keeps colour at half size, which would smear a miniature's few pixels.
-        return Video(video.frames.repeat(2, axis=1).repeat(2, axis=2), video.fps)
+        return frame.repeat(2, axis=0).repeat(2, axis=1)
     if side <= longest_side:
-        return video
+        return frame
     size = [max(1, round(length * longest_side / side)) for length in (width, height)]
-    frames = [cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in video.frames]
-    return Video(np.stack(frames), video.fps)
+    return np.asarray(cv2.resize(frame, size, interpolation=cv2.INTER_AREA))
