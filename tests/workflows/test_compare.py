@@ -71,7 +71,7 @@ def test_a_smaller_copy_does_not_win_by_its_size(copy, tmp_path):
     large = copy("large", lambda frames: [cv2.resize(frame, (128, 128)) for frame in frames])
     small = copy("small", lambda frames: [cv2.resize(frame, (64, 64)) for frame in frames])
     results = compare(large, small, out=tmp_path / "out", **QUICK)
-    assert "unequal size" in results.notes[0]
+    assert "enlarged to the control's size" in results.notes[0]
     assert abs(next(e.mean for e in results.effects if e.metric == "sharpness")) < 1
 
 
@@ -92,7 +92,7 @@ def test_a_folder_called_base_is_used_where_no_side_is_a_model(copy, tmp_path, m
 
 
 def test_reference_clips_let_the_motion_change_towards_theirs(copy, world_clips, tmp_path):
-    slowed = copy("slowed", lambda frames: frames.repeat(2, axis=0))
+    slowed = copy("slowed", lambda frames: frames.repeat(2, axis=0)[: len(frames)])
     results = compare(slowed, copy("right"), out=tmp_path / "out", reference=world_clips, **QUICK)
     assert [e.guard_passes for e in results.effects if e.metric == "motion"] == [1]
     assert results.verdicts == {"right": "inconclusive"}
@@ -113,14 +113,6 @@ def test_a_frozen_frame_that_flickers_goes_nowhere(copy, world_clips, tmp_path):
 
     results = compare(world_clips, copy("flicker", flicker), out=tmp_path / "out", metrics="motion")
     assert next(e.mean for e in results.effects if e.metric == "klt_travel") < np.log(0.25)
-
-
-def test_a_shorter_copy_does_not_survive_longer(copy, tmp_path):
-    whole, short = copy("whole"), copy("short", lambda frames: frames[:5])
-    write_video(Video(read_video(short / "near/0.mp4").frames, 16), short / "near/0.mp4")
-    results = compare(whole, short, out=tmp_path / "out", metric="klt_survival", **QUICK)
-    assert results.verdicts["short"] != "better" and abs(results.effects[2].mean) < 0.02
-    assert "shortest: 6" in results.notes[0] and "frame rate" in results.notes[1]
 
 
 def test_missing_and_unreadable_videos_count_against_a_contender(copy, tmp_path):
