@@ -1,17 +1,32 @@
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from motiontune.data import holdout
 from motiontune.data.clips import Clip
-from motiontune.data.holdout import hold_out
+from motiontune.data.takes import Footage
 from motiontune.data.windows import Window
 from motiontune.storage import digest
 
 
-def clip(content, domain="", size=(64, 64)):
-    window = Window(Path(), digest(content), (0, 1, 2, 3, 4), size, 16)
-    return Clip(Path(), "", "", domain, digest=window.digest, frames=5, windows=(window,))
+def clip(content, domain="", size=(64, 64), frames=5):
+    window = Window(Path(), digest(content), tuple(range(frames)), size, 16)
+    footage = (Footage(window.digest),)
+    return Clip(
+        Path(),
+        "",
+        "",
+        domain,
+        digest=window.digest,
+        windows=(window,),
+        footage=footage,
+        take=window.digest,
+    )
+
+
+def hold_out(*arguments, **options):
+    split = holdout.hold_out(*arguments, **options)
+    return split.training, split.heldout
 
 
 @pytest.mark.parametrize(("files", "held"), [(1, 0), (2, 0), (3, 1), (28, 3), (100, 10), (999, 16)])
@@ -59,5 +74,11 @@ def test_a_recording_that_is_most_of_the_set_is_trained_on():
 
 
 def test_the_only_video_among_pictures_is_trained_on():
-    pictures = [replace(clip(n), frames=1) for n in range(1, 12)]
-    assert [c.frames for c in hold_out([clip(0), *pictures])[1]] == [1]
+    pictures = [clip(n, frames=1) for n in range(1, 12)]
+    assert [c.windows[0].frames for c in hold_out([clip(0), *pictures])[1]] == [1]
+
+
+def test_what_a_warm_start_trained_on_is_never_held_out():
+    clips = [clip(n) for n in range(12)]
+    seen = [footage for each in clips[:9] for footage in each.footage]
+    assert hold_out(clips, 8, seen=seen)[1] == clips[9:]

@@ -3,9 +3,9 @@
 Never regenerate a folder of `stored/`. Add one when the format's version rises.
 """
 
+import csv
 import json
 import shutil
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,6 @@ from safetensors.torch import load_file
 
 import motiontune
 from motiontune import InputError
-from motiontune.storage import digest, folder_mark
 
 STORED = Path(__file__).parent / "stored"
 
@@ -48,37 +47,106 @@ def test_a_run_still_resumes_with_its_optimiser(stored):
     assert load_file("run/state.safetensors")["optimiser/head.bias/step"] == 3
 
 
+@pytest.fixture
+def raw(tmp_path, monkeypatch):
+    """Two steps of 0.3.0, with the trigger "zq", on footage that is now read otherwise.
+
+    `long.mp4` idles before and after its action, and its caption has `[trigger]`. `a.mp4` and
+    `a-copy.mp4` show one take, yet only one of them is held out, along with `b.mp4`.
+    """
+    monkeypatch.chdir(shutil.copytree(STORED / "v1-raw", tmp_path / "v1"))
+
+
+def record(run="run"):
+    return json.loads(Path(run, "run.json").read_text())
+
+
+def roles(record):
+    return [(clip["name"], clip["caption"], clip["heldout"]) for clip in record["clips"]]
+
+
+def test_a_run_keeps_its_settings_captions_and_split_and_says_so_once(raw, capsys):
+    before = record()
+    for steps in (3, 4):
+        motiontune.train("clips", out="run", steps=steps)
+    assert capsys.readouterr().err.count("began under motiontune 0.3.0") == 1
+    assert roles(record()) == roles(before)
+    assert record()["settings"] == before["settings"] | {"steps": 4}
+    assert load_file("run/state.safetensors")["step"] == 4
+
+
+def test_a_runs_held_out_loss_stays_on_the_same_noise(raw):
+    motiontune.compare("base", "run", out="verdict", steps=1)
+    rows = list(csv.DictReader(Path("verdict/scores.csv").read_text().splitlines()))
+    [loss] = (r["value"] for r in rows if (r["variant"], r["metric"]) == ("base", "heldout_loss"))
+    assert float(loss) == pytest.approx(0.456504, rel=1e-3)  # As 0.3.0 measured it.
+
+
+def test_a_run_resumes_on_todays_windows_and_then_records_them(raw, monkeypatch):
+    def windows_of_the_long_clip():
+        [clip] = (clip for clip in record()["clips"] if clip["name"] == "long.mp4")
+        return clip["windows"]
+
+    monkeypatch.setattr("motiontune.data.cutting.MAX_WINDOWS", 2)
+    motiontune.train("clips", out="run", steps=3)
+    first = windows_of_the_long_clip()
+    assert len(first) == 2
+
+    monkeypatch.setattr("motiontune.data.cutting.MAX_WINDOWS", 1)
+    monkeypatch.setattr("motiontune.training.record.version", lambda _: "a later release")
+    motiontune.train("clips", out="run", steps=4)
+    assert windows_of_the_long_clip() == first
+
+
+def test_a_comparison_leaves_out_the_copy_that_an_old_run_held_out(raw):
+    results = motiontune.compare("base", "run", out="verdict", steps=1)
+    assert "Clips that were trained on, or are copies of such, are left out: 1." in results.notes
+
+
+def test_a_new_run_holds_out_nothing_that_an_old_warm_start_trained_on(raw):
+    motiontune.train("clips", out="next", init="run", heldout=3, steps=1, batch_size=1, previews=0)
+    assert [name for name, _, heldout in roles(record("next")) if heldout] == ["b.mp4"]
+
+
 @pytest.mark.parametrize(
     ("change", "refusal"),
     [
-        (lambda: None, None),
-        (lambda: shutil.copytree("clips/verdict", "clips/later"), None),
-        (lambda: Path("clips/bare.txt").write_text("new"), "bare.mp4 was added"),
-        (lambda: Path("clips/verdict/00001.mp4").unlink(), "verdict/00001.mp4 is gone"),
-        (lambda: Path("clips/00000.txt").write_text("plain"), "caption of 00000.mp4 changed"),
+        (lambda: Path("clips/b.txt").write_text("a block"), "caption of b.mp4 changed"),
+        (lambda: Path("clips/b.mp4").unlink(), "b.mp4 is gone"),
+        (lambda: shutil.copy("clips/a.mp4", "clips/b.mp4"), "content of b.mp4 changed"),
+        (
+            lambda: [shutil.copy(f"clips/b.{kind}", f"clips/d.{kind}") for kind in ("mp4", "txt")],
+            "d.mp4 was added",
+        ),
     ],
 )
-def test_a_run_keeps_to_the_clips_that_its_release_found(stored, change, refusal):
+def test_the_users_own_changes_still_keep_an_old_run_from_resuming(raw, change, refusal):
+    change()
+    with pytest.raises(InputError, match=refusal):
+        motiontune.train("clips", out="run", steps=3)
+
+
+@pytest.mark.parametrize("manifest", [None, "video,one,other\n00000.mp4,a block,a cube"])
+def test_a_run_keeps_to_the_clips_that_its_release_found(stored, manifest):
     """That release read rich text and entered comparisons, and knew no default.txt."""
-    record = json.loads(Path("run/run.json").read_text())
-    rich, moved = record["clips"]
+    before = record()
+    rich, moved = before["clips"]
     rich["caption"] = r"{\rtf1 a block}"
     moved |= {"name": "verdict/00001.mp4", "domain": "verdict"}
-    record["hashes"]["data"] = digest(record["clips"])
-    Path("run/run.json").write_text(json.dumps(record))
+    Path("run/run.json").write_text(json.dumps(before))
     Path("clips/00000.txt").write_text(rich["caption"])
     Path("clips/verdict").mkdir()
-    folder_mark(Path("clips/verdict"), "comparison").touch()
+    Path("clips/verdict/.motiontune-comparison").touch()
     for name in ("00001.mp4", "00001.txt"):
         Path("clips", name).rename(Path("clips/verdict", name))
     shutil.copy("clips/00000.mp4", "clips/bare.mp4")
     Path("clips/default.txt").write_text("a block")
+    if manifest:  # It is ambiguous, so a new run would be refused.
+        Path("clips/metadata.csv").write_text(manifest)
 
-    change()
-    with pytest.raises(InputError, match=refusal) if refusal else nullcontext():
-        for steps in (3, 4):  # The first rewrites the record.
-            motiontune.train("clips", out="run", config="settings.toml", steps=steps)
-    assert json.loads(Path("run/run.json").read_text())["clips"] == record["clips"]
+    for steps in (3, 4):  # The first rewrites the record.
+        motiontune.train("clips", out="run", config="settings.toml", steps=steps)
+    assert roles(record()) == roles(before)
 
 
 def test_a_comparison_still_gives_its_result(stored):
@@ -91,6 +159,6 @@ def test_a_comparison_still_gives_its_result(stored):
 
 
 def test_a_run_of_a_later_format_says_to_upgrade(stored):
-    Path("run/run.json").write_text('{"format_version": 2}')
+    Path("run/run.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="Upgrade"):
         motiontune.export("run", out="again.safetensors")

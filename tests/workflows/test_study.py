@@ -143,7 +143,7 @@ def test_a_study_says_if_its_earlier_runs_found_other_clips(own_clips, wan21, co
     options = {"out": tmp_path / "out", "config": config(), "model": wan21, "warm_steps": 0}
     study(own_clips, presets=["base", "flow"], seeds=[0], **options)
     [run] = tmp_path.glob("out/runs/*")
-    (run / "run.json").write_text(json.dumps(record(run) | {"layout_version": 1}))
+    (run / "run.json").write_text(json.dumps(record(run) | {"format_version": 1}))
     shutil.copy(own_clips / "near/0.mp4", own_clips / "bare.mp4")
     (own_clips / "default.txt").write_text("a block")
     results = study(own_clips, presets=["flow", "portable"], seeds=[0], **options)

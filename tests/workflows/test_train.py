@@ -307,3 +307,21 @@ def test_a_trigger_in_another_case_is_another_word_and_is_named(quick_train, own
     captions = {clip["caption"] for clip in json.loads((run / "run.json").read_text())["clips"]}
     assert {"ohwx Ohwx slides", "an ohwx slides"} <= captions
     assert "put before 1 caption, such as that of near/0" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("trigger", "caption", "said"),
+    [("ohwx", "a ohwx block", ""), (None, "a block", "[trigger] is removed from 1 caption")],
+)
+def test_a_placeholder_becomes_the_trigger(quick_train, own_clips, capsys, trigger, caption, said):
+    (own_clips / "near/0.txt").write_text("a [trigger] block")
+    clips = record(quick_train(clips=own_clips, trigger=trigger, steps=1))["clips"]
+    assert [clip["caption"] for clip in clips if clip["name"] == "near/0.mp4"] == [caption]
+    assert said in capsys.readouterr().err
+
+
+def test_a_run_resumes_under_the_settings_that_it_recorded(quick_train, world_clips):
+    straight = quick_train("straight", steps=3, preset="flow", rank=2, lr=0.01)
+    resumed = quick_train("resumed", preset="flow", rank=2, lr=0.01)
+    motiontune.train(world_clips, out=resumed, steps=3)
+    torch.testing.assert_close(weights(resumed), weights(straight), atol=0, rtol=0)

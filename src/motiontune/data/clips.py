@@ -7,6 +7,7 @@ from motiontune.data.cutting import MAX_WINDOWS, choose_frames
 from motiontune.data.entries import Entry
 from motiontune.data.ranges import frames_of
 from motiontune.data.scans import Source
+from motiontune.data.takes import Footage
 from motiontune.data.windows import Window, WindowRequest
 from motiontune.errors import InputError
 from motiontune.progress import counted
@@ -35,6 +36,12 @@ class Clip:
     notes: tuple[str, ...] = ()
     """What the user should know, though it does not stop the clip from being used."""
     windows: tuple[Window, ...] = ()
+    footage: tuple[Footage, ...] = ()
+    """The frames from its start to its end."""
+    group: str = ""
+    """As its row names it."""
+    take: str = ""
+    """Shared by the clips that show one performance."""
 
     @property
     def usable(self) -> bool:
@@ -63,6 +70,8 @@ def plan_clip(entry: Entry, name: str, source: Source | str, request: WindowRequ
         frames=scan.frames,
         fps=scan.fps,
         notes=_notes(entry, scan, span),
+        footage=(Footage(source.digest, span, scan.fingerprint(span)),),
+        group=entry.group,
     )
     try:
         is_picture = is_image(entry.path) and scan.frames == 1
@@ -99,5 +108,5 @@ def _notes(entry: Entry, scan: Scan, span: range) -> tuple[str, ...]:
     if scan.hdr:
         notes.append("HDR: it is brought to SDR.")
     if scan.interlaced:
-        notes.append("Interlaced: moving edges are combed. Deinterlace it for best results.")
+        notes.append("Interlaced: it is deinterlaced.")
     return tuple(notes)

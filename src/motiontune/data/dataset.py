@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import filterfalse
 from pathlib import Path
 from statistics import median_low
@@ -12,6 +12,7 @@ from motiontune.data.clips import Clip, plan_clip
 from motiontune.data.entries import SHARED_CAPTION
 from motiontune.data.layouts import find_entries, name_within
 from motiontune.data.scans import scan_sources
+from motiontune.data.takes import Footage, name_takes
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.progress import counted
@@ -92,7 +93,7 @@ def plan_dataset(clips: Path, request: WindowRequest, cache: Cache) -> Dataset:
     ]
     rates = [clip.windows[0].fps for clip in planned if clip.usable and clip.frames > 1]
     fps = median_low(rates) if rates else request.fps
-    planned = [_note_rate(clip, fps) for clip in _note_duplicates(planned)]
+    planned = [_note_rate(clip, fps) for clip in _note_copies(_with_takes(planned))]
     sharing = tuple(c.name for c, e in zip(planned, entries, strict=True) if c.usable and e.shared)
     others, skipped = tuple(filterfalse(Path.is_dir, unused)), tuple(filter(Path.is_dir, unused))
     return Dataset(clips, tuple(planned), fps, others, skipped, sharing)
@@ -109,20 +110,24 @@ def _remark(clip: Clip) -> str:
     return " ".join([f"Not used. {clip.reason}"] * (not clip.usable) + list(clip.notes))
 
 
-def _note_duplicates(clips: list[Clip]) -> list[Clip]:
+def _with_takes(clips: list[Clip]) -> list[Clip]:
+    takes = iter(name_takes([clip for clip in clips if clip.usable]))
+    return [replace(clip, take=next(takes)) if clip.usable else clip for clip in clips]
+
+
+def _note_copies(clips: list[Clip]) -> Iterator[Clip]:
     """Name each copy of an earlier entry. A file that is listed with a new caption is no copy."""
-    first: dict[object, Clip] = {}
-    noted = []
+    first_of_frames: dict[tuple[Footage, ...], Clip] = {}
+    first_of_take: dict[tuple[str, str], Clip] = {}
     for clip in clips:
-        original = (
-            first.setdefault((clip.digest, clip.start, clip.end), clip) if clip.digest else clip
-        )
-        if original is not clip and (
-            original.path != clip.path or original.caption == clip.caption
-        ):
-            clip = clip.noting(f"Duplicate of {original.name}: the same frames count twice.")
-        noted.append(clip)
-    return noted
+        twin = first_of_frames.setdefault(clip.footage, clip) if clip.footage else clip
+        original = first_of_take.setdefault((clip.take, clip.group), clip) if clip.take else clip
+        if twin is not clip and (twin.path != clip.path or twin.caption == clip.caption):
+            yield clip.noting(f"Duplicate of {twin.name}: the same frames count twice.")
+        elif original.digest != clip.digest and not clip.group:
+            yield clip.noting(f"Copy of {original.name}: both are trained on, or both held out.")
+        else:
+            yield clip
 
 
 def _note_rate(clip: Clip, fps: float) -> Clip:

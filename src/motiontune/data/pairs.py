@@ -1,7 +1,7 @@
 """Edit pairs from a manifest: a source, its target, and perhaps a demonstration."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,12 @@ from motiontune.cache import Cache
 from motiontune.data.entries import MAX_CAPTION_BYTES, Entry, Locator, clean_text
 from motiontune.data.json_tables import read_json_table
 from motiontune.data.layouts import name_within
-from motiontune.data.manifests import TABLE_SUFFIXES, locate
+from motiontune.data.manifests import TABLE_SUFFIXES, group_of, locate
+from motiontune.data.range_columns import RangeColumns, unread_ranges
 from motiontune.data.ranges import frames_of
 from motiontune.data.resampling import sampling_rate
 from motiontune.data.scans import Source, scan_sources
+from motiontune.data.takes import Footage, name_takes
 from motiontune.data.windows import Window, WindowRequest
 from motiontune.errors import InputError
 from motiontune.geometry import Size
@@ -26,7 +28,6 @@ MANIFEST = "pairs.jsonl"
 
 _ROLES = ("source", "target", "demo")
 _REQUIRED = ("source", "target", "instruction")
-_TIMES = tuple(f"{role}_{bound}" for role in _ROLES for bound in ("start", "end"))
 _LISTED = 30
 _FORM = "with a source, a target and an instruction for each pair"
 
@@ -43,6 +44,15 @@ class EditPair:
     instruction: str
     prompt: str | None
     """The target's action as a text-to-video prompt."""
+    footage: tuple[Footage, ...] = ()
+    """Of its source and target. A demonstration is only read, so many takes may share one."""
+    group: str = ""
+    take: str = ""
+    domain: str = ""
+
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        return (self.source, self.target, self.demo) if self.demo else (self.source, self.target)
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,10 @@ class _Range:
     digest: str
     scan: Scan
     span: range
+
+    @property
+    def footage(self) -> Footage:
+        return Footage(self.digest, self.span, self.scan.fingerprint(self.span))
 
     def most_frames(self, request: WindowRequest) -> int:
         """How many it gives at the model's rate, or at its own if that is slower."""
@@ -74,8 +88,8 @@ def read_pairs(path: Path, request: WindowRequest, cache: Cache) -> list[EditPai
     """The usable pairs of a manifest, or of a folder that holds `pairs.jsonl`.
 
     The columns are `source`, `target` and `instruction`, and optionally `demo`, `prompt`, and
-    `source_start`, `source_end` and so on, in seconds. A window spans its whole range. Rows that
-    cannot be used are named on stderr.
+    `source_start`, `source_end_frame` and so on, and `group`. A window spans its whole range.
+    Rows that cannot be used are named on stderr.
     """
     table, locator = _read_table(Path(path)), Locator()
     files = {
@@ -86,15 +100,17 @@ def read_pairs(path: Path, request: WindowRequest, cache: Cache) -> list[EditPai
     }
     scans = scan_sources((file for file, missing in files.values() if not missing), cache)
     sources = {name: (file, missing or scans[file]) for name, (file, missing) in files.items()}
-    times = {column: table.number_reader(column, like=_TIMES) for column in _TIMES}
+    ranges = {role: RangeColumns(table, f"{role}_") for role in _ROLES}
+    for note in unread_ranges(table, [name for own in ranges.values() for name in own.names]):
+        say(note)
     pairs, faults = [], []
     for row in table.rows:
         name = f"{table.unit} {row.line}"
         if row["source"]:
             name = f"{name_within(table.path, files[row['source']][0])} ({name})"
         try:
-            seconds = {column: number(row) for column, number in times.items()}
-            pairs.append(_plan(name, row, seconds, sources, request))
+            pair = _plan(name, row, ranges, sources, request)
+            pairs.append(replace(pair, group=group_of(row, table.path)))
         except InputError as error:
             faults.append(f"{name}: Not used. {error}")
     if len(faults) > _LISTED:
@@ -103,7 +119,7 @@ def read_pairs(path: Path, request: WindowRequest, cache: Cache) -> list[EditPai
         raise InputError("\n  ".join([f"There is no usable pair in {table.path}.", *faults]))
     for fault in faults:
         say(fault)
-    return pairs
+    return [replace(p, take=take) for p, take in zip(pairs, name_takes(pairs), strict=True)]
 
 
 def _read_table(path: Path) -> Table:
@@ -128,7 +144,7 @@ def _read_table(path: Path) -> Table:
 def _plan(
     name: str,
     row: Row,
-    seconds: Mapping[str, float | None],
+    ranges: Mapping[str, RangeColumns],
     sources: Mapping[str, tuple[Path, Source | str]],
     request: WindowRequest,
 ) -> EditPair:
@@ -141,8 +157,7 @@ def _plan(
 
     def named(role: str, needed: int) -> _Range:
         file, source = sources[row[role]]
-        entry = Entry(file, start=seconds[f"{role}_start"], end=seconds[f"{role}_end"])
-        return _range(role, entry, source, needed, request)
+        return _range(role, ranges[role].limit(Entry(file), row), source, needed, request)
 
     needed = request.frames or _fewest(request)
     source, target = named("source", needed), named("target", needed)
@@ -157,7 +172,7 @@ def _plan(
         demo = shown.window(count, request.size_for(shown.scan.size))
     instruction, prompt = clean_text(row["instruction"]), clean_text(row["prompt"]) or None
     windows = source.window(frames, size), target.window(frames, size)
-    return EditPair(name, *windows, demo, instruction, prompt)
+    return EditPair(name, *windows, demo, instruction, prompt, (source.footage, target.footage))
 
 
 def _range(
@@ -165,9 +180,6 @@ def _range(
 ) -> _Range:
     if isinstance(source, str):
         raise InputError(source)
-    start = entry.start or 0
-    if start < 0 or (entry.end is not None and entry.end <= start):
-        raise InputError(f"{role}_start and {role}_end must be seconds, with 0 ≤ start < end.")
     scan, span = frames_of(entry, source.scan, request)
     if len(span) < needed:
         raise InputError(

@@ -64,14 +64,15 @@ class Window:
         return len(self.indices)
 
     @property
+    def identity(self) -> dict[str, object]:
+        """Which frames these are. It seeds noise, so it must stay the same in every release."""
+        frames = {"digest": self.digest, "indices": list(self.indices), "size": list(self.size)}
+        return {"pixels": 1, **frames}
+
+    @property
     def key(self) -> dict[str, object]:
-        """The identity of its pixels, for a cache key. Names and captions play no part."""
-        return {
-            "pixels": PIXELS_VERSION,
-            "digest": self.digest,
-            "indices": list(self.indices),
-            "size": list(self.size),
-        }
+        """What its pixels depend on, for a cache key. Names and captions play no part."""
+        return {**self.identity, "pixels": PIXELS_VERSION}
 
     def read(self) -> Pixels:
         """RGB, uint8, (T, H, W, 3)."""

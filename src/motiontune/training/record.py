@@ -1,16 +1,23 @@
 """`run.json`: what was trained, on what, and with which settings."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from motiontune.data.clips import Clip
+from motiontune.data.holdout import Item, Split
+from motiontune.data.layouts import name_within
+from motiontune.data.pairs import EditPair
+from motiontune.data.windows import Window
 from motiontune.errors import InputError
 from motiontune.geometry import Size
 from motiontune.storage import read_json, reading, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 
 Kind: TypeAlias = Literal["lora", "editor"]
@@ -22,18 +29,78 @@ _NOT_OF_KIND = {
 _LIBRARIES = ("motiontune", "torch", "diffusers", "transformers", "numpy", "av")
 
 
+class WindowRecord(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    file: str
+    """From the folder or manifest of the clips."""
+    digest: str
+    frames: str = Field(pattern=r"^\d{1,7}( \d{1,7})*$")
+    """Their numbers in the file, on one line."""
+    size: Size
+    fps: float
+
+    @classmethod
+    def of(cls, window: Window, clips: Path) -> Self:
+        return cls(
+            file=name_within(clips, window.path),
+            digest=window.digest,
+            frames=" ".join(map(str, window.indices)),
+            size=window.size,
+            fps=window.fps,
+        )
+
+    def restore(self, clips: Path) -> Window:
+        indices = tuple(map(int, self.frames.split()))
+        return Window(path_within(clips, self.file), self.digest, indices, self.size, self.fps)
+
+
 class ClipRecord(BaseModel):
+    """A clip or an edit pair."""
+
     model_config = ConfigDict(frozen=True)
 
     name: str
     caption: str
-    """As trained on, with the trigger word."""
+    """As trained on, with the trigger word. A pair's instruction."""
     domain: str
     digest: str
-    """Of the file's content."""
-    windows: str
-    """A hash of which frames were taken, at which size."""
+    """Of the file's content. A pair's is that of its target."""
+    windows: list[WindowRecord] | str
+    """A pair's are its source, its target and any demonstration. Format 1 holds only a hash."""
     heldout: bool
+    take: str = ""
+    """Shared by the clips that show one performance. Format 1 has none."""
+    prompt: str | None = None
+    """Of a pair's generated demonstration."""
+
+    @classmethod
+    def of(cls, item: Clip | EditPair, clips: Path, heldout: bool = False) -> Self:
+        return cls(
+            name=item.name,
+            caption=item.instruction if isinstance(item, EditPair) else item.caption,
+            domain=item.domain,
+            digest=item.target.digest if isinstance(item, EditPair) else item.digest,
+            windows=[WindowRecord.of(window, clips) for window in item.windows],
+            heldout=heldout,
+            take=item.take,
+            prompt=item.prompt if isinstance(item, EditPair) else None,
+        )
+
+    def as_clip(self, clips: Path) -> Clip:
+        windows = tuple(window.restore(clips) for window in self.recorded_windows)
+        clip = Clip(windows[0].path, self.name, self.caption, self.domain)
+        return replace(clip, digest=self.digest, windows=windows, take=self.take)
+
+    def as_pair(self, pairs: Path) -> EditPair:
+        source, target, *demo = (window.restore(pairs) for window in self.recorded_windows)
+        return EditPair(
+            self.name, source, target, next(iter(demo), None), self.caption, self.prompt
+        )
+
+    @property
+    def recorded_windows(self) -> list[WindowRecord]:
+        return [] if isinstance(self.windows, str) else self.windows
 
 
 class RunRecord(BaseModel):
@@ -53,8 +120,17 @@ class RunRecord(BaseModel):
     shift: float
     """Of the noise levels that it trained on."""
     clips: list[ClipRecord]
+    """What it trains on and holds out. A run resumes from these, whatever a later release finds."""
+    listing: str = ""
+    """A hash of the clips as they were found at its last start, to notice the user's changes."""
     usual_window: tuple[int, Size] | None = None
     """The median frames at its commonest size, and that size. Earlier runs have none."""
+
+    @property
+    def is_of_this_release(self) -> bool:
+        """Whether today's rules found its clips and windows."""
+        release = self.format_version, self.versions.get("motiontune")
+        return release == (FORMAT_VERSION, version("motiontune"))
 
     @property
     def model(self) -> str:
@@ -63,6 +139,23 @@ class RunRecord(BaseModel):
     @property
     def trigger(self) -> str | None:
         return self.settings.get("trigger")
+
+
+def split_records(split: Split[Clip] | Split[EditPair], clips: Path) -> list[ClipRecord]:
+    training = [ClipRecord.of(item, clips) for item in split.training]
+    return training + [ClipRecord.of(item, clips, heldout=True) for item in split.heldout]
+
+
+def restored_split(
+    records: Sequence[ClipRecord], restore: Callable[[ClipRecord], Item]
+) -> Split[Item]:
+    training = [restore(record) for record in records if not record.heldout]
+    return Split(training, [restore(record) for record in records if record.heldout])
+
+
+def path_within(clips: Path, name: str) -> Path:
+    """The file that a record's `name` means, in the folder or beside the manifest `clips`."""
+    return (clips if clips.is_dir() else clips.parent) / name
 
 
 def library_versions() -> dict[str, str]:

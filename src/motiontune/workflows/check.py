@@ -60,7 +60,7 @@ def check(
     claim = nullcontext(unclaimed) if out is None else claim_folder(Path(out).expanduser(), "check")
     with claim as folder:
         faults, previews = survey_tracks(dataset.clips, checkpoint.geometry, tracker, cache)
-        heldout = set(hold_out(dataset.usable)[1])
+        heldout = set(hold_out(dataset.usable).heldout)
         reports = [
             CheckedClip.of(clip, clip in heldout, [faults[window] for window in clip.windows])
             for clip in dataset.clips

@@ -3,43 +3,63 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from motiontune.cache import Cache
 from motiontune.data.clips import Clip
+from motiontune.data.dataset import plan_dataset
+from motiontune.data.takes import already_seen
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.evaluation.findings import MOST_DOMAINS
+from motiontune.training.lineage import trained_on_by_run
+from motiontune.training.record import RunRecord
 from motiontune.training.run import Run
-from motiontune.workflows.planning import dataset_of
 
 
 def unseen_clips(
     source: str | None, runs: Sequence[Run], request: WindowRequest, most: int, notes: list[str]
 ) -> list[Clip]:
     """At most `most` clips of `source` that no run trained on. None is the first run's own."""
-    records = [run.record for run in runs]
-    path = Path(source or records[0].source).expanduser()
+    path = Path(source or runs[0].record.source).expanduser()
     if source is None and not path.exists():
         raise InputError(f"The run's clips are no longer at {path}. Name them with --reference.")
-    dataset = dataset_of(path, request, records[0] if source is None else None)
-    usable = [clip for clip in dataset.require_usable() if clip.windows[0].frames > 1]
+    found = plan_dataset(path, request, Cache()).require_usable()
+    records = {run.folder: run.record for run in runs}
+    trained = [f for folder in records for f in trained_on_by_run(folder, records[folder]).footage]
+    seen = {
+        c.take for c, is_seen in zip(found, already_seen(found, trained), strict=True) if is_seen
+    }
+    offered = [clip for clip in found if clip.windows[0].frames > 1]
     if source is None:
-        heldout = {clip.digest for clip in records[0].clips if clip.heldout}
-        usable = [clip for clip in usable if clip.digest in heldout]
-    seen = {clip.digest for run in records for clip in run.clips if not clip.heldout}
-    unseen = [clip for clip in usable if clip.digest not in seen]
+        offered = _held_out(offered, runs[0].record)
+    unseen = [clip for clip in offered if clip.take not in seen]
     if not unseen:
         raise InputError(
-            f"{path} has no moving clip that was kept out of training, and remembering a clip "
-            "is not learning it. Give other clips with --reference."
+            f"{path} has no moving clip that was kept out of training, along with its copies, and "
+            "remembering a clip is not learning it. Give other clips with --reference."
         )
-    if len(unseen) < len(usable):
-        notes.append(f"Clips that were trained on are left out: {len(usable) - len(unseen)}.")
-    # One entry of each file, by content: copies and segments are not independent evidence.
-    files = {clip.digest: clip for clip in reversed(unseen)}
-    clips = [files[digest] for digest in sorted(files)[:most]]
-    domains = {clip.domain for clip in files.values()}
-    if len(domains) <= MOST_DOMAINS and (lost := domains - {"", *(c.domain for c in clips)}):
+    if left_out := len(offered) - len(unseen):
         notes.append(
-            f"--max-clips {len(clips)} leaves no clip of these domains: "
-            f"{', '.join(sorted(lost))}. Raise it to {len(files)} to use every clip."
+            f"Clips that were trained on, or are copies of such, are left out: {left_out}."
         )
-    return clips
+    return _one_of_each_take(unseen, most, notes)
+
+
+def _held_out(clips: Sequence[Clip], record: RunRecord) -> list[Clip]:
+    """Other takes in the same files may have been trained on, which is no news to the user."""
+    heldout = [clip for clip in record.clips if clip.heldout]
+    files = {clip.digest for clip in heldout}
+    other_takes = {clip.take for clip in record.clips} - {clip.take for clip in heldout}
+    return [clip for clip in clips if clip.digest in files and clip.take not in other_takes]
+
+
+def _one_of_each_take(clips: Sequence[Clip], most: int, notes: list[str]) -> list[Clip]:
+    """Copies, segments and other cameras of a take are not independent evidence."""
+    takes = {clip.take: clip for clip in reversed(clips)}
+    chosen = [takes[name] for name in sorted(takes)[:most]]
+    domains = {clip.domain for clip in takes.values()}
+    if len(domains) <= MOST_DOMAINS and (lost := domains - {"", *(c.domain for c in chosen)}):
+        notes.append(
+            f"--max-clips {len(chosen)} leaves no clip of these domains: "
+            f"{', '.join(sorted(lost))}. Raise it to {len(takes)} to use every clip."
+        )
+    return chosen

@@ -1,15 +1,13 @@
 """What a model and the settings ask of clips and videos. It is quick, and needs no torch."""
 
-import re
-from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 
 from motiontune.backbone.checkpoint import PARTS, Checkpoint, open_checkpoint
 from motiontune.backbone.single_file import split_model
 from motiontune.cache import Cache
-from motiontune.data.clips import Clip
-from motiontune.data.dataset import Dataset, plan_dataset
+from motiontune.data.triggers import has_trigger as has_trigger
+from motiontune.data.triggers import with_trigger as with_trigger
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.geometry import parse_size
@@ -41,11 +39,6 @@ def window_request(
     )
 
 
-def dataset_of(clips: Path, request: WindowRequest, run: RunRecord | None) -> Dataset:
-    """By today's rules, or by those that found the clips of `run`."""
-    return plan_dataset(clips, request, Cache())
-
-
 def remembered_model(chosen: str | None, record: RunRecord | None) -> str | None:
     """A run remembers its model down to the commit, which its name alone does not override."""
     if record is None or chosen is None:
@@ -64,16 +57,6 @@ def run_checkpoint(model: str | Path | None, run: Run | None) -> Checkpoint:
 def note_other_weights(run: Run | None, checkpoint: Checkpoint) -> None:
     if run and run.record.hashes.get("model") != checkpoint.digest(*PARTS, cache=Cache()):
         say(f"{run.folder} was trained on other weights than {checkpoint.name} now has.")
-
-
-def has_trigger(prompt: str, trigger: str | None) -> bool:
-    return trigger is None or bool(re.search(rf"(?<!\w){re.escape(trigger)}(?!\w)", prompt))
-
-
-def with_trigger(clip: Clip, trigger: str | None) -> Clip:
-    if has_trigger(clip.caption, trigger):
-        return clip
-    return replace(clip, caption=f"{trigger} {clip.caption}")
 
 
 def checked_seed(seed: object) -> int:

@@ -115,10 +115,10 @@ def _claim(folder: Path) -> AbstractContextManager[Path]:
 def _compare(plan: Plan, folder: Path) -> Results:
     """All workers generate, and the first writes the report."""
     records = [side.run.record for side in plan.sides if side.run]
-    found = {frozenset(clip.name for clip in record.clips) for record in records}
+    found = {frozenset((clip.name, clip.heldout) for clip in record.clips) for record in records}
     if len(found) > 1:
         plan.notes.append(
-            "Some runs began under an earlier release, which found other clips in the same folder. "
+            "Some runs began under an earlier release, which found or held out other clips. "
             "For a fair comparison, start anew with another --out."
         )
     plan.check()

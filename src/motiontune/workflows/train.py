@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.training.changes import with_recorded
 from motiontune.training.dashboards import require_installed
 from motiontune.training.record import RunRecord, earlier_record
 from motiontune.training.run import find_weights
@@ -50,8 +51,11 @@ def train(
     from motiontune.workflows.train_plan import plan_training
 
     done = saved_step(folder)
-    begun = earlier if done else None  # one that has learned nothing binds nothing
-    plan = plan_training(Path(clips).expanduser(), chosen, checkpoint, begun, done, dry_run)
+    # A run that has taken no step may restart with other settings.
+    begun = earlier if done else None
+    chosen = with_recorded(chosen, begun) if begun else chosen
+    source = Path(clips).expanduser()
+    plan = plan_training(source, folder, chosen, checkpoint, begun, done, dry_run)
     return plan.estimate() if dry_run else run_job(plan, folder, has_record=earlier is not None)
 
 

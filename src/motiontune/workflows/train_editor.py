@@ -9,6 +9,7 @@ from motiontune.data.pairs import read_pairs
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.progress import counted
+from motiontune.training.changes import with_recorded
 from motiontune.training.dashboards import require_installed
 from motiontune.training.launch import has_peers
 from motiontune.training.record import earlier_record
@@ -25,7 +26,7 @@ class TrainedEditor:
     trainable_parameters: int
     gate: float
     heldout_loss: float | None
-    """The flow loss on held-out pairs. None with fewer than ten pairs, when none is held out."""
+    """The flow loss on held-out pairs. None if none is held out, as with under ten pairs."""
     heldout_action_loss: float | None
     edits: tuple[Gates, ...]
     """The gates of the few edits on its page. Their pairs are held out, if any are."""
@@ -59,6 +60,9 @@ def train_editor(
     require_installed(chosen.dashboard)
     earlier = earlier_record(folder, "editor")
     checkpoint = open_editing_model(remembered_model(chosen.model, earlier))
+    # A run that has taken no step may restart with other settings.
+    begun = earlier if earlier and _has_stepped(folder) else None
+    chosen = with_recorded(chosen, begun) if begun else chosen
     resolved = chosen.resolve(checkpoint)
     if not sum(resolved.phases):
         raise InputError("There is nothing to train in 0 steps. Raise --steps.")
@@ -67,7 +71,7 @@ def train_editor(
 
     from motiontune.workflows.train_editor_job import EditorJob
 
-    job = EditorJob(resolved, checkpoint, source, found, folder)
+    job = EditorJob(resolved, checkpoint, source, found, folder, begun)
     editor, records, edits = job.run(resuming=earlier is not None)
     return TrainedEditor(
         run=folder,
@@ -78,3 +82,9 @@ def train_editor(
         heldout_action_loss=records[-1].get("heldout_action_loss"),
         edits=edits,
     )
+
+
+def _has_stepped(folder: Path) -> bool:
+    from motiontune.training.state import saved_step
+
+    return saved_step(folder) > 0

@@ -25,6 +25,7 @@ from motiontune.data.pairs import EditPair
 from motiontune.devices import pick_device, within_memory
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
+from motiontune.geometry import evenly_spaced
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.perception.readers import open_reader
 from motiontune.progress import counted, say
@@ -33,11 +34,12 @@ from motiontune.training.dashboards import dashboard
 from motiontune.training.history import Record
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.rates import rise_and_fall
-from motiontune.training.record import ClipRecord, RunRecord, library_versions, write_record
+from motiontune.training.record import RunRecord, library_versions, write_record
 from motiontune.training.run import LAST
 from motiontune.training.state import saved_step
 from motiontune.workflows.edit_models import choose_rewriter, require_editing
 from motiontune.workflows.train_editor_page import write_editor_page
+from motiontune.workflows.train_editor_pairs import RunPairs, choose_pairs
 from motiontune.workflows.train_editor_resume import ANCHORS, resume_or_clear
 from motiontune.workflows.train_editor_settings import ResolvedEditorSettings
 
@@ -54,6 +56,8 @@ class EditorJob:
     source: Path
     pairs: Sequence[EditPair]
     folder: Path
+    begun: RunRecord | None
+    """The record of the run to resume, if it has taken a step."""
 
     def run(self, *, resuming: bool) -> tuple[Editor, list[Record], tuple[Gates, ...]]:
         settings, record = self.settings, self._describe()
@@ -61,16 +65,18 @@ class EditorJob:
             claim_folder(self.folder, "editor", recognised=resuming),
             within_memory("Use a smaller --size or fewer --frames."),
         ):
-            begun = resume_or_clear(self.folder, record)
+            begun = resume_or_clear(self.folder, record, self._chosen.resumed)
             write_record(self.folder, record)
             unprompted = any(pair.prompt is None for pair in with_generated(self._supervised))
             if self._rewriter and unprompted and not begun:
                 self._rewriter.checked()
             say(
                 f"Training on {counted(len(self._training), 'pair')}, "
-                f"with {len(self._heldout)} held out."
+                f"with {len(self._chosen.split.heldout)} held out."
             )
-            self._material.prepare(self.pairs, [self.checkpoint.defaults.negative_prompt])
+            self._material.prepare(
+                self._chosen.split.all, [self.checkpoint.defaults.negative_prompt]
+            )
             editor = Editor.read(self.folder / LAST, self.checkpoint) if begun else self._start()
             editor.to(self._material.reader.device)
             # Once the adapters have learned from the anchors, those must not change.
@@ -188,20 +194,7 @@ class EditorJob:
         return {k: fmean([x.primary.item() for x in v], sizes) for k, v in losses.items() if v}
 
     def _describe(self) -> RunRecord:
-        heldout = {pair.name for pair in self._heldout}
-        clips = [
-            ClipRecord(
-                name=pair.name,
-                caption=pair.instruction,
-                domain="",
-                digest=pair.target.digest,
-                windows=digest(
-                    [pair.prompt, *(w and w.key for w in (pair.source, pair.target, pair.demo))]
-                ),
-                heldout=pair.name in heldout,
-            )
-            for pair in self.pairs
-        ]
+        clips = self._chosen.records()
         return RunRecord(
             kind="editor",
             settings=self.settings.model_dump(),
@@ -215,6 +208,7 @@ class EditorJob:
             fps=self.pairs[0].source.fps,
             shift=self.checkpoint.shift,
             clips=clips,
+            listing=self._chosen.listing,
         )
 
     @cached_property
@@ -234,13 +228,18 @@ class EditorJob:
         return 4 if self._large else 16
 
     @cached_property
+    def _chosen(self) -> RunPairs:
+        return choose_pairs(self.source, self.pairs, self.begun, self._few)
+
+    @property
     def _heldout(self) -> Sequence[EditPair]:
-        """The last tenth: where pairs are cut in order from long videos, these overlap least."""
-        return self.pairs[len(self.pairs) - min(len(self.pairs) // 10, self._few) :]
+        """As many as an evaluation can afford, however many pairs their takes have."""
+        heldout = self._chosen.split.heldout
+        return [heldout[i] for i in evenly_spaced(len(heldout), min(len(heldout), self._few))]
 
     @property
     def _training(self) -> Sequence[EditPair]:
-        return self.pairs[: len(self.pairs) - len(self._heldout)]
+        return self._chosen.split.training
 
     @property
     def _supervised(self) -> Sequence[EditPair]:

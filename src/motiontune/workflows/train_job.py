@@ -11,6 +11,7 @@ from motiontune.cache import Cache
 from motiontune.data.batches import TrainingSamples
 from motiontune.data.dataset import shortened
 from motiontune.data.examples import Examples
+from motiontune.data.holdout import Split
 from motiontune.devices import within_memory, working_dtype
 from motiontune.errors import InputError
 from motiontune.progress import say
@@ -41,7 +42,8 @@ def run_job(plan: Plan, folder: Path, *, has_record: bool) -> Trained:
         record = describe_run(plan)
         if workers.is_first():
             stack.enter_context(claim_folder(folder, "run", recognised=has_record))
-            done = steps_done(folder, record)
+            done = steps_done(folder, record, plan.clips.resumed)
+            plan.clips.trained_on.store(folder, record)
             write_record(folder, record)
             if not plan.finished:
                 say(str(plan.estimate(done)))
@@ -75,7 +77,7 @@ def _prepare(plan: Plan) -> Examples:
         labellers.append(signal.labeller(checkpoint.geometry))
     pipeline = Pipeline(checkpoint, plan.cost.device, plan.cost.fp8, plan.cost.offloaded)
     examples = Examples(pipeline, Cache(), labellers)
-    clips = cache_shard(plan.training + plan.heldout, examples.cache)
+    clips = cache_shard(plan.clips.split.all, examples.cache)
     with workers.apart("encoding the clips") as check:
         examples.prepare(
             (window for clip in clips for window in clip.windows),
@@ -104,7 +106,8 @@ def _gate(plan: Plan, examples: Examples) -> Plan:
         say("\n".join(notes))
     if dropping and not kept:
         raise InputError("No clip has valid tracks. Train with --no-require-tracks.")
-    return replace(plan, training=kept if dropping else plan.training, notes=plan.notes + notes)
+    clips = replace(plan.clips, split=Split(kept, plan.heldout)) if dropping else plan.clips
+    return replace(plan, clips=clips, notes=plan.notes + notes)
 
 
 def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> Trained:

@@ -39,7 +39,7 @@ class Monitor:
             for expert, adapter in enumerate(plan.adapters.each)
             if adapter.feedback
         ]
-        self._tuned = Tuned(examples.pipeline, plan.adapters, plan.dataset.fps)
+        self._tuned = Tuned(examples.pipeline, plan.adapters, plan.clips.fps)
         self._previews = Previews(self._tuned, examples, shown[: settings.previews], from_image)
         self._rows: Sequence[VideoRow] = ()
         self._saved: Sequence[Record] = ()
@@ -126,7 +126,7 @@ class Monitor:
             "Model": plan.checkpoint.title,
             "Preset": settings.preset,
             "Clips": f"{len(plan.training)} trained on, {len(plan.heldout)} held out",
-            "Frame rate": f"{plan.dataset.fps:.4g} fps",
+            "Frame rate": f"{plan.clips.fps:.4g} fps",
             "LoRA": f"rank {settings.rank}, {plan.cost.trainable:,} trained parameters",
             "Optimiser": f"rate {settings.lr:.2g}, {counted(settings.batch_size, 'clip')} a step",
         }

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median_low, mode
@@ -11,9 +11,9 @@ from motiontune.backbone.checkpoint import Checkpoint
 from motiontune.backbone.compiling import repays
 from motiontune.backbone.lora import Lora, target_layers
 from motiontune.backbone.pipeline import clips_per_pass, count_parameters
+from motiontune.cache import Cache
 from motiontune.data.clips import Clip
-from motiontune.data.dataset import Dataset
-from motiontune.data.holdout import FEWEST_TO_JUDGE, hold_out
+from motiontune.data.dataset import plan_dataset
 from motiontune.progress import counted, say
 from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
 from motiontune.tracks.modules import Feedback, Head, Readout
@@ -24,7 +24,8 @@ from motiontune.training.duration import COMPILE_SECONDS, seconds_per_clip
 from motiontune.training.memory import MemoryPlan
 from motiontune.training.record import RunRecord
 from motiontune.training.run import find_weights
-from motiontune.workflows.planning import dataset_of, has_trigger, window_request, with_trigger
+from motiontune.workflows.planning import window_request
+from motiontune.workflows.train_clips import RunClips, new_clips, resumed_clips
 from motiontune.workflows.train_memory import Room, Shape
 from motiontune.workflows.train_results import Estimate
 from motiontune.workflows.train_settings import ResolvedSettings, TrainSettings
@@ -34,9 +35,7 @@ from motiontune.workflows.train_settings import ResolvedSettings, TrainSettings
 class Plan:
     settings: ResolvedSettings
     checkpoint: Checkpoint
-    dataset: Dataset
-    training: list[Clip]
-    heldout: list[Clip]
+    clips: RunClips
     adapters: Adapters
     """As they stand at step 0."""
     room: Room
@@ -44,6 +43,14 @@ class Plan:
     notes: list[str]
     finished: bool
     """Whether the run has taken all its steps already, so that nothing of the plan is news."""
+
+    @property
+    def training(self) -> list[Clip]:
+        return self.clips.split.training
+
+    @property
+    def heldout(self) -> list[Clip]:
+        return self.clips.split.heldout
 
     @property
     def cost(self) -> StepCost:
@@ -76,7 +83,7 @@ class Plan:
             clips=len(self.training),
             heldout_clips=len(self.heldout),
             shapes={f"{t}x{h}x{w}": count for (t, (h, w)), count in shapes.most_common()},
-            fps=self.dataset.fps,
+            fps=self.clips.fps,
             device=str(self.cost.device),
             checkpointed_blocks=self.memory.checkpoints,
             offloaded_blocks=self.cost.offloaded,
@@ -93,7 +100,7 @@ class Plan:
     def refusal(self) -> str | None:
         """Why the memory cannot hold this job, and the setting that would fit."""
         geometry = self.checkpoint.geometry
-        largest = max(_shapes(self.training + self.heldout), key=lambda s: geometry.tokens(*s))
+        largest = max(_shapes(self.clips.split.all), key=lambda s: geometry.tokens(*s))
         flag = "--frames" if self.settings.frames else "--max-frames"
         return self.room.refusal(self.memory, geometry, largest, flag)
 
@@ -111,14 +118,15 @@ class Plan:
 
 
 def plan_training(
-    clips: Path,
+    source: Path,
+    folder: Path,
     chosen: TrainSettings,
     checkpoint: Checkpoint,
     earlier: RunRecord | None,
     done: int,
     dry_run: bool = False,
 ) -> Plan:
-    """`earlier` is the record of the run that this would resume, after `done` steps."""
+    """`earlier` is the record of the run in `folder` that this would resume, after `done` steps."""
     room, experts = Room.find(chosen, earlier, dry_run), len(checkpoint.experts)
     dimensions, geometry = checkpoint.dimensions, checkpoint.geometry
     starts: Sequence[Adapter | None] = [None] * experts
@@ -133,59 +141,36 @@ def plan_training(
     frozen = count_parameters(checkpoint)
     cost = StepCost(dimensions, room.device, frozen, trainable, 1, 1, experts, feed_forward=wide)
 
-    def planned(max_frames: int) -> Dataset:
+    def planned(max_frames: int) -> RunClips:
         request = window_request(
             checkpoint, chosen.frames, chosen.size, max_frames=max_frames, buckets=chosen.buckets
         )
-        return dataset_of(clips, request, earlier)
+        if earlier:
+            return resumed_clips(source, request, chosen, folder, earlier)
+        return new_clips(plan_dataset(source, request, Cache()), chosen)
 
-    # A run keeps the length that it began with, even if it moves to a machine with more memory.
-    fixed = chosen.max_frames or (earlier.settings.get("max_frames") if earlier else None)
-    longest = fixed or checkpoint.defaults.frames
-    dataset = planned(longest)
-    shapes = _shapes(dataset.require_usable())
-    if not (fixed or chosen.frames) and (fewer := room.affordable_frames(cost, geometry, shapes)):
+    longest = chosen.max_frames or checkpoint.defaults.frames
+    clips = planned(longest)
+    shapes, fixed = _shapes(clips.split.all), chosen.max_frames or chosen.frames
+    if not fixed and (fewer := room.affordable_frames(cost, geometry, shapes)):
         notes.append(f"The memory allows windows of at most {counted(fewer, 'frame')}.")
-        longest, dataset = fewer, planned(fewer)
-    usable = [with_trigger(clip, chosen.trigger) for clip in dataset.require_usable()]
-    training, heldout = hold_out(usable, chosen.heldout)
-    notes += [*dataset.remarks(), *dataset.notes(), *_remarks(dataset, heldout, chosen.trigger)]
+        longest, clips = fewer, planned(fewer)
+    notes += clips.notes
     finished = done == settings.steps and not dry_run
     if notes and not finished:
         say("\n".join(notes))
 
-    tokens = max(geometry.tokens(*shape) for shape in _shapes(usable))
-    # Micro-batches decide what is projected together, so a run keeps those too.
-    kept = earlier.settings.get("micro_batch_size") if earlier else None
+    tokens = max(geometry.tokens(*shape) for shape in _shapes(clips.split.all))
     each = math.ceil(settings.batch_size / workers.count())
     cost = replace(cost, tokens=tokens, clips=min(clips_per_pass(tokens), each))
-    together = chosen.micro_batch_size or kept or room.affordable_clips(cost)
+    together = chosen.micro_batch_size or room.affordable_clips(cost)
     together = min(together, settings.batch_size)
     if settings.batch_size <= together * (workers.count() - 1):
         say(f"Some workers will idle. Use --batch-size {together * workers.count()} or more.")
     memory = room.plan(replace(cost, clips=together))
     settled = {"max_frames": longest, "micro_batch_size": together, "fp8": memory.cost.fp8}
     settings = settings.model_copy(update=settled)
-    return Plan(
-        settings, checkpoint, dataset, training, heldout, adapters, room, memory, notes, finished
-    )
-
-
-def _remarks(dataset: Dataset, heldout: Sequence[Clip], trigger: str | None) -> Iterator[str]:
-    if not heldout:
-        yield "Nothing is held out, so there is no held-out loss and no best checkpoint."
-    elif len({clip.digest for clip in heldout}) < FEWEST_TO_JUDGE:
-        yield (
-            "Too few clips are held out for `compare` to judge. Raise --heldout, or keep others "
-            "for its --reference."
-        )
-    # The text encoder reads another case as another word, so only the exact trigger counts.
-    lacking = [c for c in dataset.require_usable() if not has_trigger(c.caption, trigger)]
-    if near := [c for c in lacking if trigger and has_trigger(c.caption.lower(), trigger.lower())]:
-        yield (
-            f"To the model, {trigger!r} in another case is another word, so it is also put before "
-            f"{counted(len(near), 'caption')}, such as that of {near[0].name}."
-        )
+    return Plan(settings, checkpoint, clips, adapters, room, memory, notes, finished)
 
 
 def _shapes(clips: Sequence[Clip]) -> Counter[Shape]:

@@ -11,25 +11,15 @@ from motiontune.progress import say
 from motiontune.storage import digest
 from motiontune.tracks.adapter import read_loras_of_run
 from motiontune.training.changes import flags_to_restore, what_changed
-from motiontune.training.record import RECORD, ClipRecord, RunRecord, library_versions, read_record
+from motiontune.training.record import RECORD, RunRecord, library_versions, read_record
+from motiontune.training.resumed_clips import ResumedClips
 from motiontune.training.run import BEST, CHECKPOINTS, HISTORY, LAST, STATE, find_weights
 from motiontune.training.state import saved_step
 from motiontune.workflows.train_plan import Plan
 
 
 def describe_run(plan: Plan) -> RunRecord:
-    clips = [
-        ClipRecord(
-            name=clip.name,
-            caption=clip.caption,
-            domain=clip.domain,
-            digest=clip.digest,
-            windows=digest([window.key for window in clip.windows]),
-            heldout=heldout,
-        )
-        for heldout, group in ((False, plan.training), (True, plan.heldout))
-        for clip in group
-    ]
+    clips = plan.clips.records()
     hashes = {
         "model": plan.checkpoint.digest(*PARTS, cache=Cache()),
         "data": digest([clip.model_dump() for clip in clips]),
@@ -41,15 +31,16 @@ def describe_run(plan: Plan) -> RunRecord:
         settings=plan.settings.model_dump(),
         hashes=hashes,
         versions=library_versions(),
-        source=str(plan.dataset.source.resolve()),
-        fps=plan.dataset.fps,
+        source=str(plan.clips.source.resolve()),
+        fps=plan.clips.fps,
         shift=plan.checkpoint.shift,
         clips=clips,
+        listing=plan.clips.listing,
         usual_window=plan.usual_window,
     )
 
 
-def steps_done(folder: Path, record: RunRecord) -> int:
+def steps_done(folder: Path, record: RunRecord, resumed: ResumedClips | None) -> int:
     """The step that `record` continues after. Refuses if it is not the run that `folder` holds."""
     if not (folder / STATE).exists() and _holds_trained_weights(folder):
         raise InputError(
@@ -64,7 +55,9 @@ def steps_done(folder: Path, record: RunRecord) -> int:
         return 0
 
     earlier = read_record(folder)
-    if changes := what_changed(earlier, record, free=["steps"]):
+    if resumed is None:
+        raise InputError(f"Another process has just trained in {folder}. Run this command again.")
+    if changes := what_changed(earlier, record, resumed.changes, free=["steps"]):
         flags = flags_to_restore(earlier, record, free=["steps"])
         remedy = f"Give {flags} as before" if flags else f"Put back what its {RECORD} lists"
         raise InputError(
@@ -77,6 +70,8 @@ def steps_done(folder: Path, record: RunRecord) -> int:
         was = earlier.settings.get(name, now)
         if was != now and not (name == "steps" and now > was):
             say(f"{name} was {was}, and is now {now}.")
+    if resumed.notice:
+        say(resumed.notice)
     finished = done == record.settings["steps"]
     say(f"Already trained to step {done}." if finished else f"Resuming after step {done}.")
     return done
