@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from types import ModuleType
@@ -14,15 +14,27 @@ _LOG_SECONDS = 30
 SPEAKS = os.environ.get("RANK", "0") == "0"
 """Of the workers that `torchrun` starts, only the first reports progress and results."""
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=not SPEAKS)
+_said: set[Hashable] = set()
 
 
 def say(text: str) -> None:
     _console.print(text, soft_wrap=True)
 
 
+def is_news(subject: Hashable) -> bool:
+    """True the first time that a job asks about `subject`, so that a note is said once."""
+    known = subject in _said
+    _said.add(subject)
+    return not known
+
+
+def forget_what_was_said() -> None:
+    _said.clear()
+
+
 def counted(count: int, noun: str) -> str:
     """Such as "1 clip" or "2 clips"."""
-    return f"{count} {noun}{'s' * int(count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def in_words(frames: int, size: tuple[int, int], fps: float) -> str:
@@ -72,6 +84,9 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Bar]:
 @contextmanager
 def without_bars(*libraries: ModuleType) -> Iterator[None]:
     """Hide the bars that diffusers and transformers draw as they load weights."""
+    from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars
+
+    downloads_hidden = are_progress_bars_disabled()
     shown = [each.logging for each in libraries if each.logging.is_progress_bar_enabled()]
     for logging in shown:
         logging.disable_progress_bar()
@@ -80,3 +95,5 @@ def without_bars(*libraries: ModuleType) -> Iterator[None]:
     finally:
         for logging in shown:
             logging.enable_progress_bar()
+        if downloads_hidden:  # The switch of transformers turns the hub's bars on too.
+            disable_progress_bars()

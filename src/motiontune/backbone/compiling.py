@@ -5,6 +5,7 @@ A job decides before it starts, from its size alone, so the same command always 
 
 import os
 import shutil
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor
 
 from motiontune.backbone.checkpoint import Dimensions
+from motiontune.progress import is_news, say
 
 Stage = TypeVar("Stage", bound=Callable[..., Any])
 
@@ -27,6 +29,9 @@ Training both saves and takes about four times as much as sampling, so one figur
 _MOST_VARIANTS = 32
 """Of one stage, past which new ones run eagerly. Sizes are symbolic, and make no variants."""
 _COMPILED = ContextVar("compiled", default=False)
+_SHOWN_CHARACTERS = 120
+_failed: set[Callable[..., Any]] = set()
+"""The stages that could not be compiled in this process."""
 
 
 def repays(dimensions: Dimensions, device: torch.device, tokens: float) -> bool:
@@ -63,9 +68,31 @@ def stage(function: Stage) -> Stage:
         # Each variant takes seconds to compile, and the first block's states would make their own.
         if not (states.requires_grad and torch.is_grad_enabled()):
             states = states.detach().requires_grad_(torch.is_grad_enabled())
-        return _compile(function)(block, states, *args)
+        return _compiled_or_eager(function, block, states, *args)
 
     return cast(Stage, run)
+
+
+def _compiled_or_eager(function: Callable[..., Any], *args: Any) -> Any:
+    """A compiler can be installed and still fail, as it does without Python's header files.
+
+    Only the stage that failed turns eager, since a checkpointed block must be recomputed as it ran.
+    """
+    from torch._dynamo.exc import BackendCompilerFailed
+
+    if function not in _failed:
+        try:
+            return _compile(function)(*args)
+        except BackendCompilerFailed as error:
+            _failed.add(function)
+            if is_news("compiling failed"):
+                cause = textwrap.shorten(str(error.inner_exception), _SHOWN_CHARACTERS)
+                say(
+                    f"Compiling failed, so the job goes on uncompiled and more slowly ({cause}). "
+                    "It needs a C compiler and Python.h, which Debian and Ubuntu have in the "
+                    "packages build-essential and python3-dev."
+                )
+    return function(*args)
 
 
 @cache
