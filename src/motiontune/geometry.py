@@ -1,6 +1,7 @@
 """How frames and pixels map to latents and tokens."""
 
 import re
+import reprlib
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -18,7 +19,8 @@ def parse_size(text: str) -> Size:
     """`"480x832"` as `(480, 832)`."""
     match = re.fullmatch(r"\s*(\d{1,9})\s*[xX×*]\s*(\d{1,9})\s*", str(text))
     if match is None:
-        raise InputError(f"The size {text!r} is not HEIGHTxWIDTH. Write it like 480x832.")
+        shown = reprlib.repr(text)
+        raise InputError(f"The size {shown} is not HEIGHTxWIDTH. Write it like 480x832.")
     return int(match[1]), int(match[2])
 
 

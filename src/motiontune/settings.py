@@ -13,6 +13,9 @@ from motiontune.errors import InputError
 from motiontune.storage import read_text
 
 MAX_SETTINGS_BYTES = 2**20
+MOST_DIGITS = 19
+"""Of a whole number. The largest seed has this many."""
+TOO_LONG = f"holds a number of more than {MOST_DIGITS} digits. Give a smaller one."
 
 PathText = Annotated[str | None, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
 """A setting that is a path or a name. Python callers may give a `Path`."""
@@ -34,6 +37,7 @@ class Settings(BaseModel):
     @classmethod
     def parse(cls, values: Mapping[str, object], source: object = None) -> Self:
         """Check `values`, whose keys may be spelled as flags are. `source` is their file."""
+        refuse_huge_numbers(values, source)
         try:
             return cls.model_validate({key.replace("-", "_"): v for key, v in values.items()})
         except ValidationError as error:
@@ -51,6 +55,19 @@ class Settings(BaseModel):
             return f"The setting {name} is missing."
         rule = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         return f"{name} cannot be {fault['input']!r}: {rule}." if name else f"{rule}."
+
+
+def refuse_huge_numbers(values: Mapping[str, object], source: object = None) -> None:
+    """Past some size, Python can neither print a whole number nor turn it into a float."""
+
+    def is_huge(value: object) -> bool:
+        if isinstance(value, dict | list | tuple):
+            return any(map(is_huge, value.values() if isinstance(value, dict) else value))
+        return isinstance(value, int) and abs(value) >= 10**MOST_DIGITS
+
+    for name, value in values.items():
+        if is_huge(value):
+            raise InputError(f"{source}: {name} {TOO_LONG}" if source else f"{name} {TOO_LONG}")
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
@@ -73,12 +90,16 @@ def read_toml(path: Path) -> dict[str, Any]:
     # Text copied from a web page has no-break spaces, which no editor shows.
     text = re.sub(r"\r\n?", "\n", read_text(path, MAX_SETTINGS_BYTES)).replace("\xa0", " ")
     try:
-        return tomllib.loads(text)
+        values = tomllib.loads(text)
+        refuse_huge_numbers(values, path)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Write numbers with a decimal point, text in "
             "straight quotes, and Windows paths in single quotes."
         ) from error
+    except ValueError as error:  # Python refuses to read thousands of digits.
+        raise InputError(f"{path} {TOO_LONG}") from error
+    return values
 
 
 def paths_beside(

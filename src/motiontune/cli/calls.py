@@ -8,7 +8,8 @@ import tyro
 from tyro.conf import DisallowNone, FlagCreatePairsOff, Positional, arg
 
 from motiontune.cli.arguments import REQUIRED, Argument, arguments_of, summary_of
-from motiontune.cli.hints import flag_hints
+from motiontune.cli.hints import flag_hints, switch_hints
+from motiontune.cli.values import check_values
 from motiontune.progress import say
 
 
@@ -22,6 +23,7 @@ class Call:
 
 def parse_call(function: Callable[..., object], typed: Sequence[str]) -> Call:
     arguments = arguments_of(function)
+    check_values(typed, arguments)
     try:
         parsed: object = tyro.cli(
             make_dataclass("Arguments", map(_field, arguments), kw_only=True),
@@ -30,7 +32,7 @@ def parse_call(function: Callable[..., object], typed: Sequence[str]) -> Call:
             args=typed,
         )
     except SystemExit:
-        for hint in flag_hints(typed, arguments):
+        for hint in (*flag_hints(typed, arguments), *switch_hints(typed, arguments)):
             say(hint)
         raise
     values = dict(vars(parsed))

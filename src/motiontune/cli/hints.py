@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from itertools import pairwise
 
 from motiontune.cli.arguments import Argument
 
@@ -31,3 +32,11 @@ def flag_hints(typed: Sequence[str], arguments: Sequence[Argument]) -> Iterator[
         meant = [_OURS[name]] if name in _OURS else get_close_matches(name, flags, 1, cutoff=0.75)
         if name not in flags and meant and (ours := flags.get(meant[0])):
             yield f"For {word}, try {ours.spelling}. {ours.meaning}"
+
+
+def switch_hints(typed: Sequence[str], arguments: Sequence[Argument]) -> Iterator[str]:
+    """A line for each switch in `typed` that was given a value, as in `--fp8 true`."""
+    switches = {each.spelling for each in arguments if each.kind in (bool, bool | None)}
+    for flag, value in pairwise(part for word in typed for part in word.split("=", 1)):
+        if flag in switches and value.lower() in ("true", "false", "yes", "no", "1", "0"):
+            yield f"{flag} takes no value. Give it alone, or leave it out."

@@ -67,6 +67,9 @@ def run(arguments: Sequence[str]) -> int:
     except PermissionError as error:
         print(f"motiontune: {error.filename}: {error.strerror}. Check its owner.", file=sys.stderr)
         return BAD_INPUT
+    except MemoryError:
+        print("motiontune: main memory ran out. Free some, or give less at once.", file=sys.stderr)
+        return BAD_INPUT
     except KeyboardInterrupt:
         print("motiontune: stopped.", file=sys.stderr)
         return INTERRUPTED
