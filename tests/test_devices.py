@@ -2,7 +2,7 @@ import psutil
 import pytest
 import torch
 
-from motiontune.devices import free_memory, pick_device, total_memory
+from motiontune.devices import free_memory, pick_device, total_memory, within_memory
 from motiontune.errors import InputError
 
 CPU = torch.device("cpu")
@@ -53,3 +53,9 @@ def test_the_environment_names_the_device_unless_the_caller_does(monkeypatch):
     monkeypatch.setenv("MOTIONTUNE_DEVICE", "gpu")
     with pytest.raises(InputError, match="Choose from: cpu, cuda"):
         pick_device()
+
+
+@pytest.mark.parametrize("allocate", [torch.empty, bytearray])
+def test_running_out_of_main_memory_is_said_to_be_that(allocate):
+    with pytest.raises(InputError, match=r"^Main memory ran out\. Less\."), within_memory("Less."):
+        allocate(2**58)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from motiontune.errors import InputError
 
 USABLE_MEMORY = 0.9
 """The share of the free memory that a plan may fill."""
+_NO_MAIN_MEMORY = "DefaultCPUAllocator|Cannot allocate memory"
 _ROOT = Path("/")
 _CGROUP_NAMES = {
     "": ("memory.max", ("anon", "shmem")),  # version 2
@@ -106,10 +108,13 @@ class OutOfMemory(InputError):
 
 @contextmanager
 def within_memory(remedy: str = "") -> Iterator[None]:
-    """Turn an accelerator's running out of memory into a message with `remedy`."""
+    """Turn running out of memory into a message that says which memory, with `remedy`."""
     try:
         yield
-    except RuntimeError as error:
+    except (RuntimeError, MemoryError) as error:
+        # Torch raises a plain RuntimeError when it cannot allocate main memory, or map a file.
+        if isinstance(error, MemoryError) or re.search(_NO_MAIN_MEMORY, str(error)):
+            raise OutOfMemory(f"Main memory ran out. {remedy}") from error
         # Apple's backend has no exception type of its own for this.
         if isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error):
             raise OutOfMemory(f"The device ran out of memory. {remedy}") from error

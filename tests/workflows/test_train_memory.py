@@ -133,3 +133,16 @@ def test_sampling_through_offloaded_layers_gives_the_same_video(a14b_text):
         return pipeline.generate([text], negative, [0], pipeline.checkpoint.defaults)[0]
 
     assert np.array_equal(frames(3), frames(0))
+
+
+@pytest.mark.parametrize("card", [8, 24])
+def test_main_memory_that_cannot_hold_the_model_is_named(configs_of_the_14b, plan, card):
+    refusal = plan(configs_of_the_14b, memory=card, host_memory=16, rank=1).refusal
+    assert "27.6 GiB of main memory" in refusal and "add main memory" in refusal
+    assert "cuda" not in refusal and "--size" not in refusal
+
+
+def test_a_smaller_size_is_not_advised_when_the_weights_alone_do_not_fit(quick_train):
+    with pytest.raises(InputError, match=r"of main memory.* however small the clips") as refusal:
+        quick_train(memory=0.55)
+    assert "--size" not in str(refusal.value)

@@ -87,14 +87,37 @@ class Room:
         """
         if plan.fits(self.budget):
             return None
-        if plan.device_bytes > self.budget.device or self.budget.host is None:
-            fault = f"{plan.device_bytes / GIB:.1f} GiB on {self.device}, which has "
-            fault += f"{self.budget.device / GIB:.1f} GiB free"
+        if remedy := next(self._remedies(plan.cost, geometry, largest, flag), None):
+            return f"This job needs {self._shortages(plan)[0]}. {remedy}"
+        return self._refusal_at_any_size(plan.cost)
+
+    def _shortages(self, plan: MemoryPlan) -> list[str]:
+        """What `plan` needs of each memory that is too small for it."""
+        short = []
+        if plan.device_bytes > self.budget.device:
+            place = f"on {self.device}" if plan.cost.has_own_memory else "of main memory"
+            short.append((plan.device_bytes, place, self.budget.device))
+        if self.budget.host is not None and plan.cost.host_bytes > self.budget.host:
+            short.append((plan.cost.host_bytes, "of main memory for each worker", self.budget.host))
+        return [
+            f"{needed / GIB:.1f} GiB {place}, which has {free / GIB:.1f} GiB free"
+            for needed, place, free in short
+        ]
+
+    def _refusal_at_any_size(self, cost: StepCost) -> str:
+        """For a model whose weights do not fit, so that smaller clips cannot help."""
+        least = plan_memory(_smallest(cost), self.budget, Forced(fp8=self.forced.fp8))
+        if least.cost.has_own_memory and least.device_bytes > self.budget.device:
+            remedy = "Use a smaller model, or a card with more memory."
+        elif workers.on_host() > 1:
+            remedy = "Start fewer workers on this machine, add main memory, or use a smaller model."
         else:
-            fault = f"{plan.cost.host_bytes / GIB:.1f} GiB of main memory for each worker, which "
-            fault += f"has {self.budget.host / GIB:.1f} GiB free"
-        remedy = next(self._remedies(plan.cost, geometry, largest, flag))
-        return f"This job needs {fault}. {remedy}"
+            remedy = "Close other programs, add main memory, or use a smaller model."
+        needs = ", and ".join(self._shortages(least))
+        return (
+            f"This job needs at least {needs}. That is for the model itself, "
+            f"however small the clips are. {remedy}"
+        )
 
     @property
     def _steady(self) -> Self:
@@ -107,19 +130,23 @@ class Room:
     def _remedies(
         self, cost: StepCost, geometry: Geometry, largest: Shape, flag: str
     ) -> Iterator[str]:
-        """From the one that changes the least."""
+        """Those that can work, from the one that changes the least."""
         free = Forced(fp8=self.forced.fp8)
         if (plan := plan_memory(cost, self.budget, free)).fits(self.budget):
             counts = {"checkpointed": plan.checkpoints, "offloaded": plan.cost.offloaded}
             given = [kind for kind in counts if getattr(self.forced, f"{kind}_blocks") is not None]
             yield "Use " + " ".join(f"--{kind}-blocks {counts[kind]}" for kind in given) + "."
-        anew = " in a new run" * self.resuming
+        anew = " in a new run" if self.resuming else ""
         rounded = replace(self, forced=replace(self.forced, fp8=True))
         if self.device.type != "mps" and rounded._holds(cost):
             yield f"Use --fp8{anew}."
         if frames := self._most_frames(cost, geometry, largest):
-            yield f"Use {flag} {frames}" + " --micro-batch-size 1" * (cost.clips > 1) + f"{anew}."
-        yield "Use a smaller --size, a smaller model or a machine with more memory."
+            alone = " --micro-batch-size 1" if cost.clips > 1 else ""
+            yield f"Use {flag} {frames}{alone}{anew}."
+        if replace(self, forced=free)._holds(_smallest(cost)):
+            yield "Use a smaller --size, a smaller model or a machine with more memory."
+        if self.device.type != "mps" and rounded._holds(_smallest(cost)):
+            yield f"Use --fp8 with a smaller --size or {flag}{anew}."
 
     def _most_frames(self, cost: StepCost, geometry: Geometry, shape: Shape) -> int | None:
         """The longest single clip that fits, up to `shape`. None if no clip that moves does."""
@@ -128,6 +155,11 @@ class Room:
             if self._holds(alone):
                 return frames
         return None
+
+
+def _smallest(cost: StepCost) -> StepCost:
+    """The same model on one token."""
+    return replace(cost, tokens=1, clips=1)
 
 
 def _require_means(forced: Forced, device: torch.device) -> None:
