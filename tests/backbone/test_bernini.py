@@ -129,7 +129,7 @@ def test_its_negative_prompt_is_read_uncleaned_even_from_a_cache_that_wan_filled
 ):
     monkeypatch.setenv("MOTIONTUNE_CACHE", str(tmp_path))
     negative = motiontune.sampling_defaults(bernini).negative_prompt
-    with patch("motiontune.backbone.text.prompt_clean", lambda text: "cleaned"):
+    with patch("motiontune.backbone.text.cleaned", lambda text: "cleaned"):
         wan, own = (
             Examples(Pipeline(open_checkpoint(model), CPU), Cache()).text(negative)
             for model in (wan21, bernini)

@@ -20,16 +20,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from motiontune.backbone.block import Additions, modulate, read_prompt, run_block
+from motiontune.backbone.prompts import TEXT_LENGTH
 from motiontune.flow import TIMESTEPS
 from motiontune.tape import Tape
 
-__all__ = ["TEXT_LENGTH", "Additions", "Prediction", "Tap", "Transformer", "forward", "read_text"]
+__all__ = ["Additions", "Prediction", "Tap", "Transformer", "forward", "read_text"]
 
 Transformer: TypeAlias = Any
 """A `diffusers.WanTransformer3DModel`."""
 
-TEXT_LENGTH = 512
-"""Wan pads every prompt to this many tokens with zeros, and attends to them all."""
 _TEXT_MULTIPLE = 16
 """A GPU's attention kernels take a bias only at such lengths, and would copy it at others."""
 

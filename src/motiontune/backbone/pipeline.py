@@ -1,6 +1,6 @@
 """A checkpoint's parts on a device, each loaded when it is first needed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -21,6 +21,7 @@ from motiontune.backbone.convolution import convolve_with_onednn
 from motiontune.backbone.experts import Expert
 from motiontune.backbone.forward import Tap, Transformer
 from motiontune.backbone.image_channels import image_channels
+from motiontune.backbone.prompts import name_long_prompts
 from motiontune.backbone.residence import Residence
 from motiontune.backbone.sampler import Handover, sample, seeded_noise
 from motiontune.backbone.stored import store_blocks
@@ -41,6 +42,7 @@ from motiontune.storage import read_json
 
 _PASS_TOKENS = 4096
 _ENCODER_HEADROOM = 1.15
+_LOADING_REMEDY = "A model is loaded whole. Close other programs, or use a smaller model."
 
 
 def clips_per_pass(tokens: int) -> int:
@@ -109,8 +111,9 @@ class Pipeline:
         config = self.checkpoint.scheduler
         return getattr(diffusers, config["_class_name"]).from_config(config)
 
-    def encode_texts(self, prompts: Iterable[str]) -> Iterator[Tensor]:
+    def encode_texts(self, prompts: Sequence[str]) -> Iterator[Tensor]:
         """Text states, on the CPU. The encoder, of 11 GiB, leaves the device afterwards."""
+        name_long_prompts(self.checkpoint, prompts)
         with _loading(folder := self._folder("tokenizer")):
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         encoder = self._load(
@@ -238,7 +241,7 @@ class Pipeline:
 @contextmanager
 def _loading(path: Path) -> Iterator[None]:
     try:
-        with without_bars(diffusers, transformers):
+        with without_bars(diffusers, transformers), within_memory(_LOADING_REMEDY):
             yield
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise InputError(

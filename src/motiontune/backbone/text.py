@@ -3,15 +3,14 @@
 from typing import Any
 
 import torch
-from diffusers.pipelines.wan.pipeline_wan import prompt_clean
 from torch import Tensor
 
-from motiontune.backbone.forward import TEXT_LENGTH
+from motiontune.backbone.prompts import TEXT_LENGTH, cleaned
 
 
 @torch.no_grad()
 def encode_text(tokenizer: Any, encoder: Any, prompt: str, *, verbatim: bool = False) -> Tensor:
     """`(tokens, width)` in fp32. The encoder masks its padding, so leaving it out is exact."""
-    text = prompt if verbatim else prompt_clean(prompt)
+    text = prompt if verbatim else cleaned(prompt)
     tokens = tokenizer(text, max_length=TEXT_LENGTH, truncation=True, return_tensors="pt")
     return encoder(tokens.input_ids.to(encoder.device)).last_hidden_state[0].float()
