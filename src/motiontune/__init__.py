@@ -1,7 +1,8 @@
 """Teach Wan video diffusion models motion, and prove whether it helped.
 
 Each command is the function of the same name here. Names load on first use, so that importing
-the package, or asking for `--help`, does not wait for torch.
+the package, or asking for `--help`, does not wait for torch. The functions can be called from any
+thread and in any of torch's modes: see `workflows.calling`.
 """
 
 from importlib import import_module
@@ -62,8 +63,13 @@ _OUTSIDE_WORKFLOWS = {
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = _OUTSIDE_WORKFLOWS.get(name, f"workflows.{name}")
-    return getattr(import_module(f"{__name__}.{module}"), name)
+    if name in _OUTSIDE_WORKFLOWS:
+        return getattr(import_module(f"{__name__}.{_OUTSIDE_WORKFLOWS[name]}"), name)
+    from motiontune.workflows.calling import isolated
+
+    function = isolated(getattr(import_module(f"{__name__}.workflows.{name}"), name))
+    function.__module__ = __name__  # A process pool looks it up there.
+    return globals().setdefault(name, function)
 
 
 def __dir__() -> list[str]:

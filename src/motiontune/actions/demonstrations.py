@@ -10,6 +10,7 @@ from motiontune.actions.material import Material
 from motiontune.actions.rewriting import rewrite
 from motiontune.backbone.checkpoint import PARTS, SamplingDefaults
 from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.prompts import name_long_prompts
 from motiontune.cache import Arrays
 from motiontune.data.pairs import EditPair
 from motiontune.perception.language import VisionLanguageModel
@@ -45,7 +46,7 @@ def generate_for_training(
 
     Each stage is done for all pairs before the next, so that one large model is loaded at a time.
     """
-    examples, cache = material.examples, material.examples.cache
+    examples, cache = material.examples, material.examples.cache.for_training()
     pipeline, defaults = examples.pipeline, examples.pipeline.checkpoint.defaults
     chosen = with_generated(pairs)
 
@@ -61,8 +62,9 @@ def generate_for_training(
     prompts = [pipeline.checkpoint.prompt(prompt(pair)) for pair in chosen]
     if rewriter is not None:
         rewriter.free()
+    name_long_prompts(pipeline.checkpoint, prompts, (pair.name for pair in chosen))
     examples.prepare((), prompts)
-    model = pipeline.checkpoint.digest(*PARTS, cache=cache)
+    model = pipeline.checkpoint.digest(*PARTS, cache=examples.cache)
 
     def fetch(pair: EditPair, text: str) -> Arrays:
         frames, (height, width) = pair.source.frames, pair.source.size

@@ -13,6 +13,7 @@ from motiontune.actions.adapter import source_context
 from motiontune.actions.losses import appearance
 from motiontune.actions.source_model import Scenes
 from motiontune.backbone.pipeline import clips_per_pass
+from motiontune.backbone.prompts import name_long_prompts
 from motiontune.cache import Arrays, Key
 from motiontune.data.examples import Examples
 from motiontune.data.labellers import Labeller
@@ -36,10 +37,12 @@ class Material:
 
     def prepare(self, pairs: Sequence[EditPair], prompts: Iterable[str] = ()) -> None:
         """Fill the cache, with the text states of other `prompts` too."""
-        cache, wanted = self.examples.cache, defaultdict(list)
+        cache, wanted = self.examples.cache.for_training(), defaultdict(list)
+        instructions = [self.prefix + pair.instruction for pair in pairs]
+        name_long_prompts(self.examples.pipeline.checkpoint, instructions, (p.name for p in pairs))
         self.examples.prepare(
             (window for pair in pairs for window in (pair.source, pair.target)),
-            [*prompts, *(self.prefix + pair.instruction for pair in pairs)],
+            [*prompts, *instructions],
         )
         for pair in pairs:
             for window, labeller in (

@@ -1,5 +1,6 @@
 """Hashes of model files, which are too large to read at every start."""
 
+from functools import cache as memoised
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,12 @@ def remembered_digest(path: Path, cache: Cache) -> str:
     """The file is hashed again only when it changes."""
     with reading(path):
         status = path.stat()
-    key = {"path": str(path.resolve()), "size": status.st_size, "changed": status.st_ctime_ns}
+    return _digest(path.resolve(), status.st_size, status.st_ctime_ns, cache)
+
+
+@memoised  # A job asks several times, and the cache may be one that cannot be written.
+def _digest(path: Path, size: int, changed: int, cache: Cache) -> str:
+    key = {"path": str(path), "size": size, "changed": changed}
     entry = cache.fetch(
         "digests", key, lambda: {"sha256": np.frombuffer(bytes.fromhex(file_digest(path)), "u1")}
     )

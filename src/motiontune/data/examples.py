@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 from motiontune.backbone.autoencoder import encode
 from motiontune.backbone.image_channels import image_channels
 from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.prompts import name_long_prompts
 from motiontune.cache import Arrays, Cache, Key
 from motiontune.data.labellers import Labeller
 from motiontune.data.windows import Window, map_windows
@@ -25,6 +26,8 @@ class Examples:
     pipeline: Pipeline
     cache: Cache
     labellers: Sequence[Labeller] = ()
+    _unstored_texts: dict[str, Arrays] = field(default_factory=dict, init=False, repr=False)
+    """Those that the cache could not take. Making one again would load the text encoder again."""
 
     def prepare(
         self,
@@ -33,7 +36,9 @@ class Examples:
         on_window: Callable[[], None] = lambda: None,
     ) -> None:
         """Fill the cache, loading the text encoder and decoding each file at most once."""
-        self._prepare_texts([p for p in dict.fromkeys(prompts) if self._cached_text(p) is None])
+        prompts = list(dict.fromkeys(prompts))
+        name_long_prompts(self.pipeline.checkpoint, prompts)
+        self._prepare_texts([prompt for prompt in prompts if self._cached_text(prompt) is None])
         missing: dict[Window, list[Labeller]] = defaultdict(list)
         for window in dict.fromkeys(windows):
             for maker in filter(None, (self._video_encoder, self._image_encoder, *self.labellers)):
@@ -68,17 +73,18 @@ class Examples:
 
     def _make(self, missing: dict[Window, list[Labeller]]) -> Iterator[Window]:
         """Threads decode and label the next windows while the VAE encodes this one."""
+        cache = self.cache.for_training()
 
         def label(window: Window, pixels: Pixels) -> tuple[Window, Pixels]:
             for labeller in missing[window]:
                 if labeller in self.labellers:
-                    labeller.fetch(self.cache, window, pixels)
+                    labeller.fetch(cache, window, pixels)
             return window, pixels
 
         for window, pixels in map_windows(label, missing):
             for encoder in missing[window]:
                 if encoder not in self.labellers:
-                    encoder.fetch(self.cache, window, pixels)
+                    encoder.fetch(cache, window, pixels)
             yield window
 
     @cached_property
@@ -109,7 +115,7 @@ class Examples:
         return {**self._text_encoder_key, kind: prompt}
 
     def _cached_text(self, prompt: str) -> Arrays | None:
-        return self.cache.get("texts", self._text_key(prompt))
+        return self._unstored_texts.get(prompt) or self.cache.get("texts", self._text_key(prompt))
 
     def _prepare_texts(self, prompts: Sequence[str]) -> Arrays:
         """Encode and store `prompts`, and return the last one's entry."""
@@ -120,6 +126,7 @@ class Examples:
                     self.pipeline.encode_texts(prompts), prompts, strict=True
                 ):
                     arrays = {"states": states.numpy()}
-                    self.cache.put("texts", self._text_key(prompt), arrays)
+                    if not self.cache.put("texts", self._text_key(prompt), arrays):
+                        self._unstored_texts[prompt] = arrays
                     progress.advance()
         return arrays
