@@ -3,6 +3,7 @@
 from http.client import responses
 from pathlib import Path
 
+from motiontune.downloads import download_faults
 from motiontune.errors import InputError
 
 
@@ -13,7 +14,7 @@ def download(model: str, patterns: list[str]) -> Path:
     name, _, revision = model.partition("@")
     try:
         return Path(snapshot_download(name, allow_patterns=patterns, revision=revision or None))
-    except (OSError, ValueError) as error:
+    except download_faults() as error:
         raise InputError(
             f"Cannot get {name} from Hugging Face: {_reason(error)}. Check the name, your access "
             "to it and the connection, or give a folder."

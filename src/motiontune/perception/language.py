@@ -11,6 +11,7 @@ import torch
 from safetensors import SafetensorError
 
 from motiontune.devices import pick_device, release_memory, within_memory, working_dtype
+from motiontune.downloads import download_faults
 from motiontune.errors import InputError
 from motiontune.storage import is_hub_name
 from motiontune.video.arranging import stretch
@@ -114,11 +115,13 @@ class VisionLanguageModel:
 
     @contextmanager
     def _loading(self) -> Iterator[None]:
+        faults: tuple[type[Exception], ...] = (ImportError, SafetensorError, *download_faults())
         try:
-            yield
-        except (ImportError, OSError, ValueError, RuntimeError, SafetensorError) as error:
+            with within_memory(f"Use a smaller vision-language model than {self.name}."):
+                yield
+        except faults as error:
             raise InputError(
                 f"Cannot load the vision-language model {self.name}: "
-                f"{str(error).strip().splitlines()[0]} {_REMEDY} "
+                f"{(str(error).strip() or repr(error)).splitlines()[0]} {_REMEDY} "
                 "Most need `pip install 'motiontune[vlm]'`."
             ) from error

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from safetensors import SafetensorError
 
 from motiontune.cache import Cache
+from motiontune.downloads import download_faults, read_address
 from motiontune.errors import InputError
-from motiontune.progress import without_bars
-from motiontune.storage import atomic, digest, file_digest, read_json, reading
+from motiontune.progress import say, without_bars
+from motiontune.storage import digest, file_digest, read_json, reading, write_bytes
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -81,17 +82,18 @@ def read_config(folder: Path) -> dict[str, Any]:
 @cache
 def _download(weights: Weights) -> Path:
     from huggingface_hub import hf_hub_download
-    from torch.hub import download_url_to_file
 
     try:
         if weights.address is None:
             return [Path(hf_hub_download(weights.name, file)) for file in weights.files][-1].parent
-        home = Cache().folder / "weights" / weights._subfolder
-        for file in weights.files:
-            if not (home / file).exists():
-                with atomic(home / file) as scratch:
-                    download_url_to_file(f"{weights.address}/{file}", str(scratch))
-    except (OSError, InputError) as error:
+        name = f"weights/{weights._subfolder}"
+        home = Cache().folder / name
+        if not all((home / file).exists() for file in weights.files):
+            say(f"Downloading the weights of {weights.title}.")
+            home = Cache().writable_folder(name)
+            for file in weights.files:
+                write_bytes(home / file, read_address(f"{weights.address}/{file}"))
+    except download_faults() as error:
         raise InputError(
             f"The weights of {weights.title} could not be downloaded. "
             f"{weights._remedy(Path('DIR', weights._subfolder))} Then give --weights DIR, or set "

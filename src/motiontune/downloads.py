@@ -1,0 +1,23 @@
+"""Fetching a file whole, and the ways in which a download fails."""
+
+from http.client import HTTPException
+from urllib.request import urlopen
+
+_SILENT_SECONDS = 60
+
+
+def read_address(address: str) -> bytes:
+    """It raises if the connection drops. Torch's downloader keeps the part that came instead."""
+    with urlopen(address, timeout=_SILENT_SECONDS) as response:
+        return response.read()
+
+
+def download_faults() -> tuple[type[Exception], ...]:
+    """What `read_address` and Hugging Face's library raise when a download fails.
+
+    The library passes on the errors of its HTTP client, whose package changes between its
+    versions, and the `RuntimeError` of its Xet client.
+    """
+    from huggingface_hub.errors import HTTPError  # type: ignore[attr-defined]
+
+    return OSError, ValueError, RuntimeError, HTTPException, HTTPError
