@@ -13,8 +13,10 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import motiontune
 
@@ -52,21 +54,24 @@ def timed_training(arguments: list[str]) -> Times:
 
     spans = defaultdict(list)
 
-    def watch(module: object, name: str) -> None:
+    def watch(module: object, name: str) -> AbstractContextManager:
         original = getattr(module, name)
 
-        def watched(*args: object) -> object:
-            start, result = time.process_time(), original(*args)
+        def watched(*args: object, **options: object) -> object:
+            start, result = time.process_time(), original(*args, **options)
             spans[name].append((start, time.process_time()))
             return result
 
-        setattr(module, name, watched)
+        return patch.object(module, name, watched)
 
-    stages = [(train_plan, "plan_dataset"), (train_job, "_prepare"), (train_job, "_gate")]
-    for stage in [*stages, (loop, "_update")]:
-        watch(*stage)
-    if status := run(["train", *arguments]):
-        raise SystemExit(status)
+    stages = [(train_plan, "dataset_of"), (train_job, "_prepare"), (train_job, "_gate")]
+    with ExitStack() as stack:
+        for stage in [*stages, (loop, "_update")]:
+            stack.enter_context(watch(*stage))
+        if status := run(["train", *arguments]):
+            raise SystemExit(status)
+    if missed := [name for _, name in stages if not spans[name]]:
+        raise SystemExit(f"Training no longer calls {', '.join(missed)}, so it was not timed.")
     usage = resource.getrusage(resource.RUSAGE_SELF)
     return Times(
         preparation_seconds=sum(end - start for _, name in stages for start, end in spans[name]),
