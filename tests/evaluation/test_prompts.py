@@ -49,6 +49,7 @@ KEYS |= {"cfg_scale": 4.5, "negative_prompt": "blurry, low-res", "prompt": "A ca
 TOML = [f"{key} = {value!r}" for key, value in KEYS.items()]
 FILES = {
     "lines.txt": f"# prompt 1\n#off\n{LINE}",
+    "typeset.txt": LINE.replace("--H", "--h").replace("--", "—"),
     "pasted.md": f"```\n1. {LINE}\n---\n```",
     "subsets.toml": "\n".join(["[prompt]", "seed = 7", *TOML[:3], "[[prompt.subset]]", *TOML[3:]]),
     "lines.json": json.dumps([LINE]),

@@ -29,6 +29,9 @@ _SETTINGS = {key: name for name, others in _SPELLINGS.items() for key in (name, 
 _FLAG = re.compile(r"(?:^| )--([a-zA-Z][\w-]*)(?:[ =](?!--[a-zA-Z])|(?= |$))")
 _LIST_MARK = re.compile(r"^(?:[-*•]|\d{1,4}[.)]) ")
 _IMAGE = re.compile(r"@@(?=.*\.(?:png|jpe?g|webp)$)", re.IGNORECASE)
+"""CogVideoX puts a first frame's path after `@@`."""
+_DASH = re.compile(r" [–—](?=[whfdsl] \d|n )")
+"""What a word processor makes of a flag's two hyphens."""
 _MARKUP = re.compile(
     r"""\A\s*(\[\s*["{\n]|\{\s*["\\]|<[?!]|<html)|^\[+prompt[\].]|^\s*prompts?\s*(=\s*["'\[]|:$)""",
     re.MULTILINE,
@@ -112,9 +115,9 @@ def _of_document(document: Any, path: Path) -> list[Prompt]:
 def _prompt(record: Mapping[str, Any], where: str) -> Prompt:
     """The prompt of a record, whose text may end in flags. They win over the record's keys."""
     fields = {column_name(key): value for key, value in record.items() if value is not None}
-    line = next((fields.pop(key) for key in _TEXTS if key in fields), None)
-    # CogVideoX puts a first frame after @@.
-    text, *flags = _FLAG.split(_IMAGE.sub(" --i ", one_line(line))) if type(line) is str else [""]
+    given = next((fields.pop(key) for key in _TEXTS if key in fields), None)
+    line = one_line(given) if isinstance(given, str) else ""
+    text, *flags = _FLAG.split(_DASH.sub(" --", _IMAGE.sub(" --i ", line)))
     if not text:
         raise InputError(f"{where} has no prompt. Give it one, or remove it.")
     domain = one_line(str(fields.pop("domain", "")))
