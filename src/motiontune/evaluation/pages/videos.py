@@ -64,8 +64,9 @@ def embed(video: Video) -> EmbeddedVideo:
     return _embed(iter(video.frames), video.fps)
 
 
-def embed_file(path: Path) -> EmbeddedVideo:
+def embed_file(path: str | Path) -> EmbeddedVideo:
     """As `embed`, for the start of a file of any size or length."""
+    path = Path(path)
     form = read_form(path, LONGEST_SECONDS)
     return _embed(play_frames(path, range(form.frames)), form.fps)
 
