@@ -9,13 +9,14 @@ import PIL.Image
 import pytest
 import torch
 from diffusers import DiffusionPipeline
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
 
 import motiontune
 from motiontune import InputError
 from motiontune.data.batches import TrainingSamples
 from motiontune.training.step import micro_gradient
+from motiontune.video import read_video
 
 PROMPT = "a red block"
 SAME = 0.52
@@ -118,6 +119,41 @@ def test_the_two_exported_files_give_the_runs_video_in_diffusers_and_here(
     model.stock.load_lora_weights(low, load_into_transformer_2=True)
     assert model.distance(ours) < SAME
     assert np.array_equal(model.ours(low), ours)
+
+
+def test_named_files_act_on_the_experts_that_diffusers_loads_them_into(text_model, tmp_path):
+    torch.manual_seed(0)
+    one, two = tmp_path / "one.safetensors", tmp_path / "two.safetensors"
+    for file in (one, two):
+        stem = "diffusion_model.blocks.0.self_attn.v"
+        down, up = torch.randn(2, 24), torch.randn(24, 2)
+        save_file({f"{stem}.lora_A.weight": down, f"{stem}.lora_B.weight": up}, file)
+    low_alone, both = text_model.ours(f"none+{two}"), text_model.ours(f"{one}+{two}")
+    with motiontune.attach(text_model.stock, f"none+{two}"):
+        assert text_model.distance(low_alone) < SAME
+    assert text_model.distance(low_alone) > 3
+    text_model.stock.load_lora_weights(two, load_into_transformer_2=True)
+    assert text_model.distance(low_alone) < SAME < text_model.distance(both)
+    text_model.stock.load_lora_weights(one)
+    assert text_model.distance(both) < SAME
+
+
+def test_one_experts_file_starts_a_run_and_is_a_side(a14b_text, quick_train, tmp_path):
+    files = motiontune.export(
+        quick_train("first", model=a14b_text, steps=1, rank=3), out=tmp_path / "a.safetensors"
+    )
+    run = quick_train(model=a14b_text, steps=1, init=f"none+{files.low_path}")
+    assert json.loads((run / "run.json").read_text())["settings"]["rank"] == 3
+    pair, alone = f"{files.path}+{files.low_path}", f"{files.path}+none"
+    (prompts := tmp_path / "prompts.txt").write_text(PROMPT)
+    out = tmp_path / "out"
+    motiontune.compare(files.path, pair, alone, out=out, model=a14b_text, prompts=prompts, steps=5)
+    found, named, high = (
+        next((out / "videos" / name).rglob("*.mp4"))
+        for name in ("a_high", "a_high-a_low", "a_high-none")
+    )
+    frames = [read_video(path).frames for path in (found, named, high)]
+    assert np.array_equal(frames[0], frames[1]) and not np.array_equal(frames[0], frames[2])
 
 
 def test_a_run_with_feedback_attaches_to_both_experts_and_comes_off_both(text_model, quick_train):

@@ -1,19 +1,19 @@
 """Wan 2.2 A14B is two transformers, one for high noise and one for low. Other models have one."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from motiontune.backbone import partners
+from motiontune.backbone.lora_alpha import DIFFUSERS_ENTRY, stated_scales
+from motiontune.backbone.lora_header import LoraHeader
+from motiontune.backbone.lora_pairs import lora_files
 from motiontune.errors import InputError
 from motiontune.storage import digest, file_digest
 
-NAMES = ("high", "low")
+NAMES = partners.NAMES
 PARTS = ("transformer", "transformer_2")
 """diffusers' names for them, in a pipeline and in its folder."""
-
-_WORD = re.compile(r"(?<![A-Za-z])(?:high|low|HIGH|LOW)|High|Low")
-_PAIRS = [tuple(map(case, NAMES)) for case in (str.lower, str.upper, str.title)]
 
 
 @dataclass(frozen=True)
@@ -35,29 +35,48 @@ def split_at(boundary: float | None) -> tuple[Expert, ...]:
 
 
 def paired_paths(path: Path) -> list[Path]:
-    """The high- and the low-noise file, by the last such word in the name of either. Or none."""
-    words = list(_WORD.finditer(path.name))
-    if not words:
+    """The high- and the low-noise file of a model, given either. Empty if it names no expert.
+
+    The other file may not exist.
+    """
+    clues = partners.find_clues(path)
+    found = partners.find_partner(path, clues)
+    in_name = [
+        clue
+        for clue in clues
+        if clue.swapped[0].name != path.name and clue.evidence < partners.Evidence.TRACE
+    ]
+    if found.partner:
+        expert, other = found.expert, found.partner
+    elif in_name:
+        expert, other = in_name[0].expert, in_name[0].swapped[0]
+    else:
         return []
-    before, after = path.name[: words[-1].start()], path.name[words[-1].end() :]
-    pair = next(pair for pair in _PAIRS if words[-1][0] in pair)
-    return [path.with_name(before + word + after) for word in pair]
+    return [other, path] if expert else [path, other]
 
 
 def require_pair(path: Path) -> list[Path]:
-    """Both experts' files, given either."""
+    """Both experts' files of a model, given either."""
     pair = paired_paths(path)
     missing = [other for other in pair if not other.is_file()]
-    if missing or not pair:
-        fault = f"There is no {missing[0]}" if missing else f"{path} is for one expert"
+    doubt = partners.find_partner(path, partners.find_clues(path)).doubt
+    if missing or doubt or not pair:
+        fault = f"There is no {missing[0]}" if missing else doubt or f"{path} is for one expert"
         raise InputError(
             f"{fault}, and this model has two. Give one of two files whose names differ by "
-            "high and low, such as motion_high.safetensors beside motion_low.safetensors."
+            "high and low, such as wan_high_noise.safetensors beside wan_low_noise.safetensors."
         )
     return pair
 
 
 def adapter_digest(path: Path, experts: Sequence[Expert]) -> str:
-    """A hash of the weights that `path` puts on these experts, its partner's included."""
-    pair = [other for other in paired_paths(path) if len(experts) > 1 and other.is_file()]
-    return digest([file_digest(other) for other in pair]) if pair else file_digest(path)
+    """A hash of all that decides what `path` does to these experts."""
+    each = [_lora_digest(file) if file else None for file in lora_files(path, len(experts))]
+    return str(each[0]) if len(each) == 1 else digest(each)
+
+
+def _lora_digest(path: Path) -> str:
+    """The file's own hash, joined by its scales unless diffusers would read the same from it."""
+    header = LoraHeader.read(path)
+    scales = {} if DIFFUSERS_ENTRY in header.metadata else stated_scales(header)
+    return digest([file_digest(path), sorted(scales.items())]) if scales else file_digest(path)

@@ -11,18 +11,9 @@ from torch.nn import functional as F
 
 from motiontune.backbone.checkpoint import Dimensions
 from motiontune.backbone.forward import Transformer
+from motiontune.backbone.lora_keys import LAYERS
 from motiontune.linear import apply_linear
 from motiontune.randomness import initial_weight
-
-LAYERS = {
-    **{f"self_attn.{x}": f"attn1.to_{x}" for x in "qkv"},
-    "self_attn.o": "attn1.to_out.0",
-    **{f"cross_attn.{x}": f"attn2.to_{x}" for x in "qkv"},
-    "cross_attn.o": "attn2.to_out.0",
-    "ffn.0": "ffn.net.0.proj",
-    "ffn.2": "ffn.net.2",
-}
-"""A block's linear layers, from Wan's own name to diffusers' name."""
 
 
 class Layer(NamedTuple):
@@ -76,7 +67,7 @@ class Lora:
 
     @property
     def rank(self) -> int:
-        return max(len(factors.down) for factors in self.factors.values())
+        return max((len(factors.down) for factors in self.factors.values()), default=0)
 
     @property
     def parameters(self) -> dict[str, nn.Parameter]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,15 +12,18 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from motiontune.backbone.checkpoint import Dimensions
-from motiontune.backbone.experts import NAMES, require_pair
+from motiontune.backbone.experts import NAMES
 from motiontune.backbone.forward import Tap
 from motiontune.backbone.lora import Lora
 from motiontune.backbone.lora_files import parse_lora
+from motiontune.backbone.lora_header import RUN_FACTS
+from motiontune.backbone.lora_keys import expert_of_key
+from motiontune.backbone.lora_pairs import describe_files, lora_files, split_pair
 from motiontune.backbone.weights import assign, read_weights_and_metadata, write_weights
 from motiontune.errors import InputError
+from motiontune.progress import say
 from motiontune.tracks.modules import Feedback, Head, Readout
 
-_FACTS = "motiontune.adapter"
 _PREFIXES = tuple(f"{name}." for name in NAMES)
 
 
@@ -99,21 +103,21 @@ class Adapters:
 
     def write(self, path: Path, step: int, feedback_share: float = 0.0) -> None:
         facts = Facts(step=step, tap=self.each[0].after, feedback_share=feedback_share)
-        write_weights(path, self.parameters, {_FACTS: facts.model_dump_json()})
+        write_weights(path, self.parameters, {RUN_FACTS: facts.model_dump_json()})
 
 
 def read_adapters(path: Path, dimensions: Dimensions, experts: int = 1) -> Adapters:
-    """The weights of a run, or a LoRA file made by any tool. For two experts, either of a pair."""
-    tensors, header = read_weights_and_metadata(path)
-    groups = _by_expert(tensors)
-    if len(groups) > experts:
-        raise InputError(
-            f"{path} was trained on two experts, and this model has one. Name its model with "
-            "--model."
-        )
-    if len(groups) < experts:
-        return Adapters([read_adapters(file, dimensions).each[0] for file in require_pair(path)])
-    return Adapters([_parse(group, header, dimensions, path) for group in groups])
+    """The weights of a run, or a LoRA made by any tool. An expert without any gets an empty LoRA.
+
+    For two experts, `path` may be either file of a pair, or HIGH+LOW.
+    """
+    files = lora_files(path, experts)
+    if len(files) == 1:
+        return Adapters(_read_file(path, dimensions, experts))
+    each = [_read_file(file, dimensions, 1)[0] if file else Adapter(Lora({})) for file in files]
+    if not split_pair(path):
+        _say_once(describe_files(files))
+    return Adapters(each)
 
 
 def read_loras_of_run(path: Path) -> tuple[list[dict[str, Tensor]], Facts]:
@@ -123,6 +127,29 @@ def read_loras_of_run(path: Path) -> tuple[list[dict[str, Tensor]], Facts]:
     for group in groups:
         _take_private(group)
     return groups, _read_facts(header, path)
+
+
+def _read_file(path: Path, dimensions: Dimensions, experts: int) -> list[Adapter]:
+    tensors, header = read_weights_and_metadata(path)
+    groups = _by_expert(tensors)
+    if len(groups) == 1:
+        return [_parse(tensors, header, dimensions, path)]
+    if experts == 1:
+        raise InputError(
+            f"{path} was trained on two experts, and this model has one. Name its model with "
+            "--model, and give this file alone."
+        )
+    if not all(groups):
+        _say_once(f"{path} acts on the {NAMES[not groups[0]]}-noise expert alone.")
+    return [
+        _parse(each, header, dimensions, path) if each else Adapter(Lora({})) for each in groups
+    ]
+
+
+@cache
+def _say_once(text: str) -> None:
+    """A comparison reads each side's weights several times."""
+    say(text)
 
 
 def _parse(
@@ -142,12 +169,15 @@ def _parse(
 
 
 def _by_expert(tensors: dict[str, Tensor]) -> list[dict[str, Tensor]]:
-    if not tensors or not all(name.startswith(_PREFIXES) for name in tensors):
+    """Two groups if any name has an expert. The first expert's may then go without one."""
+    experts = {name: expert_of_key(name) for name in tensors}
+    if all(expert is None for expert in experts.values()):
         return [tensors]
-    return [
-        {name.removeprefix(prefix): v for name, v in tensors.items() if name.startswith(prefix)}
-        for prefix in _PREFIXES
-    ]
+    groups: list[dict[str, Tensor]] = [{}, {}]
+    for name, tensor in tensors.items():
+        index = experts[name] or 0
+        groups[index][name.removeprefix(_PREFIXES[index])] = tensor
+    return groups
 
 
 def _take_private(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -157,7 +187,7 @@ def _take_private(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def _read_facts(header: Mapping[str, str], path: Path) -> Facts:
     try:
-        return Facts.model_validate_json(header.get(_FACTS, ""))
+        return Facts.model_validate_json(header.get(RUN_FACTS, ""))
     except ValidationError as error:
         raise InputError(
             f"{path} lacks the header of a run's weights. Get a whole copy."

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from motiontune.backbone.lora_alpha import PEFT_WEIGHTS
+from motiontune.backbone.lora_header import LoraHeader
+from motiontune.backbone.lora_pairs import named_files, split_pair
 from motiontune.errors import InputError
 from motiontune.training.record import RECORD, Kind, RunRecord, earlier_record, read_record
 
@@ -12,6 +15,8 @@ STATE = "state.safetensors"
 HISTORY = "metrics.jsonl"
 CHECKPOINTS = "checkpoints"
 PAGE = "report.html"
+_LORAS_OF_FOLDERS = (PEFT_WEIGHTS, "pytorch_lora_weights.safetensors")
+"""What PEFT and diffusers call the LoRA in a folder that they save."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +70,39 @@ def open_run(path: str | Path, kind: Kind = "lora") -> Run:
     return run
 
 
+def lora_in(folder: Path) -> Path | None:
+    """The LoRA file of a folder that PEFT or diffusers saved."""
+    return next((folder / name for name in _LORAS_OF_FOLDERS if (folder / name).is_file()), None)
+
+
 def find_weights(path: str | Path) -> tuple[Path, Run | None]:
-    """The weights file of a run, a checkpoint or a LoRA file, with its run if it has one."""
-    file = Path(path).expanduser()
-    if not file.exists():
-        raise InputError(f"There is no {path}. Give a run's folder, or a LoRA file.")
-    run = find_run(file) if file.is_file() else open_run(file)
-    return (run.weights if run else file), run
+    """The weights of a run, a checkpoint or a LoRA, with its run if it has one.
+
+    They are one file, or the two of HIGH+LOW in one path, which `named_files` takes apart.
+    """
+    source = Path(path).expanduser()
+    for file in named_files(source):
+        if not file.exists():
+            raise InputError(f"There is no {file}. Give a run's folder, or a LoRA file.")
+    if split_pair(source):
+        return source, None
+    if run := find_run(source):
+        return run.weights, run
+    if not source.is_dir():
+        return source, None
+    return lora_in(source) or open_run(source).weights, None
+
+
+def learned_fps(weights: Path, run: Run | None) -> float | None:
+    """The rate at which a run, or an export of one, learned its motion."""
+    if run:
+        return run.record.fps
+    return next(filter(None, (LoraHeader.read(file).fps for file in named_files(weights))), None)
+
+
+def learned_trigger(weights: Path, run: Run | None) -> str | None:
+    """The trigger word of a run, or the one in a LoRA file's header."""
+    if run:
+        return run.record.trigger
+    headers = map(LoraHeader.read, named_files(weights))
+    return next((header.trigger for header in headers if header.trigger), None)

@@ -1,4 +1,4 @@
-"""A whole run, feedback included, on a stock diffusers pipeline."""
+"""A whole run, feedback included, or any LoRA on a stock diffusers pipeline."""
 
 from contextlib import ExitStack
 from functools import partial
@@ -10,7 +10,7 @@ from motiontune.backbone.experts import PARTS
 from motiontune.errors import InputError
 from motiontune.tracks.adapter import read_adapters
 from motiontune.tracks.modules import Feedback
-from motiontune.training.run import open_run
+from motiontune.training.run import find_weights
 
 ADAPTER_NAME = "motiontune"
 
@@ -24,15 +24,17 @@ def attach(pipeline: Any, run: str | Path) -> ExitStack:
 
     Args:
         pipeline: A diffusers pipeline of the model that the run was trained on.
-        run: A run, or one of its checkpoints.
+        run: A run, one of its checkpoints, or a LoRA file. HIGH+LOW names two experts' files.
     """
     models = [model for part in PARTS if (model := getattr(pipeline, part, None)) is not None]
     if any(ADAPTER_NAME in getattr(model, "peft_config", {}) for model in models):
         raise InputError("This pipeline has a run attached. Close what `attach` returned first.")
-    adapters = read_adapters(open_run(run).weights, Dimensions.of(models[0].config), len(models))
+    adapters = read_adapters(find_weights(run)[0], Dimensions.of(models[0].config), len(models))
 
     attachment = ExitStack()
     for model, adapter in zip(models, adapters.each, strict=True):
+        if not adapter.lora.factors:
+            continue
         weights = {name: factor.detach() for name, factor in adapter.lora.parameters.items()}
         others = _active_adapters(model)
         second = model is not pipeline.transformer

@@ -5,11 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from motiontune.backbone.lora_pairs import join_pair, named_files, split_pair
 from motiontune.errors import InputError
 from motiontune.evaluation.prompts import distinct
 from motiontune.evaluation.table import REFERENCE
 from motiontune.progress import say
-from motiontune.training.run import Run, find_run
+from motiontune.training.run import (
+    Run,
+    find_run,
+    find_weights,
+    learned_fps,
+    learned_trigger,
+    lora_in,
+)
 from motiontune.video import find_videos
 
 BASE = "base"
@@ -34,6 +42,15 @@ class Side:
     def is_base(self) -> bool:
         return self.is_model and self.weights is None
 
+    @property
+    def fps(self) -> float | None:
+        """The rate that a run or its export learned."""
+        return learned_fps(self.weights, self.run) if self.weights else None
+
+    @property
+    def trigger(self) -> str | None:
+        return learned_trigger(self.weights, self.run) if self.weights else None
+
 
 def open_sides(given: Sequence[str | Path], seed: int | None, checkpoints: bool) -> list[Side]:
     """The control and the contenders, each with a name of its own and all with one seed."""
@@ -51,7 +68,7 @@ def open_sides(given: Sequence[str | Path], seed: int | None, checkpoints: bool)
     names = [side.name for side in sides]
     for index, (side, path) in enumerate(zip(sides, paths, strict=True)):
         if path and sum(other.name == side.name for other in sides) > 1:
-            owner = side.run.folder if side.run and path.is_file() else path.parent
+            owner = side.run.folder if side.run and path.is_file() else named_files(path)[0].parent
             names[index] = f"{owner.name}/{side.name}"
     if seed is None:
         seed = next((side.run.record.settings["seed"] for side in sides if side.run), 0)
@@ -67,16 +84,23 @@ def by_relative_path(folder: Path, videos: Sequence[Path]) -> dict[str, Path]:
 
 def _absolute(source: str | Path) -> Path:
     """Links stay as they are, since a side is named after what the user typed."""
+    if pair := split_pair(source):
+        return join_pair([file and _absolute(file) for file in pair])
     return Path(os.path.normpath(Path(source).expanduser().absolute()))
 
 
 def _open(path: Path) -> Side:
+    if pair := split_pair(path):
+        name = join_pair([file and Path(file.stem) for file in pair]).name
+        return Side(name, weights=find_weights(path)[0])
     if run := find_run(path):
         return Side(path.name if path.is_dir() else path.stem, weights=run.weights, run=run)
     if path.is_file() and path.suffix.lower() == ".safetensors":
         return Side(path.stem, weights=path)
     if path.is_dir() and (videos := find_videos(path)):
         return Side(path.name, videos=by_relative_path(path, videos))
+    if lora := lora_in(path):
+        return Side(path.name, weights=lora)
     fault = (
         "holds no video" if path.is_dir() else "is a file" if path.exists() else "does not exist"
     )

@@ -17,7 +17,7 @@ from motiontune.data.batches import FixedSamples
 from motiontune.devices import within_memory
 from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
 from motiontune.tracks.probes import clip_losses
-from motiontune.training.run import find_weights
+from motiontune.training.run import find_weights, learned_fps
 from motiontune.video import Video
 
 
@@ -26,7 +26,7 @@ class Tuned:
     pipeline: Pipeline
     adapters: Adapters | None = None
     fps: float | None = None
-    """The rate that a run learned. Otherwise videos play at the model's."""
+    """The rate that a run or its export learned. Otherwise videos play at the model's."""
 
     @classmethod
     def open(cls, pipeline: Pipeline, source: str | Path | None, strength: float = 1.0) -> Self:
@@ -38,7 +38,7 @@ class Tuned:
         adapters = read_adapters(weights, checkpoint.dimensions, len(checkpoint.experts))
         for adapter in adapters.each:
             adapter.scale(strength)
-        return cls(pipeline, adapters.to(pipeline.device), run.record.fps if run else None)
+        return cls(pipeline, adapters.to(pipeline.device), learned_fps(weights, run))
 
     @contextmanager
     def applied(self) -> Iterator[None]:

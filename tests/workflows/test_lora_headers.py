@@ -1,0 +1,24 @@
+"""What a LoRA file's header passes on to the videos that are made with it."""
+
+import json
+
+import pytest
+from safetensors.torch import load_file, save_file
+
+import motiontune
+from motiontune.workflows.compare_sides import open_sides
+
+
+def test_an_export_plays_at_the_rate_that_its_run_learned(quick_train, wan21, tmp_path):
+    run = quick_train(steps=1)
+    record = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps({**record, "fps": 5.0}))
+    export = motiontune.export(run, out=tmp_path / "a.safetensors").path
+    header = {"fps": "5", "modelspec.trigger_phrase": "sks"}
+    save_file(load_file(export), foreign := tmp_path / "b.safetensors", header)
+
+    rates = [motiontune.generate("a", f, model=wan21, steps=1).fps for f in (export, foreign)]
+    assert rates == pytest.approx([5, motiontune.sampling_defaults(wan21).fps])
+    sides = open_sides(["base", run, export, foreign], None, checkpoints=False)
+    assert [side.fps for side in sides] == [None, 5, 5, None]
+    assert sides[-1].trigger == "sks"
