@@ -31,8 +31,12 @@ _Value = TypeVar("_Value")
 class Scaling(BaseModel):
     """The part of PEFT's `LoraConfig` that decides a layer's scale."""
 
-    alpha: FiniteFloat | None = Field(None, validation_alias=AliasChoices("lora_alpha", "alpha"))
-    rank: PositiveInt | None = Field(None, validation_alias=AliasChoices("r", "lora_rank", "rank"))
+    alpha: FiniteFloat | None = Field(
+        default=None, validation_alias=AliasChoices("lora_alpha", "alpha")
+    )
+    rank: PositiveInt | None = Field(
+        default=None, validation_alias=AliasChoices("r", "lora_rank", "rank")
+    )
     alpha_pattern: dict[re.Pattern[str], FiniteFloat] | None = None
     rank_pattern: dict[re.Pattern[str], PositiveInt] | None = None
     use_rslora: bool | None = None
