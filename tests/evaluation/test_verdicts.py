@@ -105,11 +105,10 @@ def test_identical_scores_and_rounding_error_are_no_effect():
         assert against_control(klt_cycle_error=error).outcome == "inconclusive"
 
 
-def test_one_seed_gives_an_interval_over_prompts_and_no_claim_about_the_method():
+def test_one_seed_gives_an_interval_over_prompts():
     verdict = against_control(shape=(1, 8))
     assert verdict.outcome == "better"
-    assert "over 8 prompts" in verdict.sentence
-    assert "about these models alone, not about a method" in verdict.sentence
+    assert "8 prompts)" in verdict.figures
 
 
 def test_one_video_decides_nothing_but_one_prompt_in_three_seeds_can():
@@ -123,7 +122,6 @@ def test_screens_are_marked_and_leave_the_confirmation_as_it_was():
     screens = [side(f"screen: tap={tap}", (1, 8), klt_cycle_error=0.5) for tap in range(4)]
     mixed = verdicts(side("control"), marginal, *screens)
     assert mixed[0] == alone[0] and alone[0].outcome == "better"
-    assert all("confirms nothing" in verdict.sentence for verdict in mixed[1:])
     rivals = [side(f"tap={tap}") for tap in range(4)]
     assert verdicts(side("control"), marginal, *rivals)[0].outcome == "inconclusive"
 
@@ -247,7 +245,7 @@ def test_the_seed_of_a_screen_is_not_missing_from_the_confirmation():
 def test_with_one_seed_a_ratio_is_judged_by_the_median_that_is_reported():
     new = side("new", (1, 30), sharpness=[90 * 0.97] * 18 + [270] * 12)
     (verdict,) = verdicts(side("control", (1, 30)), new, metric="sharpness")
-    assert verdict.outcome == "inconclusive" and "changes by −3%" in verdict.sentence
+    assert verdict.outcome == "inconclusive" and "Sharpness −3%" in verdict.sentence
 
 
 def test_a_narrow_failure_has_the_digits_to_show_it():
@@ -259,4 +257,4 @@ def test_a_narrow_failure_has_the_digits_to_show_it():
 def test_one_pair_is_too_few_to_judge_however_large_the_gain():
     verdict = against_control((1, 1), klt_cycle_error=0.5)
     assert verdict.outcome == "inconclusive"
-    assert "cannot be judged" in verdict.sentence and "1 pair, too few" in verdict.sentence
+    assert "cannot be judged" in verdict.sentence and "1 pair, no interval" in verdict.sentence

@@ -47,7 +47,7 @@ def test_frozen_slowed_blurred_and_blank_copies_are_never_better(copy, world_cli
     cycle = {e.variant: e for e in results.effects if e.metric == "klt_cycle_error"}
     assert cycle["frozen"].t_interval[1] < 0, "without the guards it would have won"
     assert (cycle["blank"].mean, cycle["blank"].undefined_contender) == (None, 6)
-    assert "klt_cycle_error (6 for blank" in results.page.read_text()
+    assert "6 for blank" in results.page.read_text()
 
 
 def test_warping_raises_the_cycle_error_and_report_finds_the_same(copy, world_clips, tmp_path):
@@ -122,7 +122,27 @@ def test_missing_and_unreadable_videos_count_against_a_contender(copy, tmp_path)
     (holed / "near/1.mp4").write_bytes(b"junk")
     results = compare(control, holed, out=tmp_path / "out", **QUICK)
     assert (results.effects[0].unmatched, results.effects[0].undefined_contender) == (1, 1)
-    assert f"{holed / 'near/1.mp4'} is unreadable" in results.notes[1]
+    assert ": holed/near/1.mp4 is unreadable" in results.notes[1]
+    for name in ("comparison.json", "results.json", "report.html"):
+        assert str(tmp_path) not in (tmp_path / "out" / name).read_text()
+
+
+def test_a_comparison_keeps_its_videos_when_it_moves_with_them(copy, tmp_path):
+    (tmp_path / "work/deep/down").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "work/deep/down")
+    compare(copy("work/a"), copy("work/b"), out=tmp_path / "link/out", **QUICK)
+    moved = (tmp_path / "work").rename(tmp_path / "moved")
+    page = report(moved / "deep/down/out", out=tmp_path / "again").page
+    assert page.read_text().count("<video") == 12
+
+
+def test_a_comparison_with_absolute_paths_still_shows_its_videos(copy, tmp_path):
+    compare(copy("a"), copy("b"), out=tmp_path / "out", **QUICK)
+    record = tmp_path / "out/comparison.json"
+    assert record.read_text().count('"../') == 12
+    record.write_text(record.read_text().replace('"../', f'"{tmp_path}/'))
+    page = report(tmp_path / "out", out=tmp_path / "again").page.read_text()
+    assert page.count("<video") == 12 and str(tmp_path) not in page
 
 
 def test_sides_and_videos_may_have_the_names_of_summaries(copy, tmp_path):
@@ -149,7 +169,8 @@ def test_a_change_of_plan_in_the_same_folder_stays_on_record(copy, tmp_path):
     first = compare(*sides, out=out, **QUICK)
     for _ in range(2):
         later = compare(*sides[:2], out=out, metric="klt_survival", **QUICK)
-        assert len(later.notes) == 2 and later.hashes["settings"] != first.hashes["settings"]
+        assert sum("An earlier result" in note for note in later.notes) == 2
+        assert later.hashes["settings"] != first.hashes["settings"]
         assert "judged by klt_cycle_error" in later.notes[0] and "dropped: c." in later.notes[1]
 
 
@@ -174,6 +195,9 @@ def test_sub_folders_are_domains_and_report_finds_them_again(copy, tmp_path):
     verdicts = {domain: found.verdicts["b"] for domain, found in results.domains.items()}
     assert verdicts == {"far": "guard failed", "near": "inconclusive"}
     assert report(tmp_path / "out", out=tmp_path / "again").domains == results.domains
+    table = shutil.copy(tmp_path / "out/scores.csv", tmp_path)
+    alone = report(table, control="a", out=tmp_path / "alone")
+    assert alone.headline == results.headline == "b fails a guard in the domain far."
 
 
 @pytest.mark.parametrize(

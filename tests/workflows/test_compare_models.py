@@ -169,3 +169,20 @@ def test_too_few_held_out_clips_are_said_before_training_and_after(quick_train, 
     run = quick_train("enough", heldout=4)
     assert "Too few" not in capsys.readouterr().err
     assert "too few clips" not in str(compare("base", run, out=tmp_path / "more", **QUICK))
+
+
+def test_only_a_fine_tune_against_base_without_clips_may_change_the_motion(quick_train, tmp_path):
+    run, prompts = quick_train(heldout=2), tmp_path / "prompts.txt"
+    prompts.write_text("a red block")
+
+    def tuned_from(*sides, **options):
+        results = compare(*sides, out=tmp_path / "out", **QUICK, **options)
+        table = shutil.copy(tmp_path / "out/scores.csv", tmp_path)
+        again = report(table, control=results.control, out=tmp_path / "again")
+        assert again.sentences == results.sentences
+        found = read_scores(tmp_path / "again/scores.csv").tuned_from
+        assert ("--reference CLIPS" in str(results)) == bool(found)
+        return found
+
+    assert tuned_from("base", run, prompts=prompts) == {"run": "base"}
+    assert tuned_from(run, run, prompts=prompts) == tuned_from("base", run) == {}

@@ -99,7 +99,10 @@ def test_effects_without_any_spread_are_pointed_out(run):
 def test_a_metric_from_another_tool_decides_once_its_direction_is_given(run):
     rows = [[v, s, p, m.replace("klt_cycle_error", "jerk"), x] for v, s, p, m, x in study_rows()]
     results = run(rows)
-    assert results["verdicts"] == {"full": "inconclusive"} and "--metric" in results["headline"]
+    assert (
+        results["verdicts"] == {"full": "inconclusive"}
+        and "--metric" in results["sentences"]["full"]
+    )
     assert results["effects"]["jerk"]["sign_p"] is None
     with pytest.raises(InputError, match="--better"):
         run(rows, metric="jerk")
@@ -153,10 +156,3 @@ def test_a_folder_of_other_files_is_left_alone(run, tmp_path):
     with pytest.raises(InputError, match="new or empty"):
         run(study_rows())
     assert (tmp_path / "out/report.html").read_text() == "mine"
-
-
-def test_the_headline_for_several_contenders_keeps_the_caveat_about_one_seed(run):
-    for seeds, warned in (1, True), (3, False):
-        rows = study_rows()[: 30 * seeds]
-        rows += [["other", *row[1:]] for row in rows if row[0] == "full"]
-        assert ("not about a method" in run(rows)["headline"]) == warned

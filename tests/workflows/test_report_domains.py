@@ -38,10 +38,11 @@ def judge(tmp_path):
 
 def test_a_gain_overall_does_not_hide_a_loss_in_a_small_domain(judge):
     results = judge(rows())
-    assert results.verdicts == {"new": "better"}
+    assert results.verdicts == {"new": "inconclusive"}
+    assert results.headline == "new is worse than flow in the domain R&D_1."
     assert results.domains["lab"].verdicts == {"new": "better"}
     assert results.domains["R&D_1"].verdicts == {"new": "worse"}
-    line = next(line for line in str(results).splitlines() if "R&D_1" in line)
+    line = next(line for line in str(results.summary).splitlines() if "R&D_1" in line)
     assert " ".join(line.split()) == "new R&D_1 2 +10% (+7.5% to +12%) 0% (3/3) 0% (3/3) worse"
 
 
@@ -49,6 +50,7 @@ def test_a_domain_has_guards_of_its_own(judge):
     results = judge(rows(slowed="R&D_1"))
     assert [e.guard_passes for e in results.effects if e.metric == "motion"] == [3]
     assert results.domains["R&D_1"].verdicts == {"new": "guard failed"}
+    assert results.verdicts == {"new": "guard failed"} and results.best is None
 
 
 def test_domains_share_the_chance_of_a_lucky_win(judge):

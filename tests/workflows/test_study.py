@@ -71,7 +71,7 @@ def test_screens_are_marked_and_kept_apart(world_clips, wan21, config, tmp_path)
     assert list(results.verdicts) == ["full"] and not results.screen
     assert "screen" not in (out / "scores.csv").read_text()
     screens = json.loads((out / "screens/results.json").read_text())
-    assert screens["screen"] and "confirm nothing" in screens["headline"]
+    assert screens["screen"] and "confirm nothing" in screens["notes"][-1]
     assert list(screens["verdicts"]) == ["screen: full", "screen: tap=1", "screen: blockwise=True"]
     settings = record(out / "screens/runs/screen-tap=1-seed-100")["settings"]
     assert (settings["preset"], settings["tap"], settings["blockwise"]) == ("full", 1, False)

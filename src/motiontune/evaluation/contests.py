@@ -1,6 +1,7 @@
 """One contender against the control: its pairs of scores, and its guards."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,10 +9,18 @@ from motiontune.evaluation.criteria import (
     HELDOUT_LOSS,
     ORDER_CONTRAST,
     TO_REFERENCE,
+    TRAVEL,
     Criterion,
     criterion,
 )
-from motiontune.evaluation.guards import MARGINS, GuardCheck, beyond_luck, check_guard
+from motiontune.evaluation.guards import (
+    LIFTED_MARGINS,
+    MARGINS,
+    NOT_FROZEN,
+    GuardCheck,
+    beyond_luck,
+    check_guard,
+)
 from motiontune.evaluation.pairs import Pairs
 from motiontune.evaluation.statistics import LEVEL, shared_level
 from motiontune.evaluation.table import REFERENCE, SCREEN, BySeed, Scores
@@ -54,15 +63,44 @@ class Contest:
         """Any fine-tune can lower held-out loss. One that learned the motion lowers this too."""
         return self.pairs.get(ORDER_CONTRAST) if self.primary.name == HELDOUT_LOSS else None
 
+    @property
+    def lacks_clips(self) -> bool:
+        """Whether the contender was tuned to change the control's motion, to an unknown goal."""
+        scores = self.scores
+        return scores.tuned_from.get(self.variant) == self.control and not scores.has_reference
+
     @cached_property
-    def checks(self) -> dict[str, list[GuardCheck]]:
+    def strict_checks(self) -> dict[str, list[GuardCheck]]:
         return {n: check_guard(self.pairs[n], self.reference(n), MARGINS[n]) for n in MARGINS}
 
+    @cached_property
+    def lifted(self) -> bool:
+        """Whether the guards give way to a change that was the aim. It then cannot win."""
+        return self.lacks_clips and self.fails(self.strict_checks)
+
+    @cached_property
+    def checks(self) -> dict[str, list[GuardCheck]]:
+        if not self.lifted:
+            return self.strict_checks
+        return {
+            name: check_guard(self.pairs[name], {}, margins, new_scenes=True)
+            for name, margins in LIFTED_MARGINS.items()
+        }
+
     @property
-    def may_miss_by_luck(self) -> bool:
-        """The margins suit all the prompts. The median of a domain's few often strays past them."""
-        return self.whole is not None and not any(
-            beyond_luck(self.pairs[name], own, self.level) for name, own in self.checks.items()
+    def stands_still(self) -> bool:
+        """A still picture that flickers has motion, but its tracked points go nowhere."""
+        pairs = self.pairs.get(TRAVEL)
+        checks = check_guard(pairs, self.reference(TRAVEL), NOT_FROZEN) if pairs else []
+        return self.fails({TRAVEL: checks})
+
+    def fails(self, checks: Mapping[str, Sequence[GuardCheck]]) -> bool:
+        """The margins suit all the prompts. The median of a domain's few often strays past them,
+        so a domain must miss by more than luck explains."""
+        if self.whole is None:
+            return not all(check.passed for own in checks.values() for check in own)
+        return any(
+            beyond_luck(self.pairs[name], own, self.level) for name, own in checks.items() if own
         )
 
     def reference(self, metric: str) -> BySeed:

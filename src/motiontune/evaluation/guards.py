@@ -3,7 +3,8 @@
 In each seed, the median over prompts of log(contender / control) must lie in a band. The bands are
 AcrossVAM2.0's. With reference clips the amount of motion is meant to change, so ours then widen by
 as much as keeps the contender no further from the reference than the control is, and by
-the sampling error of the median.
+the sampling error of the median. Where it is meant to change and there are no clips, they are
+lifted so far that only a frozen or smeared contender fails.
 """
 
 import math
@@ -20,6 +21,8 @@ MARGINS: Mapping[str, Interval] = {
     "motion": (math.log(0.9), math.log(1.1)),
     "sharpness": (math.log(0.95), math.inf),
 }
+NOT_FROZEN = (math.log(0.25), math.inf)
+LIFTED_MARGINS: Mapping[str, Interval] = {**MARGINS, "motion": NOT_FROZEN}
 MOST_LUCK = math.log(1.25)
 NEVER_LUCK = math.log(3)
 """A miss this wide is real, however few or scattered the videos are, as frozen ones can be."""
@@ -42,26 +45,39 @@ class GuardCheck:
         return self.band[0] - _ROUNDING <= self.effect <= self.band[1] + _ROUNDING
 
 
-def check_guard(pairs: Pairs, reference: BySeed, margins: Interval) -> list[GuardCheck]:
-    """The check of each seed that has a value."""
+def check_guard(
+    pairs: Pairs, reference: BySeed, margins: Interval, new_scenes: bool = False
+) -> list[GuardCheck]:
+    """The check of each seed that has a value.
+
+    Args:
+        new_scenes: Whether to allow for luck, as is always done with a `reference`.
+    """
     metric, (low, high) = pairs.criterion.name, margins
     checks = []
     for seed, effect in zip(pairs.effects, pairs.per_seed, strict=True):
         # |offset + effect| ≤ |offset|, give or take the margins.
         offset = _offset(pairs.control[seed], reference)
-        reach = abs(offset) + (_luck(pairs.effects[seed]) if reference else 0)
+        reach = abs(offset) + (_luck(pairs.effects[seed]) if reference or new_scenes else 0)
         band = low - reach - offset, high + reach - offset
         checks.append(GuardCheck(metric, seed, float(effect), band, -offset))
     return checks
 
 
 def beyond_luck(pairs: Pairs, checks: Sequence[GuardCheck], level: float) -> bool:
-    """Whether one seed, or the mean of the seeds, misses the band by more than luck explains."""
+    """Whether one seed, or the mean of the seeds, misses the band by more than luck explains.
+
+    Each seed is another chance to be unlucky, so the seeds share the `level`.
+    """
     if all(check.passed for check in checks):
         return False
-    luck = min(median_reach(pairs.effects.values(), level), NEVER_LUCK)
+    of_mean, of_one = (
+        min(median_reach(pairs.effects.values(), 1 - (1 - level) / chances), NEVER_LUCK)
+        for chances in (1, len(checks))
+    )
     misses = np.array([(c.band[0] - c.effect, c.effect - c.band[1]) for c in checks])
-    return bool(max(misses.max(), misses.mean(axis=0).max() * math.sqrt(len(checks))) > luck)
+    mean_miss = misses.mean(axis=0).max() * math.sqrt(len(checks))
+    return bool(misses.max() > of_one or mean_miss > of_mean)
 
 
 def _luck(effects: Values) -> float:

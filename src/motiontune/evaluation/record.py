@@ -41,7 +41,7 @@ class ComparedVideo(BaseModel, frozen=True):
     caption: str
     """The words that the video was made from, where they are known."""
     path: str
-    """Relative to the comparison's folder, if the video is inside it."""
+    """From the comparison's folder. Up to 0.3.0, that of a video outside it was absolute."""
     sha256: str
     sampling_seed: int | None = None
 

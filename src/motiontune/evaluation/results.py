@@ -1,23 +1,31 @@
 """What `results.json` holds: the verdicts, every effect, and what a reader should bear in mind."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
+from motiontune.evaluation import caveats
 from motiontune.evaluation.contests import Contest
 from motiontune.evaluation.effects import Effect
-from motiontune.evaluation.findings import Findings, by_domain
+from motiontune.evaluation.evidence import figures_of_all
+from motiontune.evaluation.findings import Findings, by_domain, judge_all
+from motiontune.evaluation.headlines import headline
 from motiontune.evaluation.record import Record, Stored
-from motiontune.evaluation.statistics import LEVEL
 from motiontune.evaluation.summary import Summary
-from motiontune.evaluation.verdicts import ONE_SEED, Outcome
+from motiontune.evaluation.verdicts import Outcome, Verdict
 from motiontune.progress import counted
 
 
 class Results(Stored, frozen=True):
     headline: str
-    """The result in one sentence."""
+    """The result in at most 15 words."""
+    figures: str
+    """One line of figures: for the contender that the headline names, or else their range."""
     verdicts: dict[str, Outcome]
     sentences: dict[str, str]
+    """Each contender's own headline, then its figures, then its reason."""
+    reasons: dict[str, str]
+    """What each contender's figures alone do not explain, or nothing."""
     best: str | None
     """Of the contenders that are better, the one with the greatest gain."""
     control: str
@@ -28,7 +36,7 @@ class Results(Stored, frozen=True):
     prompts: dict[str, tuple[int, int]]
     """How many prompts count for each contender, and of how many, in the seed that lost most."""
     domains: dict[str, Findings]
-    """The same for each domain's prompts alone, if there are several. They sway no verdict."""
+    """The same for each domain's prompts alone, if there are several."""
     distances: dict[str, dict[str, float | None]]
     notes: list[str]
     hashes: dict[str, str]
@@ -36,32 +44,52 @@ class Results(Stored, frozen=True):
 
     @property
     def summary(self) -> Summary:
-        overall = Findings(self.verdicts, self.sentences, self.effects, self.prompts)
+        overall = Findings(self.verdicts, self.sentences, self.reasons, self.effects, self.prompts)
         return Summary(self.control, self.primary_metric, overall, self.domains)
 
+    @property
+    def explanations(self) -> list[str]:
+        """Each reason once, after the names of the contenders that it holds for.
+
+        Of several contenders, the table already shows which are worse or fail a guard.
+        """
+        if len(self.reasons) == 1:
+            return [reason for reason in self.reasons.values() if reason]
+        sharing = defaultdict(list)
+        for variant, reason in self.reasons.items():
+            if reason and self.verdicts[variant] == "inconclusive":
+                sharing[reason].append(variant)
+        return [
+            reason if len(names) == len(self.reasons) else f"{', '.join(names)}: {reason}"
+            for reason, names in sharing.items()
+        ]
+
     def __str__(self) -> str:
-        each = [f"- {s}" for s in self.sentences.values()] if len(self.sentences) > 1 else []
-        table = [f"\n{self.summary}\n"] if self.domains else []
+        table = f"\n{self.summary}\n" if self.domains or len(self.verdicts) > 1 else ""
         notes = [f"Note: {note}" for note in self.notes]
-        return "\n".join([self.headline, *each, *table, *notes, f"Open {self.page}"])
+        lines = self.headline, self.figures, *self.explanations, table, *notes, f"Open {self.page}"
+        return "\n".join(filter(None, lines))
 
 
 def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results:
-    first, found = contests[0], Findings.of(contests)
+    first, verdicts = contests[0], judge_all(contests)
+    found = Findings.of(contests, verdicts)
     screen = all(contest.is_screen for contest in contests)
-    rivals = [contest for contest in contests if contest.is_screen == screen]
-    gains = {
-        contest.variant: contest.primary.sign * contest.deciding.estimate
-        for contest in rivals
-        if found.verdicts[contest.variant] == "better"
-    }
-    winners = sorted(gains, key=lambda variant: -gains[variant])
-    alone = len(contests) == 1
+    rivals = [pair for pair in zip(contests, verdicts, strict=True) if pair[0].is_screen == screen]
+    rivals.sort(key=lambda pair: -_gain(pair[0]))
+    if len(contests) == 1:
+        title, figures = verdicts[0].headline(), verdicts[0].figures
+    else:
+        title, named = _headline(*zip(*rivals, strict=True))
+        figures = f"{named.variant}: {named.figures}" if named else figures_of_all(contests)
+    notes = [*record.notes, *record.revisions, *caveats.of_scores(contests, found.effects)]
     return Results(
-        headline=found.sentences[first.variant] if alone else _headline(rivals, winners),
+        headline=title,
+        figures=figures,
         verdicts=found.verdicts,
         sentences=found.sentences,
-        best=winners[0] if winners else None,
+        reasons=found.reasons,
+        best=next((v.variant for _, v in rivals if v.outcome == "better"), None),
         control=first.control,
         primary_metric=first.primary.name,
         screen=screen,
@@ -69,52 +97,38 @@ def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results
         prompts=found.prompts,
         domains=by_domain(first, first.scores.domains),
         distances=record.distances,
-        notes=[*record.notes, *record.revisions, *_notes(contests, found.effects)],
+        notes=list(dict.fromkeys([*notes, *caveats.of_design(contests, verdicts)])),
         hashes=record.hashes,
         page=page,
     )
 
 
-def _headline(rivals: Sequence[Contest], winners: Sequence[str]) -> str:
-    count, screen = len(rivals), rivals[0].is_screen
-    among = f"Of {counted(count, 'screen' if screen else 'contender')},"
-    against = f"{rivals[0].control} on {rivals[0].primary.label}"
-    one_seed = any(c.deciding.one_seed for c in rivals if c.variant in winners or not winners)
-    caveat = "; screens confirm nothing" if screen else ONE_SEED * one_seed
-    if not any(contest.deciding.defined for contest in rivals):
-        return f"{among} none can be judged against {against}, for want of its scores{caveat}."
-    if not winners:
-        return f"{among} none is shown to be better than {against}{caveat}."
+def _gain(contest: Contest) -> float:
+    pairs = contest.deciding
+    return contest.primary.sign * pairs.estimate if pairs.defined else -float("inf")
+
+
+def _headline(
+    contests: Sequence[Contest], verdicts: Sequence[Verdict]
+) -> tuple[str, Verdict | None]:
+    """The headline for several contenders, in order of their gain, and the one that it names."""
+    first, kind = contests[0], "screen" if contests[0].is_screen else "contender"
+    among = f"Of {counted(len(contests), kind)}, "
+    winners = [verdict for verdict in verdicts if verdict.outcome == "better"]
     if len(winners) == 1:
-        return f"{among} {winners[0]} is better than {against}{caveat}."
-    return f"{among} {len(winners)} are better than {against}; {winners[0]} gains most{caveat}."
-
-
-def _notes(contests: Sequence[Contest], effects: Sequence[Effect]) -> Iterator[str]:
-    if any(contest.level > LEVEL for contest in contests):
-        yield (
-            "With several contenders, one could win by luck, so each verdict asks for a wider "
-            "interval than 95% (Bonferroni's correction)."
-        )
-    if repeats := contests[0].scores.repeats:
-        yield f"Rows that repeat an earlier row count once: {repeats}."
-    for contest in contests:
-        own = [effect for effect in effects if effect.variant == contest.variant]
-        if undefined := [
-            f"{e.metric} ({e.undefined_contender} for {e.variant}, {e.undefined_control} for "
-            f"{contest.control})"
-            for e in own
-            if e.undefined_control or e.undefined_contender
-        ]:
-            yield f"Pairs with an undefined value are left out: {', '.join(undefined)}."
-        if unmatched := max((effect.unmatched for effect in own), default=0):
-            yield (
-                f"Videos of {contest.variant} or {contest.control} that have no partner with the "
-                f"same seed and prompt are left out: {unmatched}."
-            )
-        replicates = contest.deciding.replicates
-        if len(replicates) > 1 and replicates.std() < 1e-9 * abs(replicates.mean()):
-            yield (
-                f"{contest.variant} has the same effect every time, so its interval has no width. "
-                "Check that the rows are not copies of one another."
-            )
+        return winners[0].headline(among), winners[0]
+    if winners:
+        claim = "learned the motion" if first.order_contrast else "are better than {control}"
+        wording = f"{among}{len(winners)} {claim}, and {{variant}} gains most"
+        return headline(wording, winners[0].variant, first.control), winners[0]
+    if held_back := next((verdict for verdict in verdicts if verdict.ruling.domains), None):
+        return held_back.headline(f"No {kind} is better: "), held_back
+    if any(
+        c.lifted and v.outcome == "inconclusive" for c, v in zip(contests, verdicts, strict=True)
+    ):
+        wording = "none is shown to be better, with no clips to judge against"
+    elif first.deciding.defined:
+        wording = "none is shown to be better than {control}"
+    else:
+        wording = "none can be judged against {control}"
+    return headline(among + wording, "", first.control), None

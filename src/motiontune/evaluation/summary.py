@@ -14,7 +14,8 @@ from motiontune.storage import write_text
 from motiontune.tables import aligned, latex, write_table
 
 ALL = "(all)"
-_WORDS = (0, 1, 6)
+_DOMAIN = 1
+_WORDS = (0, _DOMAIN, 6)
 """The columns that are not numbers."""
 _WIDTHS = (42, 44, 33, 70, 42, 42, 45)
 """Of the columns on paper, in proportion."""
@@ -42,6 +43,11 @@ class Summary:
         return rows
 
     @property
+    def columns(self) -> dict[int, bool]:
+        """The columns of `cells` that a screen shows, and whether each holds words."""
+        return {i: i in _WORDS for i in range(len(_WIDTHS)) if self.domains or i != _DOMAIN}
+
+    @property
     def caption(self) -> str:
         over = " or ".join(sorted({effect.over for effect in self.overall.effects if effect.pairs}))
         text = f"Changes are from {self.control}, with intervals over {over or 'seeds'}. "
@@ -49,21 +55,16 @@ class Summary:
         if any(kept < asked for kept, asked in self.overall.prompts.values()):
             text += " Prompts are counted in the seed that lost most."
         if self.domains or len(self.overall.verdicts) > 1:
-            text += (
-                " One of several contenders or domains could win by luck, so their verdicts ask "
-                "for a wider interval than 95%."
-            )
-        if any(found.verdicts[variant] == "inconclusive" for variant, _, found in self._parts()):
-            text += " A gain that is in doubt, as when videos are lost, is inconclusive."
+            text += " One of several rows could win by luck, so verdicts ask for a wider interval."
         if self.domains:
-            text += (
-                " A domain's verdict holds for its own prompts, however few, and is inconclusive "
-                "if it misses a guard by no more than luck explains."
-            )
+            text += " A domain that misses a guard by no more than luck explains is inconclusive."
         return " ".join(text.split())  # One line, whatever the control is called.
 
     def __str__(self) -> str:
-        return f"{aligned(self.cells, left=_WORDS)}\n{self.caption}"
+        columns = self.columns
+        rows = [[row[index] for index in columns] for row in self.cells]
+        left = [place for place, words in enumerate(columns.values()) if words]
+        return f"{aligned(rows, left)}\n{self.caption}"
 
     def write(self, folder: Path) -> None:
         """`summary.tex` is `cells`, and `summary.csv` has every metric, as numbers."""

@@ -46,6 +46,8 @@ class Scores:
     """Rows that only repeated an earlier one, and count once."""
     domains: Mapping[str, str] = field(default_factory=dict)
     """By prompt, from the optional column `domain`."""
+    tuned_from: Mapping[str, str] = field(default_factory=dict)
+    """By variant, the one whose motion it was trained to change, from the optional column."""
 
     def of(self, variant: str, metric: str) -> BySeed:
         return self.values.get(variant, {}).get(metric, {})
@@ -65,7 +67,8 @@ class Scores:
     def only(self, prompts: Container[str]) -> "Scores":
         """The rows of these prompts, and all of the reference's, since any of them may serve."""
         kept = tabulate(r for r in self.rows() if r.prompt in prompts or r.variant == REFERENCE)
-        return Scores({variant: kept.values.get(variant, {}) for variant in self.values})
+        values = {variant: kept.values.get(variant, {}) for variant in self.values}
+        return Scores(values, tuned_from=self.tuned_from)
 
     def rows(self) -> list[Score]:
         return [
@@ -124,8 +127,9 @@ def read_scores(path: Path, known: Container[str] = ()) -> Scores:
             raise InputError(f"{where}: {value:g} is too large. Leave an undefined value empty.")
         seed = re.sub(r"^0*(\d+?)([.,]0{1,2})?$", r"\1", row["seed"])  # 007 and 7.0 are both 7
         rows.append(Score(row["variant"], seed, row["prompt"], row["metric"], value))
+    tuned_from = {row["variant"]: row["tuned_from"] for row in table.rows if row["tuned_from"]}
     try:
-        return replace(tabulate(rows), domains=_domains(table))
+        return replace(tabulate(rows), domains=_domains(table), tuned_from=tuned_from)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -140,9 +144,13 @@ def _domains(table: Table) -> dict[str, str]:
 
 
 def write_scores(
-    path: Path, rows: Iterable[Score], domains: Mapping[str, str] | None = None
+    path: Path,
+    rows: Iterable[Score],
+    domains: Mapping[str, str] | None = None,
+    tuned_from: Mapping[str, str] | None = None,
 ) -> None:
-    if domains:
-        write_table(path, [*Score._fields, "domain"], ([*r, domains.get(r.prompt)] for r in rows))
-    else:
-        write_table(path, Score._fields, rows)
+    """An optional column is written only if it holds something."""
+    optional = {"domain": ("prompt", domains), "tuned_from": ("variant", tuned_from)}
+    used = {column: (key, values) for column, (key, values) in optional.items() if values}
+    cells = ([*row, *(own.get(getattr(row, key)) for key, own in used.values())] for row in rows)
+    write_table(path, [*Score._fields, *used], cells)

@@ -1,117 +1,146 @@
-"""From paired scores to a verdict, and the sentence that says it.
+"""From paired scores to a verdict: its outcome, a short headline, its figures and its reason.
 
-In order: a guard that fails in any seed decides. Otherwise the interval of the primary metric
-must exclude zero. A gain is then still withheld if anything leaves it in doubt. A domain
-that misses a guard by no more than luck explains is inconclusive.
+A guard that fails decides first. Otherwise the interval of the primary metric must exclude zero. A
+gain is then still withheld if one domain pays for it, or if anything else leaves it in doubt.
 """
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-import numpy as np
-
-from motiontune.evaluation.changes import spelled
 from motiontune.evaluation.contests import Contest
-from motiontune.evaluation.criteria import FEATURE_DISTANCE
 from motiontune.evaluation.doubts import doubts
-from motiontune.evaluation.guards import GuardCheck
-from motiontune.evaluation.pairs import Pairs
-from motiontune.progress import counted
+from motiontune.evaluation.evidence import absence, failed_guards, figures, primary_change
+from motiontune.evaluation.headlines import headline
 
 Outcome: TypeAlias = Literal["better", "worse", "inconclusive", "guard failed"]
 
-ONE_SEED = "; with one training seed, this is about these models alone, not about a method"
+GIVE_CLIPS = (
+    "To judge whether the motion was learned, give clips of it that were not trained on, with "
+    "--reference CLIPS."
+)
+_NO_TRAVEL = "Its tracked points hardly travel, as in a still picture that flickers."
+
+
+class Ruling(NamedTuple):
+    outcome: Outcome
+    wording: str
+    """Of the headline, with the fields that `headline` fills."""
+    reason: str = ""
+    """What the figures alone do not explain."""
+    domains: tuple[str, ...] = ()
+    """The domains that decided, if some did and the others did not."""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    outcome: Outcome
-    sentence: str
+    variant: str
+    control: str
+    ruling: Ruling
+    figures: str
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.ruling.outcome
+
+    def headline(self, opening: str = "") -> str:
+        wording = opening + self.ruling.wording
+        return headline(wording, self.variant, self.control, self.ruling.domains)
+
+    @property
+    def sentence(self) -> str:
+        return " ".join(filter(None, [self.headline(), self.figures, self.ruling.reason]))
 
 
-def judge(contest: Contest) -> Verdict:
-    outcome, sentence = _decide(contest)
-    if contest.is_screen:
-        sentence += "; a screen helps to choose a setting, and confirms nothing"
-    elif contest.deciding.one_seed:
-        sentence += ONE_SEED
-    return Verdict(outcome, f"{sentence}.")
+def judge(contest: Contest, domains: Mapping[str, Contest] | None = None) -> Verdict:
+    """`domains` holds the same contest over each domain's prompts alone."""
+    ruling = _rule_on_harm(contest, domains or {}) or _rule_on_gain(contest)
+    return Verdict(contest.variant, contest.control, ruling, figures(contest))
 
 
-def _decide(contest: Contest) -> tuple[Outcome, str]:
-    variant, control, pairs = contest.variant, contest.control, contest.deciding
-    failures = " and ".join(_failures(contest))
-    if failures and not contest.may_miss_by_luck:
-        return "guard failed", f"{variant} fails a guard, which outranks any gain: {failures}"
-    if not pairs.defined:
-        return "inconclusive", f"{variant} cannot be judged against {control}: {_absence(contest)}"
-    change, direction = _change(pairs, contest.level), contest.direction(pairs)
-    few = f"{variant} cannot be judged against {control} on so few videos"
-    if failures:
-        return "inconclusive", f"{few}: {change}, but {failures}, which may be luck"
-    if pairs.interval(contest.level) is None:
-        return "inconclusive", f"{few}: {change}"
-    if direction < 0:
-        return "worse", f"{variant} is worse than {control}: {change}"
-    if direction == 0:
-        return "inconclusive", f"{variant} is not shown to differ from {control}: {change}"
+def _rule_on_harm(contest: Contest, domains: Mapping[str, Contest]) -> Ruling | None:
+    """The first harm that shows, over all prompts or in any one domain. No gain outweighs it."""
+
+    def find(outcome: Outcome, harm: str, reason: Callable[[Contest], str | None]) -> Ruling | None:
+        """`reason` is None where there is no such harm."""
+        found = {name: why for name, part in domains.items() if (why := reason(part)) is not None}
+        overall = reason(contest)
+        if overall is not None and len(found) in (0, len(domains)):
+            return Ruling(outcome, f"{{variant}} {harm}", overall)
+        if not found:
+            return None
+        name, why = next(iter(found.items()))
+        wording = f"{{variant}} {harm} in {{domains}}"
+        return Ruling(outcome, wording, f"In {name}: {why}", tuple(found))
+
+    if ruling := find("guard failed", "fails a guard", _fails_guard):
+        return ruling
+    if not contest.deciding.defined:
+        wording = "{variant} cannot be judged against {control}"
+        return Ruling("inconclusive", wording, absence(contest))
+    if _is_worse(contest) is not None:
+        return Ruling("worse", "{variant} is worse than {control}")
+    return (
+        find("inconclusive", "hardly moves", _stands_still)
+        or find("inconclusive", "loses its videos", _loses_videos)
+        or _rule_on_lifted_guards(contest)
+        or find("inconclusive", "is worse than {control}", _is_worse)
+        or find("inconclusive", "changes the motion", _changes_unjudged)
+    )
+
+
+def _fails_guard(contest: Contest) -> str | None:
+    return failed_guards(contest) if contest.fails(contest.checks) else None
+
+
+def _is_worse(contest: Contest) -> str | None:
+    """More motion is harder to track, so a loss means nothing once the guards are lifted."""
+    if contest.lifted or not contest.deciding.defined or contest.direction(contest.deciding) >= 0:
+        return None
+    return f"{primary_change(contest)}."
+
+
+def _stands_still(contest: Contest) -> str | None:
+    return _NO_TRAVEL if contest.stands_still else None
+
+
+def _loses_videos(contest: Contest) -> str | None:
+    """Half or more of those for which the control has a score."""
+    pairs = contest.deciding
+    scored = sum(value is not None for own in pairs.control.values() for value in own.values())
+    lost = scored - len(pairs.defined)
+    if not lost or 2 * lost < scored:
+        return None
+    return f"{contest.primary.title} is missing or undefined for {lost} of {scored} videos."
+
+
+def _changes_unjudged(contest: Contest) -> str | None:
+    return figures(contest) if contest.lifted else None
+
+
+def _rule_on_lifted_guards(contest: Contest) -> Ruling | None:
+    """A contender that needs the guards lifted is neither failed nor better."""
+    if not contest.lifted:
+        return None
+    moves_alike = all(check.passed for check in contest.strict_checks["motion"])
+    change = "is a little softer" if moves_alike else "changes the motion"
+    wording = f"{{variant}} {change}, and there are no clips to judge it against"
+    return Ruling("inconclusive", wording, GIVE_CLIPS)
+
+
+def _rule_on_gain(contest: Contest) -> Ruling:
+    if missed := failed_guards(contest):
+        wording = "{variant} misses a guard, but by no more than luck explains"
+        return Ruling("inconclusive", wording, missed)
+    if contest.deciding.interval(contest.level) is None:
+        return Ruling("inconclusive", "{variant} cannot be judged on so few videos")
+    if contest.direction(contest.deciding) == 0:
+        return Ruling("inconclusive", "{variant} is not shown to differ from {control}")
     if doubt := next(doubts(contest), None):
-        return "inconclusive", f"{variant} is not shown to beat {control}: {change}, but {doubt}"
-    guards = "motion and sharpness pass their guards" + ("" if pairs.one_seed else " in every seed")
-    return "better", f"{variant} {_claim(contest)}: {change}, and {guards}"
-
-
-def _claim(contest: Contest) -> str:
+        reason = f"{contest.primary.title} improves, but {doubt}."
+        return Ruling("inconclusive", "{variant} is not shown to beat {control}", reason)
     if contest.order_contrast:
-        return f"learned the motion of the reference clips, compared with {contest.control}"
+        return Ruling("better", "{variant} learned the motion, compared with {control}")
     if contest.asks_learned:
-        return f"is closer to the reference clips than {contest.control} is"
-    return f"is better than {contest.control}"
-
-
-def _failures(contest: Contest) -> Iterator[str]:
-    for metric, checks in contest.checks.items():
-        if failed := [check for check in checks if not check.passed]:
-            worst = max(failed, key=lambda check: abs(check.effect))
-            size, band = _size_and_band(worst)
-            seeds = f" in seed {worst.seed}" if len(checks) > 1 else ""
-            others = f" ({len(failed)} of {len(checks)} seeds fail)" if len(failed) > 1 else ""
-            yield (
-                f"its {metric} differs from {contest.control}'s by {size}{seeds}, where the guard "
-                f"allows {band}{others}"
-            )
-
-
-def _size_and_band(check: GuardCheck) -> tuple[str, str]:
-    """With as many decimals as it takes to tell a failure from the limit."""
-    for decimals in range(6):
-        ratios = check.effect, *check.band
-        size, low, high = (spelled(ratio, log_ratio=True, decimals=decimals) for ratio in ratios)
-        if size not in (low, high):
-            break
-    return size, f"{low} to {high}" if check.band[1] < math.inf else f"down to {low}"
-
-
-def _absence(contest: Contest) -> str:
-    name = contest.primary.name
-    if contest.deciding.matched:
-        return f"{contest.primary.label} is undefined in every pair of videos"
-    if name == FEATURE_DISTANCE:
-        return f"they have no distance to the reference clips, which the metric {name} would give"
-    return f"they have no matched scores of {name}, and --metric names no other"
-
-
-def _change(pairs: Pairs, level: float) -> str:
-    """Such as "motion changes by −4% (95% interval −6% to −2%, over 3 training seeds)"."""
-    control_mean = float(np.mean([control for _, _, control, _ in pairs.defined]))
-    spell = partial(spelled, log_ratio=pairs.criterion.log_ratio, control_mean=control_mean)
-    change = f"{pairs.criterion.label} changes by {spell(pairs.estimate)}"
-    interval = pairs.interval(level)
-    if interval is None:
-        return f"{change} over {counted(len(pairs.defined), 'pair')}, too few for an interval"
-    low, high = map(spell, interval)
-    over = f"{len(pairs.replicates)} {'prompts' if pairs.one_seed else 'training seeds'}"
-    return f"{change} ({100 * level:.4g}% interval {low} to {high}, over {over})"
+        return Ruling("better", "{variant} is closer to the reference clips than {control} is")
+    return Ruling("better", "{variant} is better than {control}")

@@ -37,12 +37,15 @@ def compare(
     plan.check()
     spare_inputs(comparison_outputs(folder, samples=bool(plan.checkpoint)), _inputs(plan))
     if chosen.checkpoints:
-        plan.notes.append("The best of many checkpoints is flattered. Confirm it on other clips.")
+        plan.notes.append(
+            "The best of many checkpoints scores a little too well, by luck. Confirm it on other "
+            "clips."
+        )
 
     from motiontune.workflows.compare_job import run_comparison
 
     with claim_folder(folder, "comparison"):
-        return run_comparison(plan, folder)
+        return run_comparison(plan, folder, of_methods=False)
 
 
 def comparison_outputs(folder: Path, *, samples: bool) -> list[Path]:

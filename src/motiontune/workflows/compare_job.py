@@ -1,5 +1,6 @@
 """Carrying out a comparison: gather each side's videos, score them, and report on the table."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -29,8 +30,13 @@ if TYPE_CHECKING:
     from motiontune.workflows.compare_models import Models
 
 
-def run_comparison(plan: Plan, folder: Path) -> Results:
-    """`plan` has been checked, and the caller holds `folder`."""
+def run_comparison(plan: Plan, folder: Path, of_methods: bool = True) -> Results:
+    """`plan` has been checked, and the caller holds `folder`.
+
+    Args:
+        of_methods: Whether the sides stand for training methods, as in a study. If not, a
+            fine-tune is meant to move otherwise than the base model.
+    """
     earlier = Record.read(folder / RECORD) if (folder / RECORD).exists() else Record()
     given, rows, hashes = _gather(plan, folder)
     given += _reference(plan, folder)
@@ -65,9 +71,9 @@ def run_comparison(plan: Plan, folder: Path) -> Results:
             name: {v: own.sets[name] for v, own in measured.items() if v != REFERENCE}
             for name in control.sets
         },
-        notes=plan.notes,
+        notes=[_without_paths(note, given) for note in plan.notes],
     )
-    write_scores(folder / SCORES, rows)
+    write_scores(folder / SCORES, rows, record.domains, {} if of_methods else _tuned_from(plan))
     record.after(earlier).write(folder / RECORD)
     # The verdict is read back from the files, so that `report` is sure to find the same.
     return report_in_place(folder)
@@ -117,10 +123,14 @@ def _gather(plan: Plan, folder: Path) -> tuple[list[Entry], list[Score], dict[st
             for index, (case, path) in enumerate(zip(plan.cases, paths, strict=True))
         ]
         rows += losses
-        if side.run and side.run.record.hashes.get("model") != models.digest:
-            plan.notes.append(
-                f"{plan.title(side)} was trained on other weights than this model has."
-            )
+    if strangers := [
+        plan.title(side)
+        for side in plan.sides
+        if side.run and side.run.record.hashes.get("model") != models.digest
+    ]:
+        plan.notes.append(
+            f"These were trained on other weights than this model has: {'; '.join(strangers)}."
+        )
     if plan.measures_loss and plan.cases == plan.reference:
         rows += _attainable(plan, models, folder / "reference")
     return gathered, rows, {"model": models.digest}
@@ -176,23 +186,40 @@ def _rows(
     """An unreadable video has undefined values, unless no side can show its prompt at all."""
     paths = {(entry.variant, entry.seed, entry.prompt): entry.path for entry in readable}
     prompts = {entry.prompt for entry in readable}
+    scored = list(next(iter(measured[given[0].variant].videos.values())))
     for entry in given:
         if entry.prompt in prompts:
-            videos = measured[entry.variant].videos
             path = paths.get((entry.variant, entry.seed, entry.prompt))
-            values = videos[path] if path else dict.fromkeys(next(iter(videos.values())))
+            undefined = dict.fromkeys(WATCHED if entry.variant == REFERENCE else scored)
+            values = measured[entry.variant].videos[path] if path else undefined
             for metric, value in values.items():
                 yield Score(entry.variant, str(entry.seed), entry.prompt, metric, value)
 
 
+def _tuned_from(plan: Plan) -> dict[str, str]:
+    """The fine-tunes that are set against the base model with no clips to show their aim."""
+    control = plan.sides[0]
+    if not control.is_base or plan.reference:
+        return {}
+    return {side.name: control.name for side in plan.sides if side.weights}
+
+
+def _without_paths(note: str, entries: Sequence[Entry]) -> str:
+    """A comparison gets passed on, so a note names a video by its side and its prompt."""
+    for entry in entries:
+        note = note.replace(str(entry.path), f"{entry.variant}/{entry.prompt}{entry.path.suffix}")
+    return note
+
+
 def _describe(entry: Entry, folder: Path) -> ComparedVideo:
-    inside = entry.path.is_relative_to(folder)
+    # Links are resolved, since ".." leads out of the real folder and not out of a link to it.
+    path = os.path.relpath(entry.path.parent.resolve() / entry.path.name, folder.resolve())
     return ComparedVideo(
         variant=entry.variant,
         seed=str(entry.seed),
         prompt=entry.prompt,
         caption=entry.caption,
-        path=(entry.path.relative_to(folder) if inside else entry.path.absolute()).as_posix(),
+        path=Path(path).as_posix(),
         sha256=file_digest(entry.path),
         sampling_seed=entry.sampling_seed,
     )

@@ -43,6 +43,8 @@ class Demo:
     verdict: str
     """Of the tuned model against the base, on the held-out clips."""
     sentence: str
+    """The verdict's headline."""
+    figures: str
 
     @property
     def tally(self) -> str:
@@ -53,7 +55,7 @@ class Demo:
         )
 
     def __str__(self) -> str:
-        return f"{self.tally}\nVerdict: {self.sentence}\nOpen {self.page}"
+        return f"Verdict: {self.sentence}\n{self.figures}\n{self.tally}\nOpen {self.page}"
 
 
 def demo(
@@ -128,6 +130,7 @@ def _show(
         tuned_successes=sum(does(tuned.frames, MOTION) for _, _, tuned in samples),
         verdict=results.verdicts["run"],
         sentence=results.headline,
+        figures=results.figures,
     )
     rows = [
         VideoRow(prompt, {"base": base, "tuned": tuned, **tracked({"base": base, "tuned": tuned})})
@@ -135,8 +138,9 @@ def _show(
     ]
     page = RunPage(
         title="Teaching a new motion",
-        headline=result.tally,
-        detail=f"Verdict: {result.sentence}",
+        headline=result.sentence,
+        detail=f"{result.figures} {result.tally}",
+        notes=results.notes,
         step=steps,
         steps=steps,
         facts={

@@ -51,7 +51,8 @@ def report(
     spare_inputs([out / name for name in written], [path])
     with claim_folder(out, "comparison" if of_comparison else "report"):
         if copies_table:
-            write_scores(out / SCORES, judged[0].scores.rows(), judged[0].scores.domains)
+            table = judged[0].scores
+            write_scores(out / SCORES, table.rows(), table.domains, table.tuned_from)
         return _write(judged, record, path, out)
 
 

@@ -12,6 +12,8 @@ def test_it_opens_with_the_verdict_and_plays_every_prompt(compared, visit, plays
     page = visit(alone, width=360)
     assert plays(page) == 8
     assert page.inner_text("h1") == results["headline"]
+    assert page.inner_text("h1 + p") == results["figures"]
+    assert page.locator("h2").all_inner_texts()[:2] == ["Videos", "Summary"]
     assert page.locator(".prompt bdi").all_inner_texts() == [f"{markup} {n}" for n in range(4)]
     assert page.locator("img, i").count() == 0
     assert page.locator("svg text", has_text="<i>tuned").count() >= 3

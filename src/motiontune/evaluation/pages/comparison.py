@@ -1,9 +1,10 @@
-"""The page of a comparison: the verdict first, then the evidence for it."""
+"""The page of a comparison: the verdict, then the videos, then the statistics."""
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import zip_longest
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +15,7 @@ from motiontune.evaluation.criteria import TRAVEL, criterion
 from motiontune.evaluation.pages.figures import COLOUR, Chart, Curve, curve_chart, draw
 from motiontune.evaluation.pages.page import write_page
 from motiontune.evaluation.pages.videos import EmbeddedRow, EmbeddedVideo, embed
+from motiontune.evaluation.pairs import Place
 from motiontune.evaluation.record import ComparedVideo, Record
 from motiontune.evaluation.results import Results
 from motiontune.evaluation.table import REFERENCE
@@ -23,6 +25,8 @@ from motiontune.video import read_video
 MOST_VIDEO_BYTES = 150 * 2**20
 """Browsers struggle beyond this, or beyond `MOST_VIDEOS`. The page counts the rows left out."""
 MOST_VIDEOS = 600
+UNFOLDED_VIDEOS = 12
+"""About this many play at the top. The rest are folded away, so that the table stays near."""
 MOST_DRAWN = 16
 """Contenders, and metrics, in the figures. The table has them all."""
 
@@ -54,6 +58,8 @@ def write_comparison_page(
         training=_training_charts(record),
         prompts=_by_prompt(drawn),
         rows=rows,
+        unfolded=math.ceil(UNFOLDED_VIDEOS / len(first.scores.values)),
+        replicate="prompt" if first.deciding.one_seed else "training seed",
         left_out=left_out,
         label=lambda metric: criterion(metric).title,
         number=_number,
@@ -153,7 +159,8 @@ def _video_rows(
     rows: dict[str, list[EmbeddedRow]] = defaultdict(list)
     shown: list[EmbeddedVideo] = []
     with bar("Writing the page", len(groups)) as progress, ThreadPoolExecutor(4) as pool:
-        for (seed, prompt), group in groups.items():
+        for seed, prompt in _domains_in_turn(groups, domains):
+            group = groups[seed, prompt]
             if len(shown) >= MOST_VIDEOS or sum(len(v.source) for v in shown) > MOST_VIDEO_BYTES:
                 break
             sides = group + ([clips[prompt]] if prompt in clips else [])
@@ -164,6 +171,15 @@ def _video_rows(
             shown += embedded.values()
             progress.advance()
     return dict(rows), len(groups) - sum(map(len, rows.values()))
+
+
+def _domains_in_turn(places: Iterable[Place], domains: Mapping[str, str]) -> list[Place]:
+    """Seed by seed, a prompt of each domain in turn, so that the first rows show them all."""
+    queues: dict[str, dict[str, list[Place]]] = defaultdict(lambda: defaultdict(list))
+    for seed, prompt in places:
+        queues[seed][domains.get(prompt, "")].append((seed, prompt))
+    turns = (turn for own in queues.values() for turn in zip_longest(*own.values()))
+    return [place for turn in turns for place in turn if place]
 
 
 def _shortened(name: str) -> str:
