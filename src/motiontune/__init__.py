@@ -5,6 +5,7 @@ the package, or asking for `--help`, does not wait for torch. The functions can 
 thread and in any of torch's modes: see `workflows.calling`.
 """
 
+import random
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -63,6 +64,14 @@ _OUTSIDE_WORKFLOWS = {
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    state = random.getstate()  # Rich draws a number when it is first imported.
+    try:
+        return _load(name)
+    finally:
+        random.setstate(state)
+
+
+def _load(name: str) -> object:
     if name in _OUTSIDE_WORKFLOWS:
         return getattr(import_module(f"{__name__}.{_OUTSIDE_WORKFLOWS[name]}"), name)
     from motiontune.workflows.calling import isolated

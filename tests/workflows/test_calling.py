@@ -2,6 +2,8 @@
 
 import pickle
 import random
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -85,6 +87,16 @@ def test_a_refusal_leaves_the_callers_modes_too():
         with pytest.raises(InputError):
             motiontune.generate("a ball", seed=-1)
         assert global_state() == before
+
+
+def test_the_first_use_of_a_function_leaves_pythons_random_state_alone():
+    program = """
+import random, motiontune
+before = random.getstate()
+motiontune.generate
+assert random.getstate() == before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_download_bars_that_the_caller_hid_stay_hidden(wan21):
