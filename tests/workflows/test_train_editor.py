@@ -25,7 +25,7 @@ def pairs(tmp_path_factory):
 
 
 @pytest.fixture
-def quick_editor(pairs, bernini, tmp_path):
+def quick_editor(pairs, bernini, tmp_path, no_encoders):
     """`train_editor` for a moment on a tiny random Bernini."""
 
     def train(name="run", manifest=pairs / "prompted.jsonl", **settings):
@@ -82,6 +82,14 @@ def test_an_editor_of_other_video_is_judged_as_footage(quick_editor, pairs, tmp_
         motiontune.write_video(motiontune.Video(frames, 8), path)
     run = quick_editor(manifest=grey / "prompted.jsonl", steps=0)
     assert "Of 6 gates, 6 not judged" in (run / "report.html").read_text()
+
+
+def test_a_real_model_is_never_judged_by_the_worlds_gates(quick_editor, pairs, monkeypatch):
+    monkeypatch.setattr("motiontune.actions.checks.world_gates", None)
+    run = quick_editor(steps=0, gate=None)
+    assert "Of 6 gates, 6 not judged" in (run / "report.html").read_text()
+    edited = motiontune.edit(pairs / "source/00000.mp4", "slide left", prompt="a block", run=run)
+    assert edited.gates.summary == "Of 6 gates, 6 not judged."
 
 
 def test_an_editor_trains_and_edits_in_bf16(quick_editor, pairs, monkeypatch, no_encoders):

@@ -10,7 +10,8 @@ from motiontune.actions.material import Material
 from motiontune.actions.source_model import SourceModel
 from motiontune.backbone.sampler import seeded_noise
 from motiontune.data.pairs import EditPair
-from motiontune.evaluation.gates.world import is_world, world_gates
+from motiontune.evaluation.gates.choice import in_world
+from motiontune.evaluation.gates.world import world_gates
 from motiontune.flow import add_noise
 from motiontune.perception.behaviour import action_margin, describe
 
@@ -42,7 +43,7 @@ def survival(
         nearer = _distance(ended, targets) < _distance(ended, scenes.sources)
         for pair, latents, is_nearer in zip(group, ended, nearer.tolist(), strict=True):
             source = pair.source.read()
-            if is_nearer and is_world(source):
+            if is_nearer and in_world(model.pipeline.checkpoint.name, source):
                 [output] = model.pipeline.decode(latents[None])
                 is_nearer = world_gates(output, source, reference=pair.target.read()).passed
             survived.append(is_nearer)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from motiontune.backbone.checkpoint import BUILTIN
+from motiontune.evaluation.gates.choice import in_world
 from motiontune.evaluation.gates.sighting import Sighting
-from motiontune.evaluation.gates.world import is_world
 from motiontune.simulator.instructions import named_motion
 from motiontune.simulator.motions import HELD_OUT, MOTIONS, STRAIGHT
 from motiontune.video.display import Pixels
@@ -12,7 +13,7 @@ OFF_WORLD = "The {} is not a video of the built-in model's world, so expect a bl
 
 
 def demonstration_caveats(source: Pixels, instruction: str, demo: Pixels) -> Iterator[str]:
-    if not is_world(demo):
+    if not in_world(BUILTIN, demo):
         yield OFF_WORLD.format("demonstration")
     elif shown := Sighting.of(demo).block.motion:
         if named_motion(instruction) not in (None, shown):

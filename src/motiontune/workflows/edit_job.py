@@ -13,9 +13,10 @@ from motiontune.actions.transfer import encode_scenes, transfer
 from motiontune.backbone.checkpoint import BUILTIN, Checkpoint, SamplingDefaults
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.devices import pick_device, within_memory
+from motiontune.evaluation.gates.choice import in_world
 from motiontune.evaluation.gates.footage import footage_gates
 from motiontune.evaluation.gates.verdict import Gates
-from motiontune.evaluation.gates.world import is_world, world_gates
+from motiontune.evaluation.gates.world import world_gates
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.perception.readers import Reader
 from motiontune.progress import say
@@ -26,6 +27,7 @@ from motiontune.video.display import Pixels
 from motiontune.workflows.edit_caveats import OFF_WORLD, demonstration_caveats, instruction_caveats
 from motiontune.workflows.edit_models import choose_rewriter, require_editing
 from motiontune.workflows.edit_results import Edit
+from motiontune.workflows.sampling_time import sampling_seconds, say_if_long
 
 
 @dataclass
@@ -49,7 +51,9 @@ class EditJob:
             steered, judge = self._reader is not None, self._open_judge()  # Either may be refused.
             for caveat in (caveats := list(self._caveats())):
                 say(caveat)
-            prompt = (self.prompt or self._rewrite()) if steered and not self.demo else None
+            generates = steered and not self.demo
+            say_if_long(len(seeds) * self._seconds_per_try(generates), self._pipeline.device)
+            prompt = (self.prompt or self._rewrite()) if generates else None
             # All are made before any is judged, so that the judge does not crowd the sampler.
             made = list(self._make(prompt, seeds))
             judged = [self._gates(frames, shown, judge) for frames, shown in made]
@@ -65,11 +69,18 @@ class EditJob:
 
     def _caveats(self) -> Iterable[str]:
         if not self._on_world:
-            return [OFF_WORLD.format("source")] * (self.checkpoint.name == BUILTIN)
+            return [OFF_WORLD.format("source")] if self.checkpoint.name == BUILTIN else []
         if self.demo:
             demo = stretch(self.demo.frames, self.sampling.frames, self.sampling.size)
             return demonstration_caveats(self._frames, self.instruction, demo)
         return instruction_caveats(self._frames, self.instruction) if self._templated else ()
+
+    def _seconds_per_try(self, generates: bool) -> float:
+        """For an edit, and for its demonstration if the job `generates` one."""
+        checkpoint, sampling, device = self.checkpoint, self.sampling, self._pipeline.device
+        editing = sampling.model_copy(update={"guidance": self._guidance})
+        demonstration = sampling_seconds(checkpoint, sampling, device) if generates else 0
+        return demonstration + sampling_seconds(checkpoint, editing, device, streams=2)
 
     def _rewrite(self) -> str:
         rewriter = choose_rewriter(self.rewriter, self.checkpoint, self._pipeline.device)
@@ -92,8 +103,7 @@ class EditJob:
                 self.checkpoint.prompt(prompt or ""),
             ]
         )
-        guidance = editing.guidance if self.guidance is None else self.guidance
-        model = SourceModel(pipeline, negative, sampling.steps, guidance)
+        model = SourceModel(pipeline, negative, sampling.steps, self._guidance)
         scenes = encode_scenes(pipeline, self._frames[None], [instruction], frozen=not self.weights)
         for seed in seeds:
             shown, steering = self.demo, None
@@ -149,13 +159,17 @@ class EditJob:
         return self._editor.open_reader() if self._editor else None
 
     @property
+    def _guidance(self) -> float:
+        return require_editing(self.checkpoint).guidance if self.guidance is None else self.guidance
+
+    @property
     def _templated(self) -> bool:
         """Whether, on the world, the template writes the demonstration's prompt."""
         return bool(self.weights) and not (self.demo or self.prompt or self.rewriter)
 
     @cached_property
     def _on_world(self) -> bool:
-        return self.checkpoint.name == BUILTIN and is_world(self._frames)
+        return in_world(self.checkpoint.name, self._frames)
 
     @cached_property
     def _frames(self) -> Pixels:

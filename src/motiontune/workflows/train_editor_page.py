@@ -8,9 +8,10 @@ from motiontune.actions.material import Material
 from motiontune.actions.source_model import SourceModel
 from motiontune.actions.transfer import transfer
 from motiontune.data.pairs import EditPair
+from motiontune.evaluation.gates.choice import in_world
 from motiontune.evaluation.gates.footage import footage_gates
 from motiontune.evaluation.gates.verdict import Gates
-from motiontune.evaluation.gates.world import is_world, world_gates
+from motiontune.evaluation.gates.world import world_gates
 from motiontune.evaluation.pages.run import RunPage, VideoRow, write_run_page
 from motiontune.training.history import Record
 from motiontune.training.run import PAGE
@@ -45,7 +46,7 @@ def write_editor_page(
             "Adapters": f"rank {settings.rank}, down to σ = {editor.design.gate:g}",
             "Reader": settings.reader,
         },
-        notes=[_RISING] * bool(behaviour_steps),
+        notes=[_RISING] if behaviour_steps else [],
         metrics=records,
         rows=rows,
     )
@@ -60,7 +61,7 @@ def _edit(
     steering = editor.steering(material.stack([shown], "features")[:, 0], scenes)
     [edited] = transfer(model, scenes, [0], steering)
     source, target, reader = pair.source.read(), pair.target.read(), material.reader
-    if is_world(source):
+    if in_world(model.pipeline.checkpoint.name, source):
         gates = world_gates(edited, source, reference=target)
     else:
         gates = footage_gates(
