@@ -125,6 +125,25 @@ def test_the_model_card_reads_as_one_and_gives_the_held_out_loss(quick_train, tm
     assert "\n\n    <b>[x](y)\n\n" in card.text
 
 
+@pytest.mark.parametrize(
+    ("model", "settings", "tasks"),
+    [
+        ("wan21", {}, ["text-to-video"]),
+        ("wan5b", {}, ["text-to-video", "image-to-video"]),
+        ("wan5b", {"image_share": 1}, ["image-to-video"]),
+        ("a14b_image", {}, ["image-to-video"]),
+    ],
+)
+def test_the_card_is_tagged_with_what_the_run_was_trained_to_do(
+    request, quick_train, tmp_path, model, settings, tasks
+):
+    from huggingface_hub import ModelCard
+
+    run = quick_train(model=request.getfixturevalue(model), steps=1, size="32x32", **settings)
+    card = ModelCard.load(motiontune.export(run, out=tmp_path / "a.safetensors").card)
+    assert [tag for tag in card.data.tags if tag.endswith("-to-video")] == tasks
+
+
 def test_an_export_never_replaces_a_runs_own_weights(quick_train):
     run = quick_train()
     (run / "best.safetensors").unlink()

@@ -49,7 +49,8 @@ class Export:
         else:
             lines += [f"It fits {self.model}.", comfyui_steps(experts=2 if self.low_path else 1)]
         lines.append(f"It learned from {self.learned_from}.")
-        lines += [f"Put {self.trigger!r} in the prompt."] * bool(self.trigger)
+        if self.trigger:
+            lines.append(f"Put {self.trigger!r} in the prompt.")
         return "\n".join([*lines, f"Model card: {self.card}"])
 
 

@@ -34,8 +34,10 @@ def provenance(run: Run, step: int) -> dict[str, str]:
 def model_card(run: Run, header: Mapping[str, str], files: list[Path]) -> bytes:
     """In the form of a Hugging Face README. What users typed stands in code blocks only."""
     base = header.get("base_model", "").partition("@")[0]
-    front = ["library_name: diffusers", "tags: [lora, text-to-video, wan, motiontune]"]
-    front += [f"base_model: {json.dumps(base)}"] * ("/" in base)
+    tags = ", ".join(["lora", *_tasks(run.record), "wan", "motiontune"])
+    front = ["library_name: diffusers", f"tags: [{tags}]"]
+    if "/" in base:
+        front.append(f"base_model: {json.dumps(base)}")
     experts = ["", ", load_into_transformer_2=True"]
     loading = [
         f"pipeline.load_lora_weights({f.name!r}{x})" for f, x in zip(files, experts, strict=False)
@@ -66,7 +68,16 @@ def learned_from(record: RunRecord) -> str:
 
 def comfyui_steps(experts: int) -> str:
     steps = "In ComfyUI, put it in models/loras, and load it with LoraLoaderModelOnly at strength 1"
-    return steps + ": _high on the high-noise model, and _low on the other" * (experts > 1) + "."
+    if experts > 1:
+        return f"{steps}: _high on the high-noise model, and _low on the other."
+    return f"{steps}."
+
+
+def _tasks(record: RunRecord) -> list[str]:
+    """Hugging Face's names for what the run was trained to do."""
+    from_image = record.settings.get("image_share") or 0
+    shares = {"text-to-video": 1 - from_image, "image-to-video": from_image}
+    return [task for task, share in shares.items() if share]
 
 
 def _evidence(run: Run, step: int) -> str:
