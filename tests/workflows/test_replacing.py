@@ -1,6 +1,7 @@
 """Every command that writes, against an input, a stranger's file and its own earlier output."""
 
 import inspect
+import os
 import shutil
 from contextlib import suppress
 from unittest.mock import patch
@@ -65,10 +66,10 @@ def given(tmp_path_factory, wan21):
 
 
 @pytest.fixture(scope="module")
-def run(given, wan21):
+def run(given, wan21, bernini):
     """Runs a command on the smallest inputs."""
     clips, small = given / "clips", {"model": wan21, "previews": 0, **TINY}
-    editor = {"steps": 1, "warmup_steps": 0, "anchor_steps": 1, "batch_size": 1, "gate": 0.9}
+    editor = {"model": bernini, "preset": "direct", "reader": "small", "anchor_steps": 1, "gate": 0}
     study = {"presets": ["base", "flow"], "seeds": [0], "warm_steps": 0}
     arguments = {
         "check": ([clips], {}),
@@ -76,11 +77,11 @@ def run(given, wan21):
         "demo": ([], {"steps": 1, "samples": 1}),
         "edit": ([clips / "00000.mp4", "slide left"], {"tries": 1, "steps": 1}),
         "export": ([given / "run"], {}),
-        "generate": (["a block"], {"steps": 1}),
+        "generate": (["a block"], {"steps": 1, "frames": 5}),
         "report": ([given / "scores.csv"], {"control": "a"}),
         "study": ([clips], {**study, **small, "prompts": given / "prompts.txt"}),
         "train": ([clips], small),
-        "train-editor": ([given / "pairs"], {**editor, "check_reader": False}),
+        "train-editor": ([given / "pairs"], {**editor, **TINY}),
         "world": ([], {"clips": 1}),
     }
 
@@ -91,6 +92,7 @@ def run(given, wan21):
             patch("motiontune.workflows.demo.CLIPS", 2),
             patch("motiontune.workflows.demo.train", side_effect=StopIteration),
             suppress(StopIteration),
+            patch.dict(os.environ, MOTIONTUNE_WEIGHTS=str(given)),  # No gate fetches an encoder.
         ):
             return function_of(command)(*positional, out=out, **usual | options)
 
@@ -231,7 +233,7 @@ def test_a_file_that_appears_during_the_work_is_kept_and_so_is_the_work(run, tmp
         run("generate", tmp_path / "a.mp4")
     assert (tmp_path / "a.mp4").read_text() == "mine"
     [kept] = tmp_path.glob("*/a.mp4")
-    assert str(kept.parent) in str(refusal.value) and len(motiontune.read_video(kept).frames) == 17
+    assert str(kept.parent) in str(refusal.value) and len(motiontune.read_video(kept).frames) == 5
 
 
 @pytest.mark.parametrize("command", FOLDERS)
@@ -292,3 +294,26 @@ def test_rating_keeps_its_key_its_answers_and_a_strangers_folder(run, tmp_path):
     run("compare", tmp_path)
     motiontune.rate(tmp_path)
     assert contents(tmp_path).items() >= kept.items()
+
+
+@pytest.fixture
+def loop(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    return tmp_path / "loop"
+
+
+@pytest.mark.parametrize("command", [*LOOSE, *FOLDERS])
+def test_an_output_inside_a_looping_link_is_refused_by_name(run, loop, command):
+    for folder in loop, loop / "below":
+        with pytest.raises(InputError, match=r"Cannot .*loop"):
+            run(command, folder / LOOSE[command][0] if command in LOOSE else folder)
+
+
+@pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"demo", "world"}))
+def test_an_input_inside_a_looping_link_is_refused_by_name(loop, tmp_path, command):
+    path = loop / "input"
+    arguments = {"compare": [path, path], "edit": [path, "wave"], "generate": ["a block", path]}
+    out = tmp_path / LOOSE.get(command, ["out"])[0]
+    options = {"out": out} if command in (*LOOSE, *FOLDERS) else {}
+    with pytest.raises(InputError, match="loop/input"):
+        function_of(command)(*arguments.get(command, [path]), **options)
