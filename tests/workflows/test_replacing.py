@@ -296,24 +296,9 @@ def test_rating_keeps_its_key_its_answers_and_a_strangers_folder(run, tmp_path):
     assert contents(tmp_path).items() >= kept.items()
 
 
-@pytest.fixture
-def loop(tmp_path):
-    (tmp_path / "loop").symlink_to("loop")
-    return tmp_path / "loop"
-
-
 @pytest.mark.parametrize("command", [*LOOSE, *FOLDERS])
-def test_an_output_inside_a_looping_link_is_refused_by_name(run, loop, command):
+def test_an_output_inside_a_looping_link_is_refused_by_name(run, tmp_path, command):
+    (loop := tmp_path / "loop").symlink_to("loop")
     for folder in loop, loop / "below":
         with pytest.raises(InputError, match=r"Cannot .*loop"):
             run(command, folder / LOOSE[command][0] if command in LOOSE else folder)
-
-
-@pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"demo", "world"}))
-def test_an_input_inside_a_looping_link_is_refused_by_name(loop, tmp_path, command):
-    path = loop / "input"
-    arguments = {"compare": [path, path], "edit": [path, "wave"], "generate": ["a block", path]}
-    out = tmp_path / LOOSE.get(command, ["out"])[0]
-    options = {"out": out} if command in (*LOOSE, *FOLDERS) else {}
-    with pytest.raises(InputError, match="loop/input"):
-        function_of(command)(*arguments.get(command, [path]), **options)

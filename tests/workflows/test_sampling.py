@@ -11,6 +11,7 @@ import motiontune
 from motiontune import InputError
 from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.simulator.clips import draw_clip
+from motiontune.workflows.sampling import sampling_settings
 from motiontune.workflows.sampling_time import sampling_seconds
 
 
@@ -79,3 +80,29 @@ def test_the_time_follows_the_arithmetic_that_torch_counts():
 def test_more_frames_than_the_model_has_positions_for_are_refused():
     with pytest.raises(InputError, match="up to 4093"):
         motiontune.generate("a block", frames=4097)
+
+
+@pytest.mark.parametrize(
+    ("options", "limits"),
+    [
+        ({"frames": 4001}, ["17 frames"]),
+        ({"size": "2048x2048"}, ["sizes up to about 64x64"]),
+        ({"frames": 17, "size": "48x80"}, []),
+    ],
+)
+def test_what_the_model_was_not_trained_on_is_named(said, options, limits):
+    text = said(motiontune.generate, "a block", **options)
+    assert re.findall(r"was trained on (?:up to )?(.*?)\. Past", text) == limits
+
+
+def test_a_comparison_names_a_limit_once(said, tmp_path):
+    text = said(motiontune.compare, "base", "base", out=tmp_path, prompts="builtin", frames=33)
+    assert text.count("was trained on up to 17 frames") == 1
+
+
+def test_720p_is_within_the_limits_of_a_14b_model(configs_of_the_14b, capsys):
+    checkpoint = open_checkpoint(configs_of_the_14b)
+    sampling_settings(checkpoint, "1280x720")
+    assert not capsys.readouterr().err
+    sampling_settings(checkpoint, "1088x1920")
+    assert "about 720x1280" in capsys.readouterr().err

@@ -71,6 +71,7 @@ def export(run: str | Path, *, out: str | Path, overwrite: bool = False) -> Expo
 
     from motiontune.backbone.weights import is_sealed, marked_weights
     from motiontune.tracks.adapter import read_loras_of_run
+    from motiontune.training.lineage import TRAINED_ON
 
     loras, facts = read_loras_of_run(source.weights)
     if unnamed := path.is_dir():
@@ -79,7 +80,7 @@ def export(run: str | Path, *, out: str | Path, overwrite: bool = False) -> Expo
     halves = [path.with_stem(f"{path.stem}_{name}") for name in NAMES]
     paths = halves if loras[1:] else [path]
     for file in paths:
-        if is_part_of_run(file) or is_sealed(file):
+        if is_part_of_run(file) or is_sealed(file) or file.name == TRAINED_ON:
             raise InputError(f"{file} is part of a run. Choose another name with --out.")
     ours, card = dict(zip(paths, loras, strict=True)), path.with_suffix(".card.md")
     if unnamed and not overwrite:
@@ -89,7 +90,8 @@ def export(run: str | Path, *, out: str | Path, overwrite: bool = False) -> Expo
                     f"{file} holds another LoRA. Give this one a name of its own, with "
                     f"--out {path.with_stem('NAME')}."
                 )
-    outputs = Outputs([*paths, card], model_files(source.record.model), overwrite)
+    inputs = [source.folder / TRAINED_ON, *model_files(source.record.model)]
+    outputs = Outputs([*paths, card], inputs, overwrite)
     if facts.feedback_share > MAX_FEEDBACK_SHARE:
         raise InputError(
             f"The feedback carries {facts.feedback_share:.0%} of the effect of {run}, and a LoRA "

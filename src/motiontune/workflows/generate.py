@@ -3,6 +3,7 @@
 from numbers import Real
 from pathlib import Path
 
+from motiontune.backbone.lora_pairs import named_files
 from motiontune.backbone.model_files import model_files
 from motiontune.data.buckets import bucket
 from motiontune.errors import InputError
@@ -73,8 +74,8 @@ def generate(
     seed, paths = checked_seed(seed), [] if out is None else [output_file(out, ".mp4")]
     weights, found = (None, None) if run is None else find_weights(run)
     checkpoint = run_checkpoint(model, found)
-    inputs = [Path(given).expanduser() for given in (image, weights) if given]
-    outputs = Outputs(paths, [*inputs, *model_files(checkpoint.name)], overwrite)
+    inputs = [*model_files(checkpoint.name), *(named_files(weights) if weights else [])]
+    outputs = Outputs(paths, [*inputs, Path(image).expanduser()] if image else inputs, overwrite)
 
     shape = None
     if image is None:
