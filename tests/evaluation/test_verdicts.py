@@ -194,7 +194,7 @@ def test_reference_clips_do_not_excuse_frozen_videos():
 
 @pytest.mark.parametrize(
     ("travel", "outcome"),
-    [(6, "better"), (4, "inconclusive"), ([0.1] * 3 + [10] * 5, "inconclusive")],
+    [(9, "better"), (4, "inconclusive"), ([0.1] * 3 + [10] * 5, "inconclusive")],
 )
 def test_tracked_points_must_still_travel(travel, outcome):
     new = side("new", klt_cycle_error=0.8 + 0.01 * NOISE, klt_travel=travel)

@@ -11,6 +11,8 @@ HELDOUT_LOSS = "heldout_loss"
 ORDER_CONTRAST = "order_contrast"
 FEATURE_DISTANCE = "vjepa2_distance"
 TRAVEL = "klt_travel"
+WOBBLE = "wobble"
+MOVING_SHARE = "moving_share"
 
 TO_REFERENCE = (HELDOUT_LOSS, FEATURE_DISTANCE)
 """With one of these as the primary metric, the question is "did it learn the clips"."""

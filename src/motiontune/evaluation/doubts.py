@@ -11,6 +11,7 @@ import numpy as np
 
 from motiontune.evaluation.contests import Contest
 from motiontune.evaluation.criteria import TRAVEL
+from motiontune.evaluation.flattery import only_easier_to_track
 from motiontune.evaluation.guards import MARGINS, GuardCheck, check_guard
 from motiontune.evaluation.pairs import Pairs
 
@@ -32,6 +33,7 @@ def doubts(contest: Contest) -> Iterator[str]:
     if contest.whole:  # Or else each domain could lose a video of its own.
         for find in (_unguarded, _lost, _ruined):
             yield from (f"over all domains {doubt}" for doubt in find(contest.whole))
+    yield from only_easier_to_track(contest)
 
 
 def _unguarded(contest: Contest) -> Iterator[str]:

@@ -96,6 +96,17 @@ class Pairs:
         }
         return replace(self, control=kept)
 
+    def per(self, other: "Pairs") -> Self:
+        """Each video's value divided by its value in `other`, which must be positive."""
+        control: dict[str, dict[str, float]] = {}
+        contender: dict[str, dict[str, float]] = {}
+        divisors = {(seed, prompt): (a, b) for seed, prompt, a, b in other.defined}
+        for seed, prompt, a, b in self.defined:
+            if divisor := divisors.get((seed, prompt)):
+                control.setdefault(seed, {})[prompt] = a / divisor[0]
+                contender.setdefault(seed, {})[prompt] = b / divisor[1]
+        return replace(self, control=control, contender=contender)
+
     @property
     def unmatched(self) -> int:
         """Rows of either side that have no partner."""

@@ -6,7 +6,14 @@ from pydantic import BeforeValidator, Field
 
 from motiontune.backbone.checkpoint import Checkpoint, SamplingDefaults
 from motiontune.errors import InputError
-from motiontune.evaluation.criteria import CYCLE_ERROR, HELDOUT_LOSS, TRAVEL, criterion
+from motiontune.evaluation.criteria import (
+    CYCLE_ERROR,
+    HELDOUT_LOSS,
+    MOVING_SHARE,
+    TRAVEL,
+    WOBBLE,
+    criterion,
+)
 from motiontune.evaluation.guards import MARGINS
 from motiontune.evaluation.metrics.interface import Metric, Resources, SetMetric, VideoMetric
 from motiontune.evaluation.metrics.registry import metrics, select
@@ -17,7 +24,7 @@ from motiontune.settings import DeviceName, PathText, Settings, choose
 from motiontune.workflows.planning import MAX_SEED, require_image_model, require_text_model
 from motiontune.workflows.sampling import sampling_settings
 
-WATCHED = (*MARGINS, TRAVEL)
+WATCHED = (*MARGINS, TRAVEL, WOBBLE, MOVING_SHARE)
 """Scored on every video, since the guards and the doubts read them."""
 
 NO_FIRST_FRAME = "--from-image needs clips. Give --reference, and drop --prompts."

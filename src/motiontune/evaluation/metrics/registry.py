@@ -18,6 +18,7 @@ from motiontune.evaluation.metrics import (
     sharpness,
     tracking,
     vbench,
+    wobble,
     world,
 )
 from motiontune.evaluation.metrics.interface import Metric
@@ -26,7 +27,7 @@ from motiontune.settings import choose
 DEFAULT_METRICS = ("klt", "dis", "sharpness", "motion")
 """The metrics that need no download. The name "default" asks for them."""
 
-_FILES = (tracking, sharpness, motion, consistency, likeness, fvd, vbench, world)
+_FILES = (tracking, sharpness, motion, wobble, consistency, likeness, fvd, vbench, world)
 _RESERVED = ("default", "path")
 
 
