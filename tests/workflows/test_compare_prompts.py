@@ -5,7 +5,7 @@ import numpy as np
 from motiontune import compare, generate, read_video, write_video
 from motiontune.workflows.compare_plan import Plan
 from motiontune.workflows.compare_settings import CompareSettings
-from motiontune.workflows.compare_sides import Side
+from motiontune.workflows.compare_sides import Side, open_sides
 
 FLAGS = "--w 48 --h 32 --f 9 --d 7 --s 2 --l 3 --n a blue block"
 
@@ -63,3 +63,10 @@ def test_a_prompt_repeated_with_its_seed_counts_once(tmp_path):
         None,
     ]
     assert len(planned(tmp_path, text, seed=3).cases) == 5
+
+
+def test_a_prompts_placeholder_becomes_the_runs_trigger_word(quick_train, tmp_path):
+    (tmp_path / "prompts.txt").write_text("[trigger] rolls --s 1")
+    sides = open_sides(["base", quick_train(trigger="zork")], None, False)
+    plan = Plan(sides, CompareSettings.parse({"prompts": tmp_path / "prompts.txt"}))
+    assert [case.caption for case in plan.cases] == ["zork rolls"]

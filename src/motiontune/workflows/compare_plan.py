@@ -1,13 +1,14 @@
 """What a comparison will generate and what it will ask, settled before any model is loaded."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from motiontune.backbone.checkpoint import BUILTIN, Checkpoint, SamplingDefaults, open_checkpoint
 from motiontune.data.holdout import FEWEST_TO_JUDGE
+from motiontune.data.triggers import fill_placeholder
 from motiontune.errors import InputError
 from motiontune.evaluation.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
 from motiontune.evaluation.findings import MOST_DOMAINS
@@ -169,6 +170,8 @@ class Plan:
     def _prompts(self) -> list[Prompt]:
         """Those of --prompts. Their settings matter only where a model samples them."""
         prompts = read_suite(self.settings.prompts) if self.settings.prompts else []
+        trigger = self._trained("trigger")
+        prompts = [replace(p, text=fill_placeholder(p.text, trigger)) for p in prompts]
         if not self.checkpoint:
             return prompts
         return fit_prompts(prompts, self.settings, self.checkpoint.geometry, self.notes)
