@@ -1,8 +1,9 @@
 """Everything that planning needs to know about a file, from one streamed pass."""
 
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
 
@@ -11,12 +12,13 @@ from numpy.typing import NDArray
 
 from motiontune.geometry import Size
 from motiontune.video.changes import THUMBNAIL, Changes
-from motiontune.video.decode import DamagedVideo, nominal_fps
-from motiontune.video.fingerprint import SIDE, Fingerprint, Sketches, fingerprint, sketch
+from motiontune.video.decode import DamagedVideo, Picture, decode, nominal_fps
+from motiontune.video.display import Pixels, Screen
+from motiontune.video.fingerprint import SIDE, Fingerprint, Sketcher, Sketches, fingerprint
 from motiontune.video.hdr import is_hdr
-from motiontune.video.read import show
+from motiontune.video.read import _converting
 
-SCAN_VERSION = 3
+SCAN_VERSION = 4
 
 _GAP_STEPS = 3.5
 _GAP_SECONDS = 0.12
@@ -73,17 +75,16 @@ def scan_video(path: str | Path, stop: Event | None = None) -> Scan:
 
     Another thread may abandon the scan by setting `stop`.
     """
-    changes, damaged = Changes(), True
+    changes, sketcher, damaged = Changes(), Sketcher(), True
     times: list[float] = []
-    sketches = bytearray()
     with suppress(DamagedVideo):
-        for picture, thumbnail in show(Path(path), THUMBNAIL, rough=True):
+        for picture, thumbnail in _thumbnails(Path(path)):
             if stop and stop.is_set():
                 raise CancelledError
             if not times:
                 first = picture
             changes.add(thumbnail)
-            sketches += sketch(thumbnail)
+            sketcher.add(thumbnail)
             times.append(picture.time)
         damaged = False
     return Scan(
@@ -96,5 +97,13 @@ def scan_video(path: str | Path, stop: Event | None = None) -> Scan:
         damaged=damaged,
         hdr=is_hdr(first.frame),
         interlaced=first.frame.interlaced_frame,
-        sketches=np.frombuffer(sketches, np.uint8).reshape(-1, SIDE, SIDE),
+        sketches=sketcher.finish(),
     )
+
+
+def _thumbnails(path: Path) -> Iterator[tuple[Picture, Pixels]]:
+    """Each picture squeezed into a square. A crop would miss what happens at its sides."""
+    screen = Screen(THUMBNAIL, rough=True)
+    with _converting(path):
+        for picture in decode(path):
+            yield picture, screen.show(picture.frame, replace(picture.display, size=THUMBNAIL))
