@@ -71,7 +71,7 @@ def read_video(path: str | Path, size: Size | None = None, *, longest: float = m
         longest: In seconds. A longer video is refused as soon as that much has been read.
     """
     path = Path(path)
-    pixels, times = bytearray(), []
+    pixels, times = bytearray(), list[float]()
     for picture, frame in show(path, size):
         if picture.time > longest:
             raise LongVideo(f"{path} lasts over {longest:g} s. Trim it.")

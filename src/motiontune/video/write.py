@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
-from typing import cast
 
 import av
 import numpy as np
@@ -60,7 +59,7 @@ def write_exact_frames(frames: Iterable[Pixels], fps: float, path: Path) -> None
     """Write an MP4 file that reads back as the very same pixels. Browsers cannot play it."""
     with atomic(path) as partial, _mp4(partial) as file:
         options = {"qp": "0", "preset": "veryfast", **_REPEATABLE}
-        stream = cast(VideoStream, file.add_stream("libx264rgb", _rate(fps), options))
+        stream = file.add_stream("libx264rgb", _rate(fps), options)
         _mux(file, stream, map(_rgb, frames))
 
 
