@@ -64,7 +64,7 @@ def timed_training(arguments: list[str]) -> Times:
 
         return patch.object(module, name, watched)
 
-    stages = [(train_plan, "dataset_of"), (train_job, "_prepare"), (train_job, "_gate")]
+    stages = [(train_plan, "plan_dataset"), (train_job, "_prepare"), (train_job, "_gate")]
     with ExitStack() as stack:
         for stage in [*stages, (loop, "_update")]:
             stack.enter_context(watch(*stage))
