@@ -221,3 +221,14 @@ def test_bad_input_is_refused_before_anything_is_written(
     with pytest.raises(InputError, match=message):
         compare(own_clips, tmp_path / contender, out=tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_short_side_loses_and_changes_no_other_result(copy, tmp_path):
+    sides = copy("shaken", shaken), copy("steady", lambda frames: frames[:-1])
+    alone = compare(*sides, out=tmp_path / "alone", **QUICK)
+    short = copy("short", lambda frames: frames[:5])
+    beside = compare(*sides, short, out=tmp_path / "beside", **QUICK)
+    assert [effect for effect in beside.effects if effect.variant == "steady"] == alone.effects
+    assert beside.verdicts == {**alone.verdicts, "short": "inconclusive"}
+    lost = next(effect for effect in beside.effects if effect.variant == "short")
+    assert (alone.effects[0].pairs, lost.pairs, lost.undefined_contender) == (6, 0, 6)

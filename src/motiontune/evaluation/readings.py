@@ -23,8 +23,8 @@ Job: TypeAlias = tuple[Path, list[AnyReader]]
 
 _MOST_AHEAD = 64
 """How many videos' results may wait in memory for a slow model."""
-_LARGE_BYTES = 2**28
-"""Videos with more bytes of pixels than this are held whole only one at a time."""
+_LARGE_BYTES, _LONG_FRAMES = 2**28, 4000
+"""A video past either, in pixels held whole or in frames, is not read beside another such."""
 _one_large_video = Lock()
 
 
@@ -117,7 +117,9 @@ def require_readable(path: Path, first: Picture, readers: Sequence[AnyReader]) -
 def _read(path: Path, readers: Sequence[AnyReader], stop: Event) -> list[Any]:
     """What each reader makes of one file. It is held whole only if a `Reader` needs that."""
     first = next(decode(path))
-    with _one_large_video if _held_bytes(first, readers) > _LARGE_BYTES else nullcontext():
+    large = _held_bytes(first, readers) > _LARGE_BYTES
+    long = first.header.expected_frames > _LONG_FRAMES
+    with _one_large_video if large or long else nullcontext():
         require_readable(path, first, readers)
         try:
             video = read_video(path) if _needs_whole(readers) else None
