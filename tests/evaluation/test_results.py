@@ -128,7 +128,8 @@ def test_a_change_of_motion_that_was_the_aim_is_shown_and_not_judged(motion, cha
         ({"motion": 0.6}, "guard failed", "motion differs from base's by −85%"),
         ({"motion": 11, "sharpness": 50}, "guard failed", "sharpness differs"),
         ({"motion": 11, "klt_travel": 1}, "inconclusive", "hardly moves"),
-        ({"sharpness": 90 * np.linspace(0.6, 1.2, 12)}, "inconclusive", "a little softer"),
+        ({"motion": 11, "sharpness": 80}, "inconclusive", "changes the motion"),
+        ({"sharpness": 80}, "guard failed", "sharpness differs"),
         ({"motion": in_yard(11, 4)}, "inconclusive", "changes the motion in the domain yard"),
         ({"motion": in_yard(0.1, 11)}, "guard failed", "fails a guard in the domain yard"),
     ],
@@ -139,6 +140,15 @@ def test_lifted_guards_excuse_no_frozen_or_smeared_model_and_make_no_winner(
     found = tuned(DOMAINS, **metrics)
     assert found.verdicts == {"new": outcome} and words in found.sentences["new"]
     assert str(found).count("--reference") == 1
+
+
+def test_several_changed_checkpoints_get_the_advice_once():
+    sides = control(), new("a", motion=8), new("b", motion=11), new("c", motion=0)
+    found = results(*sides, tuned_from=dict.fromkeys("abc", "base"))
+    assert (
+        found.headline == "Of 3 contenders, 2 changed the motion, with no clips to judge against."
+    )
+    assert found.verdicts["c"] == "guard failed" and str(found).count("--reference") == 1
 
 
 def test_guards_are_lifted_only_against_the_model_that_was_tuned():

@@ -10,9 +10,9 @@ from motiontune.evaluation.verdicts import GIVE_CLIPS, Verdict
 
 def of_design(contests: Sequence[Contest], verdicts: Sequence[Verdict]) -> Iterator[str]:
     """What this kind of comparison cannot show."""
-    advised = any(GIVE_CLIPS in verdict.ruling.reason for verdict in verdicts)
-    if any(contest.lacks_clips for contest in contests) and not advised:
-        yield f"There are no clips to judge against. {GIVE_CLIPS}"
+    in_verdict = [verdict.ruling.reason for verdict in verdicts] == [GIVE_CLIPS]
+    if any(contest.lacks_clips for contest in contests) and not in_verdict:
+        yield GIVE_CLIPS
     if any(contest.is_screen for contest in contests):
         yield "Screens help to choose a setting, and confirm nothing."
     if any(contest.deciding.one_seed and not contest.is_screen for contest in contests):

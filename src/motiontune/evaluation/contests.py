@@ -70,18 +70,18 @@ class Contest:
         return scores.tuned_from.get(self.variant) == self.control and not scores.has_reference
 
     @cached_property
-    def strict_checks(self) -> dict[str, list[GuardCheck]]:
+    def _strict_checks(self) -> dict[str, list[GuardCheck]]:
         return {n: check_guard(self.pairs[n], self.reference(n), MARGINS[n]) for n in MARGINS}
 
     @cached_property
     def lifted(self) -> bool:
         """Whether the guards give way to a change that was the aim. It then cannot win."""
-        return self.lacks_clips and self.fails(self.strict_checks)
+        return self.lacks_clips and self.fails({"motion": self._strict_checks["motion"]})
 
     @cached_property
     def checks(self) -> dict[str, list[GuardCheck]]:
         if not self.lifted:
-            return self.strict_checks
+            return self._strict_checks
         return {
             name: check_guard(self.pairs[name], {}, margins, new_scenes=True)
             for name, margins in LIFTED_MARGINS.items()

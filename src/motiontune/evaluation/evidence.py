@@ -13,19 +13,22 @@ from motiontune.evaluation.pairs import Pairs
 from motiontune.progress import counted
 
 
-def figures(contest: Contest) -> str:
-    """Such as "KLT cycle error −4% (95% interval −6% to −2%, 3 seeds), motion +1%, sharpness 0%."
+def sentence(*clauses: str) -> str:
+    """The clauses that are not empty as one sentence, or nothing."""
+    text = ", ".join(filter(None, clauses))
+    return f"{text[0].upper()}{text[1:]}." if text else ""
 
-    It is empty if there is no pair of scores.
-    """
+
+def figures(contest: Contest) -> list[str]:
+    """Such as "KLT cycle error −4% (95% interval −6% to −2%, 3 seeds)", then "motion +1%"."""
     changes = [primary_change(contest)] if contest.deciding.defined else []
-    return _line([*changes, *_ranges([contest], MARGINS.keys() - {contest.primary.name})])
+    return [*changes, *_ranges([contest], MARGINS.keys() - {contest.primary.name})]
 
 
-def figures_of_all(contests: Sequence[Contest]) -> str:
-    """Such as "KLT cycle error −4% to +2%, motion −1% to +8%, sharpness 0% to +3%." """
+def figures_of_all(contests: Sequence[Contest]) -> list[str]:
+    """Such as "KLT cycle error −4% to +2%", then "motion −1% to +8%"."""
     primary = contests[0].primary.name
-    return _line([*_ranges(contests, [primary]), *_ranges(contests, MARGINS.keys() - {primary})])
+    return [*_ranges(contests, [primary]), *_ranges(contests, MARGINS.keys() - {primary})]
 
 
 def primary_change(contest: Contest) -> str:
@@ -40,8 +43,8 @@ def primary_change(contest: Contest) -> str:
 
 
 def failed_guards(contest: Contest) -> str:
-    """A sentence for each guard that some seed misses, or nothing."""
-    return " ".join(_failures(contest))
+    """A clause for each guard that some seed misses, or nothing."""
+    return "; ".join(_failures(contest))
 
 
 def absence(contest: Contest) -> str:
@@ -68,11 +71,6 @@ def _spelled(pairs: Pairs, effect: float) -> str:
     return spelled(effect, pairs.criterion.log_ratio, control_mean)
 
 
-def _line(changes: Sequence[str]) -> str:
-    line = ", ".join(changes)
-    return f"{line[0].upper()}{line[1:]}." if line else ""
-
-
 def _failures(contest: Contest) -> Iterator[str]:
     for metric, checks in contest.checks.items():
         if failed := [check for check in checks if not check.passed]:
@@ -81,8 +79,8 @@ def _failures(contest: Contest) -> Iterator[str]:
             seeds = f" in seed {worst.seed}" if len(checks) > 1 else ""
             others = f" ({len(failed)} of {len(checks)} seeds fail)" if len(failed) > 1 else ""
             yield (
-                f"Its {metric} differs from {contest.control}'s by {size}{seeds}, where the guard "
-                f"allows {band}{others}."
+                f"its {metric} differs from {contest.control}'s by {size}{seeds}, where the guard "
+                f"allows {band}{others}"
             )
 
 

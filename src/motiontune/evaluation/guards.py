@@ -22,7 +22,9 @@ MARGINS: Mapping[str, Interval] = {
     "sharpness": (math.log(0.95), math.inf),
 }
 NOT_FROZEN = (math.log(0.25), math.inf)
-LIFTED_MARGINS: Mapping[str, Interval] = {**MARGINS, "motion": NOT_FROZEN}
+NOT_SMEARED = (math.log(0.8), math.inf)
+"""A model that rightly moves more is a little softer too, as its clips are."""
+LIFTED_MARGINS: Mapping[str, Interval] = {"motion": NOT_FROZEN, "sharpness": NOT_SMEARED}
 MOST_LUCK = math.log(1.25)
 NEVER_LUCK = math.log(3)
 """A miss this wide is real, however few or scattered the videos are, as frozen ones can be."""

@@ -7,12 +7,12 @@ from pathlib import Path
 from motiontune.evaluation import caveats
 from motiontune.evaluation.contests import Contest
 from motiontune.evaluation.effects import Effect
-from motiontune.evaluation.evidence import figures_of_all
+from motiontune.evaluation.evidence import figures_of_all, sentence
 from motiontune.evaluation.findings import Findings, by_domain, judge_all
 from motiontune.evaluation.headlines import headline
 from motiontune.evaluation.record import Record, Stored
 from motiontune.evaluation.summary import Summary
-from motiontune.evaluation.verdicts import Outcome, Verdict
+from motiontune.evaluation.verdicts import GIVE_CLIPS, Outcome, Verdict
 from motiontune.progress import counted
 
 
@@ -48,27 +48,25 @@ class Results(Stored, frozen=True):
         return Summary(self.control, self.primary_metric, overall, self.domains)
 
     @property
-    def explanations(self) -> list[str]:
-        """Each reason once, after the names of the contenders that it holds for.
+    def reason(self) -> str:
+        """That of the only contender, which follows its figures."""
+        return next(iter(self.reasons.values())) if len(self.reasons) == 1 else ""
 
-        Of several contenders, the table already shows which are worse or fail a guard.
-        """
-        if len(self.reasons) == 1:
-            return [reason for reason in self.reasons.values() if reason]
+    @property
+    def footnotes(self) -> list[str]:
+        """Why some of several contenders are inconclusive: each reason once, after their names."""
         sharing = defaultdict(list)
         for variant, reason in self.reasons.items():
-            if reason and self.verdicts[variant] == "inconclusive":
+            said = reason in ("", self.reason, GIVE_CLIPS)  # The last is among the notes.
+            if self.verdicts[variant] == "inconclusive" and not said:
                 sharing[reason].append(variant)
-        return [
-            reason if len(names) == len(self.reasons) else f"{', '.join(names)}: {reason}"
-            for reason, names in sharing.items()
-        ]
+        return [f"{', '.join(names)}: {reason}" for reason, names in sharing.items()]
 
     def __str__(self) -> str:
-        table = f"\n{self.summary}\n" if self.domains or len(self.verdicts) > 1 else ""
-        notes = [f"Note: {note}" for note in self.notes]
-        lines = self.headline, self.figures, *self.explanations, table, *notes, f"Open {self.page}"
-        return "\n".join(filter(None, lines))
+        lines = [line for line in (self.headline, self.figures, self.reason) if line]
+        if self.domains or len(self.verdicts) > 1:
+            lines += ["", str(self.summary), *self.footnotes, ""]
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes), f"Open {self.page}"])
 
 
 def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results:
@@ -81,7 +79,9 @@ def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results
         title, figures = verdicts[0].headline(), verdicts[0].figures
     else:
         title, named = _headline(*zip(*rivals, strict=True))
-        figures = f"{named.variant}: {named.figures}" if named else figures_of_all(contests)
+        figures = (
+            f"{named.variant}: {named.figures}" if named else sentence(*figures_of_all(contests))
+        )
     notes = [*record.notes, *record.revisions, *caveats.of_scores(contests, found.effects)]
     return Results(
         headline=title,
@@ -123,10 +123,8 @@ def _headline(
         return headline(wording, winners[0].variant, first.control), winners[0]
     if held_back := next((verdict for verdict in verdicts if verdict.ruling.domains), None):
         return held_back.headline(f"No {kind} is better: "), held_back
-    if any(
-        c.lifted and v.outcome == "inconclusive" for c, v in zip(contests, verdicts, strict=True)
-    ):
-        wording = "none is shown to be better, with no clips to judge against"
+    if changed := sum(verdict.ruling.reason == GIVE_CLIPS for verdict in verdicts):
+        wording = f"{changed} changed the motion, with no clips to judge against"
     elif first.deciding.defined:
         wording = "none is shown to be better than {control}"
     else:

@@ -10,16 +10,15 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from motiontune.evaluation.contests import Contest
 from motiontune.evaluation.doubts import doubts
-from motiontune.evaluation.evidence import absence, failed_guards, figures, primary_change
+from motiontune.evaluation.evidence import absence, failed_guards, figures, primary_change, sentence
 from motiontune.evaluation.headlines import headline
 
 Outcome: TypeAlias = Literal["better", "worse", "inconclusive", "guard failed"]
 
 GIVE_CLIPS = (
-    "To judge whether the motion was learned, give clips of it that were not trained on, with "
-    "--reference CLIPS."
+    "Without clips of the motion, nothing shows whether it was learned. Give some that were not "
+    "trained on, with --reference CLIPS."
 )
-_NO_TRAVEL = "Its tracked points hardly travel, as in a still picture that flickers."
 
 
 class Ruling(NamedTuple):
@@ -55,23 +54,23 @@ class Verdict:
 def judge(contest: Contest, domains: Mapping[str, Contest] | None = None) -> Verdict:
     """`domains` holds the same contest over each domain's prompts alone."""
     ruling = _rule_on_harm(contest, domains or {}) or _rule_on_gain(contest)
-    return Verdict(contest.variant, contest.control, ruling, figures(contest))
+    return Verdict(contest.variant, contest.control, ruling, sentence(*figures(contest)))
 
 
 def _rule_on_harm(contest: Contest, domains: Mapping[str, Contest]) -> Ruling | None:
     """The first harm that shows, over all prompts or in any one domain. No gain outweighs it."""
 
     def find(outcome: Outcome, harm: str, reason: Callable[[Contest], str | None]) -> Ruling | None:
-        """`reason` is None where there is no such harm."""
+        """`reason` gives a clause, or None where there is no such harm."""
         found = {name: why for name, part in domains.items() if (why := reason(part)) is not None}
         overall = reason(contest)
         if overall is not None and len(found) in (0, len(domains)):
-            return Ruling(outcome, f"{{variant}} {harm}", overall)
+            return Ruling(outcome, f"{{variant}} {harm}", sentence(overall))
         if not found:
             return None
         name, why = next(iter(found.items()))
         wording = f"{{variant}} {harm} in {{domains}}"
-        return Ruling(outcome, wording, f"In {name}: {why}", tuple(found))
+        return Ruling(outcome, wording, sentence(f"in {name}", why), tuple(found))
 
     if ruling := find("guard failed", "fails a guard", _fails_guard):
         return ruling
@@ -80,13 +79,14 @@ def _rule_on_harm(contest: Contest, domains: Mapping[str, Contest]) -> Ruling | 
         return Ruling("inconclusive", wording, absence(contest))
     if _is_worse(contest) is not None:
         return Ruling("worse", "{variant} is worse than {control}")
-    return (
-        find("inconclusive", "hardly moves", _stands_still)
-        or find("inconclusive", "loses its videos", _loses_videos)
-        or _rule_on_lifted_guards(contest)
-        or find("inconclusive", "is worse than {control}", _is_worse)
-        or find("inconclusive", "changes the motion", _changes_unjudged)
-    )
+    for harm, reason in ("hardly moves", _stands_still), ("loses its videos", _loses_videos):
+        if ruling := find("inconclusive", harm, reason):
+            return ruling
+    if contest.lifted:
+        wording = "{variant} changes the motion, and there are no clips to judge it against"
+        return Ruling("inconclusive", wording, GIVE_CLIPS)
+    worse = find("inconclusive", "is worse than {control}", _is_worse)
+    return worse or find("inconclusive", "changes the motion", _changes_unjudged)
 
 
 def _fails_guard(contest: Contest) -> str | None:
@@ -97,11 +97,11 @@ def _is_worse(contest: Contest) -> str | None:
     """More motion is harder to track, so a loss means nothing once the guards are lifted."""
     if contest.lifted or not contest.deciding.defined or contest.direction(contest.deciding) >= 0:
         return None
-    return f"{primary_change(contest)}."
+    return primary_change(contest)
 
 
 def _stands_still(contest: Contest) -> str | None:
-    return _NO_TRAVEL if contest.stands_still else None
+    return "its tracked points hardly travel" if contest.stands_still else None
 
 
 def _loses_videos(contest: Contest) -> str | None:
@@ -111,27 +111,17 @@ def _loses_videos(contest: Contest) -> str | None:
     lost = scored - len(pairs.defined)
     if not lost or 2 * lost < scored:
         return None
-    return f"{contest.primary.title} is missing or undefined for {lost} of {scored} videos."
+    return f"{contest.primary.label} is missing or undefined for {lost} of {scored} videos"
 
 
 def _changes_unjudged(contest: Contest) -> str | None:
-    return figures(contest) if contest.lifted else None
-
-
-def _rule_on_lifted_guards(contest: Contest) -> Ruling | None:
-    """A contender that needs the guards lifted is neither failed nor better."""
-    if not contest.lifted:
-        return None
-    moves_alike = all(check.passed for check in contest.strict_checks["motion"])
-    change = "is a little softer" if moves_alike else "changes the motion"
-    wording = f"{{variant}} {change}, and there are no clips to judge it against"
-    return Ruling("inconclusive", wording, GIVE_CLIPS)
+    return ", ".join(figures(contest)) if contest.lifted else None
 
 
 def _rule_on_gain(contest: Contest) -> Ruling:
     if missed := failed_guards(contest):
         wording = "{variant} misses a guard, but by no more than luck explains"
-        return Ruling("inconclusive", wording, missed)
+        return Ruling("inconclusive", wording, sentence(missed))
     if contest.deciding.interval(contest.level) is None:
         return Ruling("inconclusive", "{variant} cannot be judged on so few videos")
     if contest.direction(contest.deciding) == 0:
