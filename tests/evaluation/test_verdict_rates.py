@@ -60,13 +60,22 @@ def test_with_a_few_reference_clips_luck_seldom_fails_a_guard_but_blur_does():
     assert failed_by_luck(blur=0.5) >= 0.95
 
 
-def varied_studies(shape, spread, gain=0.0, slowed=0.0, studies=300):
+def shares(variant, shape, wobble, moving):
+    others = dict.fromkeys(["klt_cycle_error", "motion", "sharpness"])
+    return side(variant, shape, wobble=wobble, moving_share=moving, **others)
+
+
+def varied_studies(shape, spread, gain=0.0, slowed=0.0, wobble=None, studies=300):
     """The shares of simulated studies that pass the guards with a gain, and that are then better.
 
     A pair's ratio has a geometric SD of `spread` for motion and 1.3 for sharpness, around a median
     of 1. Cycle error goes as √motion, with 15% of noise. A share of videos is then slowed fourfold.
+
+    `wobble` is the true ratio of wobble, or None for a table that lacks it. Both shares of the
+    picture go as motion, each with 20% of noise of its own. Between videos of the built-in model,
+    that noise is under 15%.
     """
-    random, gains, wins = np.random.default_rng(0), 0, 0
+    random, others, gains, wins = np.random.default_rng(0), np.random.default_rng(1), 0, 0
     for _ in range(studies):
         motion, sharpness, travel, noise = random.normal(size=(4, *shape))
         motion, sharpness = (x - np.median(x, axis=1, keepdims=True) for x in (motion, sharpness))
@@ -80,19 +89,33 @@ def varied_studies(shape, spread, gain=0.0, slowed=0.0, studies=300):
             klt_travel=motion * 1.3**travel,
             sharpness=90 * 1.3**sharpness,
         )
-        scores = tabulate(side("control", shape, klt_travel=1) + new)
+        control = side("control", shape, klt_travel=1)
+        if wobble:
+            wobbling, moving = 0.1 * motion * 1.2 ** others.normal(size=(2, *shape))
+            control += shares("control", shape, 0.1, 0.1)
+            new += shares("new", shape, wobble * wobbling, moving)
+        scores = tabulate(control + new)
         (contest,) = contests(scores, "control", criterion("klt_cycle_error"))
         outcome = judge(contest).outcome
         gains += outcome != "guard failed" and contest.direction(contest.deciding) > 0
         wins += outcome == "better"
-    print(f"{shape}, {spread=}, {gain=}, {slowed=}: {gains / studies:.0%}, {wins / studies:.0%}")
+    print(f"{shape}, {spread=}, {gain=}, {slowed=}, {wobble=}:", end=" ")
+    print(f"{gains / studies:.0%}, {wins / studies:.0%}")
     return gains / studies, wins / studies
 
 
+@pytest.mark.parametrize("wobble", [None, 0.64])
 @pytest.mark.parametrize("shape", [(3, 5), (3, 24), (1, 24)])
-def test_the_doubts_spare_honest_gains_between_videos_that_vary_widely(shape):
-    gains, wins = varied_studies(shape, spread=2, gain=0.2)
-    assert wins > 0.85 * gains > 0
+def test_the_doubts_spare_honest_gains_between_videos_that_vary_widely(shape, wobble):
+    """Taking jitter out of real clips lowers wobble by over twice as much as cycle error."""
+    gains, wins = varied_studies(shape, spread=2, gain=0.2, wobble=wobble)
+    assert wins > 0.85 * gains > 0 and wins >= gains - 0.05
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (1, 24)])
+def test_an_overlay_on_videos_that_vary_widely_seldom_wins(shape):
+    gains, wins = varied_studies(shape, spread=2, gain=0.3, wobble=0.97)
+    assert wins <= 0.05 < gains
 
 
 @pytest.mark.parametrize("spread", [1.05, 1.2, 2])

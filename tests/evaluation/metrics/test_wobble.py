@@ -8,6 +8,7 @@ import pytest
 
 from motiontune.evaluation.metrics.interface import Resources
 from motiontune.evaluation.metrics.wobble import METRICS
+from motiontune.simulator.clips import draw_clip
 
 TEXTURE = 255 * np.random.default_rng(0).integers(2, size=(40, 60, 1), dtype=np.uint8).repeat(3, -1)
 
@@ -40,6 +41,12 @@ def test_a_fixed_overlay_takes_only_its_area_however_strong_its_corners():
     whole = np.array(shares(frames))
     frames[:, :48] = (np.indices((48, 288, 1)) // 4).sum(0) % 2 * 255
     assert shares(frames) == pytest.approx(0.75 * whole, rel=0.05)
+
+
+def test_the_simulators_small_pale_scenes_are_seen_to_shake():
+    frame = draw_clip(0, 0).frames[0]
+    assert shares([frame, frame, frame])[0] < 0.001
+    assert shares([frame, np.roll(frame, 1, axis=1), frame])[0] > 0.1
 
 
 def test_noise_on_a_flat_wall_does_not_wobble():

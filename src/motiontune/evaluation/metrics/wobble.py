@@ -14,6 +14,7 @@ lowers it only by what it hides. Hiding, freezing and slowing lower `moving_shar
 
 import math
 from collections import deque
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -38,28 +39,28 @@ class Wobble(Meter):
         self._shares: list[tuple[float, float]] = []
 
     def add(self, frame: Pixels) -> None:
-        self._greys.append(_grey(frame))
+        zoom = math.sqrt(AREA / math.prod(frame.shape[:2]))
+        self._greys.append(_grey(frame, zoom))
         if len(self._greys) == 3 and min(self._greys[0].shape) >= CELL:
-            self._shares.append(_shares(*self._greys))
+            # Enlarging a frame flattens its gradients, but makes it no harder to follow.
+            self._shares.append(_shares(self._greys, TEXTURE / max(1, round(zoom)) ** 2))
 
     def result(self) -> Arrays:
         wobble, moving = np.mean(self._shares or [(np.nan, np.nan)], axis=0)
         return {"wobble": np.array(wobble), "moving": np.array(moving)}
 
 
-def _grey(frame: Pixels) -> NDArray[np.uint8]:
+def _grey(frame: Pixels, zoom: float) -> NDArray[np.uint8]:
     height, width = frame.shape[:2]
-    zoom = math.sqrt(AREA / (height * width))
     size = math.ceil(width * zoom), math.ceil(height * zoom)
     method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
     grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
     return np.asarray(cv2.resize(grey, size, interpolation=method))
 
 
-def _shares(
-    before: NDArray[np.uint8], now: NDArray[np.uint8], after: NDArray[np.uint8]
-) -> tuple[float, float]:
-    """The wobbling and the moving share of one frame."""
+def _shares(greys: Iterable[NDArray[np.uint8]], least_texture: float) -> tuple[float, float]:
+    """The wobbling and the moving share of the middle one of three frames."""
+    before, now, after = greys
     rows, columns = (np.arange(CELL // 2, side - CELL // 3, CELL) for side in now.shape)
     cells = np.dstack(np.meshgrid(columns, rows)).reshape(-1, 2).astype(np.float32)
     (came, found_before, texture), (went, found_after, _) = (
@@ -74,7 +75,7 @@ def _shares(
         )
         for other in (before, after)
     )
-    weight = (found_before * found_after * (texture / (texture + TEXTURE)) ** 2).ravel()
+    weight = (found_before * found_after * (texture / (texture + least_texture)) ** 2).ravel()
     arrives, leaves, direct = np.linalg.norm([cells - came, went - cells, went - came], axis=-1)
     wobbling = _above(arrives + leaves - direct, DETOUR)
     moving = _above(np.minimum(arrives, leaves), STEP)
