@@ -32,6 +32,12 @@ def forget_what_was_said() -> None:
     _said.clear()
 
 
+def say_once(*lines: str) -> None:
+    """Those lines that this job has not said yet. A study plans the same clips for every run."""
+    for line in filter(is_news, lines):
+        say(line)
+
+
 def counted(count: int, noun: str) -> str:
     """Such as "1 clip" or "2 clips"."""
     return f"1 {noun}" if count == 1 else f"{count} {noun}s"

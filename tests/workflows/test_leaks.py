@@ -142,3 +142,11 @@ def test_a_pair_that_is_listed_twice_is_held_out_twice(bernini, tmp_path, monkey
     pairs = json.loads(Path(tmp_path, "run/run.json").read_text())["clips"]
     held, trained = ([p["digest"] for p in pairs if p["heldout"] == side] for side in (True, False))
     assert held == 2 * held[:1] != [] and held[0] not in trained
+
+
+def test_an_export_is_not_judged_by_its_runs_clips(originals, copies, quick_train, tmp_path):
+    run = quick_train(clips=originals, heldout=2, preset="flow")
+    export = motiontune.export(run, out=tmp_path / "motion.safetensors").path
+    model = json.loads((run / "run.json").read_text())["settings"]["model"]
+    judged_by = judged(export, tmp_path / "verdict", reference=copies, model=model)
+    assert judged_by == captions(run, heldout=True)

@@ -162,6 +162,14 @@ def test_a_dry_run_adds_up_the_runs_and_says_what_will_judge_them(
     assert "held-out clips: 2." in str(planned)
 
 
+def test_a_dry_run_says_each_warning_once(own_clips, wan21, config, tmp_path, capsys):
+    (own_clips / "near/0.txt").unlink()
+    (own_clips / "far/metadata.csv").write_text("video,prompt,timestamp\n4.mp4,a block,1-2")
+    study(own_clips, out=tmp_path / "out", config=config(), model=wan21, dry_run=True)
+    said = capsys.readouterr().err
+    assert said.count("near/0.mp4: Not used") == said.count("look like a range") == 1
+
+
 @pytest.mark.parametrize(
     ("line", "model", "message"),
     [

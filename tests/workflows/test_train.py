@@ -325,3 +325,13 @@ def test_a_run_resumes_under_the_settings_that_it_recorded(quick_train, world_cl
     resumed = quick_train("resumed", preset="flow", rank=2, lr=0.01)
     motiontune.train(world_clips, out=resumed, steps=3)
     torch.testing.assert_close(weights(resumed), weights(straight), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("command", ["check", "dry run"])
+def test_a_caption_that_will_be_cut_short_is_named(own_clips, tmp_path, capsys, command):
+    (own_clips / "near/0.txt").write_text("a red block " * 700)
+    if command == "check":
+        motiontune.check(own_clips)
+    else:
+        motiontune.train(own_clips, out=tmp_path / "run", dry_run=True)
+    assert "The caption of near/0.mp4 has 2,10" in capsys.readouterr().err

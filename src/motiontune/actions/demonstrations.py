@@ -69,7 +69,7 @@ def generate_for_training(
     def fetch(pair: EditPair, text: str) -> Arrays:
         frames, (height, width) = pair.source.frames, pair.source.size
         sampling = defaults.model_copy(update={"frames": frames, "height": height, "width": width})
-        seed = int(digest(pair.source.key)[:8], 16)
+        seed = int(digest(pair.source.identity)[:8], 16)
 
         def build() -> Arrays:
             states, negative = examples.text(text), examples.text(sampling.negative_prompt)

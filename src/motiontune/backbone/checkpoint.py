@@ -15,7 +15,7 @@ from motiontune.backbone.single_file import Header, split_model, usual_pipeline
 from motiontune.cache import Cache
 from motiontune.errors import InputError
 from motiontune.geometry import Geometry
-from motiontune.progress import say
+from motiontune.progress import say_once
 from motiontune.storage import digest, is_hub_name, read_json
 
 BUILTIN = "builtin"
@@ -139,11 +139,11 @@ def open_checkpoint(model: str | Path | None, real: str = RECOMMENDED) -> Checkp
     Or a transformer's single file, as FILE, or as FILE+PIPELINE to name the other parts.
     """
     if model is None:
-        say(f"Using the built-in model, a 64-pixel miniature. For a real one: --model {real}")
+        say_once(f"Using the built-in model, a 64-pixel miniature. For a real one: --model {real}")
     file, pipeline = split_model(str(model or BUILTIN))
     if file and not pipeline:
         pipeline = usual_pipeline(file)
-        say(f"{file.name} holds a transformer alone. The other parts come from {pipeline}.")
+        say_once(f"{file.name} holds a transformer alone. The other parts come from {pipeline}.")
     name, folder = _locate(str(pipeline))
     try:
         checkpoint = _describe(name, folder)

@@ -180,7 +180,7 @@ class FixedSamples(_Samples):
             yield [place // len(levels) for place in places], batch
 
     def _noise(self, clip: Clip, index: int) -> np.random.Generator:
-        return rng(int(digest(clip.middle_window.key), 16), "fixed", index)
+        return rng(int(digest(clip.middle_window.identity), 16), "fixed", index)
 
 
 def _send(tensor: Tensor, device: torch.device) -> Tensor:

@@ -105,6 +105,8 @@ def _notes(entry: Entry, scan: Scan, span: range) -> tuple[str, ...]:
         notes.append(
             f"Its end is given as {entry.end:g} s, but it stops at {scan.times[-1]:.2f} s."
         )
+    if span and entry.end_frame and entry.end_frame > scan.frames:
+        notes.append(f"Its end is given as frame {entry.end_frame}, but it has {scan.frames}.")
     if scan.hdr:
         notes.append("HDR: it is brought to SDR.")
     if scan.interlaced:

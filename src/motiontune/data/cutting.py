@@ -25,7 +25,7 @@ def choose_frames(
     if not span:
         raise InputError(
             f"No frame lies between its start and end: the last is at {scan.times[-1]:.2f} s. "
-            "Give both in seconds."
+            "Count both from this file's first frame."
         )
     rate = sampling_rate(scan.fps, request.fps)
     breaks = sorted({int(i) for i in (*scan.cuts, *scan.gaps) if span.start < i < span.stop})

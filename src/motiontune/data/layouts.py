@@ -16,7 +16,7 @@ from motiontune.data.manifests import (
     read_manifest,
 )
 from motiontune.errors import InputError
-from motiontune.progress import say
+from motiontune.progress import say_once
 from motiontune.storage import reading
 from motiontune.video.files import find_files, is_image, is_output, is_video
 
@@ -108,7 +108,7 @@ def _merged(manifests: list[Manifest]) -> list[Entry]:
     earlier: dict[Path, tuple[Path, set[Entry]]] = {}
     for manifest in manifests:
         for note in manifest.notes:
-            say(note)
+            say_once(note)
         by_file = defaultdict(set)
         for entry in manifest.entries:
             by_file[entry.path].add(entry)
@@ -143,7 +143,7 @@ def _under_other_names(files: list[Path], root: Path, locator: Locator) -> list[
             try:
                 manifest = read_manifest(file, locator, any_text=False)
             except InputError as error:
-                say(f"Not read as a manifest: {error}")
+                say_once(f"Not read as a manifest: {error}")
                 continue
             if any(entry.caption and not entry.missing for entry in manifest.entries):
                 manifests.append(manifest)

@@ -42,6 +42,5 @@ def _scan(path: Path, cache: Cache, stop: Event) -> Source | str:
         scan = scan_video(path, stop)
     except InputError as error:
         return str(error)
-    # Outside the `try`: a full disk is no fault of this clip's, and must stop the command.
     cache.put("scan", key, {name: np.asarray(value) for name, value in asdict(scan).items()})
     return Source(digest, scan)

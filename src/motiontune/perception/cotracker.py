@@ -4,10 +4,12 @@ import threading
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
+from motiontune.downloads import download_faults
 from motiontune.errors import InputError
 from motiontune.perception.tracks import Points, Tracks, inside
 from motiontune.perception.weights import Weights, load_checkpoint
@@ -88,7 +90,7 @@ class CoTracker3:
                     skip_validation=True,  # It accepts only the tips of branches and tags.
                     verbose=False,
                 )
-        except OSError as error:
+        except (*download_faults(), BadZipFile) as error:
             raise InputError(
                 f"The code of CoTracker3 ({CODE}) could not be downloaded. Run this once with a "
                 f"connection, or copy {torch.hub.get_dir()} from a machine that has."

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
+from motiontune.backbone.lora_pairs import named_files
 from motiontune.cache import Arrays, Cache
 from motiontune.data.scans import Source, scan_sources
 from motiontune.data.takes import Footage
@@ -60,7 +61,12 @@ class TrainedOn:
 def trained_on(source: str | Path, descendants: frozenset[Path] = frozenset()) -> TrainedOn:
     """Of a run, one of its checkpoints, or a LoRA file."""
     weights, run = find_weights(source)
-    return trained_on_by_run(run.folder, run.record, descendants) if run else _of_export(weights)
+    if run:
+        return trained_on_by_run(run.folder, run.record, descendants)
+    each = [_of_export(file) for file in named_files(weights)]
+    return TrainedOn(complete=all(own.complete for own in each)).including(
+        footage for own in each for footage in own.footage
+    )
 
 
 def trained_on_by_run(

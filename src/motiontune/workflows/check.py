@@ -1,6 +1,5 @@
 """`motiontune check`: what training would do with each clip, before any weights are loaded."""
 
-from contextlib import nullcontext
 from pathlib import Path
 
 from motiontune.backbone.checkpoint import open_checkpoint
@@ -12,8 +11,8 @@ from motiontune.errors import InputError
 from motiontune.perception.trackers import TRACKERS
 from motiontune.progress import say
 from motiontune.settings import choose
-from motiontune.storage import claim_folder, digest
-from motiontune.workflows.planning import window_request
+from motiontune.storage import claim_folder
+from motiontune.workflows.planning import name_long_captions, window_request
 
 
 def check(
@@ -56,8 +55,10 @@ def check(
     elif notes := [*dataset.notes(), *([dataset.passed_over()] if dataset.others else [])]:
         say("\n".join(notes))
 
-    unclaimed = cache.folder / "checks" / digest(str(source.resolve()))[:12]
-    claim = nullcontext(unclaimed) if out is None else claim_folder(Path(out).expanduser(), "check")
+    name_long_captions(checkpoint, dataset.usable)
+    claim = (
+        cache.page_folder(source) if out is None else claim_folder(Path(out).expanduser(), "check")
+    )
     with claim as folder:
         faults, previews = survey_tracks(dataset.clips, checkpoint.geometry, tracker, cache)
         heldout = set(hold_out(dataset.usable).heldout)

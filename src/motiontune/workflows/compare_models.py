@@ -26,7 +26,7 @@ from motiontune.workflows.compare_cases import Case
 from motiontune.workflows.compare_plan import Plan
 from motiontune.workflows.compare_sides import Side
 from motiontune.workflows.order_contrast import order_contrasts
-from motiontune.workflows.planning import MAX_SEED
+from motiontune.workflows.planning import MAX_SEED, name_long_captions
 from motiontune.workflows.tuned import Tuned
 
 _SEED_STRIDE = 1000
@@ -54,6 +54,8 @@ class Models:
             Tuned.open(self._pipeline, side.weights)  # A file that does not fit is refused now.
         captions = [case.caption for case in (*self.plan.cases, *self.plan.reference)]
         negatives = [self.plan.sampling(case).negative_prompt for case in self.plan.cases]
+        cases = [*self.plan.cases, *self.plan.reference]
+        name_long_captions(self.plan.checkpoint, [case.clip for case in cases if case.clip])
         self._examples.prepare([], [*negatives, *map(self.plan.checkpoint.prompt, captions)])
 
     @cached_property
@@ -127,7 +129,7 @@ class Models:
 
     def _fps(self, case: Case, sampling: SamplingDefaults) -> float:
         """One rate for all sides, so that they play in step and no rater can tell them by it."""
-        learned = (side.run.record.fps for side in self.plan.sides if side.run)
+        learned = filter(None, (side.fps for side in self.plan.sides))
         return case.window.fps if case.window else next(learned, sampling.fps)
 
     def _key(self, batch: Sequence[Case], sampling: SamplingDefaults) -> Key:

@@ -8,7 +8,7 @@ from typing import Any
 
 from motiontune.backbone.checkpoint import BUILTIN, Checkpoint, SamplingDefaults, open_checkpoint
 from motiontune.data.holdout import FEWEST_TO_JUDGE
-from motiontune.data.triggers import fill_placeholder
+from motiontune.data.triggers import fill_placeholder, with_trigger
 from motiontune.errors import InputError
 from motiontune.evaluation.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
 from motiontune.evaluation.findings import MOST_DOMAINS
@@ -26,7 +26,7 @@ from motiontune.workflows.compare_prompts import fit_prompts, without_repeats
 from motiontune.workflows.compare_reference import unseen_clips
 from motiontune.workflows.compare_settings import NO_FIRST_FRAME, CompareSettings
 from motiontune.workflows.compare_sides import Side, by_relative_path
-from motiontune.workflows.planning import window_request, with_trigger
+from motiontune.workflows.planning import window_request
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,6 @@ class Plan:
             self.notes.append(
                 "A folder of videos has no held-out loss. To judge it against the reference "
                 f"clips, add --metric {FEATURE_DISTANCE}, which downloads V-JEPA2."
-            )
-        if files := [side.name for side in self.sides if side.weights and not side.run]:
-            self.notes.append(
-                f"A LoRA file does not say which clips it trained on. If {' or '.join(files)} saw "
-                "the reference clips, its gain may be memory rather than learning."
             )
 
     def _note_absent_domains(self) -> None:
@@ -170,11 +165,15 @@ class Plan:
     def _prompts(self) -> list[Prompt]:
         """Those of --prompts. Their settings matter only where a model samples them."""
         prompts = read_suite(self.settings.prompts) if self.settings.prompts else []
-        trigger = self._trained("trigger")
-        prompts = [replace(p, text=fill_placeholder(p.text, trigger)) for p in prompts]
+        prompts = [replace(p, text=fill_placeholder(p.text, self._trigger)) for p in prompts]
         if not self.checkpoint:
             return prompts
         return fit_prompts(prompts, self.settings, self.checkpoint.geometry, self.notes)
+
+    @property
+    def _trigger(self) -> str | None:
+        """That of the first side that has one. Every side gets the same prompts."""
+        return next(filter(None, (side.trigger for side in self.sides)), None)
 
     def _trained(self, setting: str) -> Any:
         """A setting of the first run, or None."""
@@ -193,6 +192,5 @@ class Plan:
             max_frames=self._trained("max_frames"),
             buckets=self._trained("buckets") is not False,
         )
-        runs = [side.run for side in self.sides if side.run]
-        clips = unseen_clips(source, runs, request, self.settings.max_clips, self.notes)
-        return cases_of_clips([with_trigger(clip, self._trained("trigger")) for clip in clips])
+        clips = unseen_clips(source, self.sides, request, self.settings.max_clips, self.notes)
+        return cases_of_clips([with_trigger(clip, self._trigger) for clip in clips])

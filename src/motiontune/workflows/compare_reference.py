@@ -6,25 +6,25 @@ from pathlib import Path
 from motiontune.cache import Cache
 from motiontune.data.clips import Clip
 from motiontune.data.dataset import plan_dataset
-from motiontune.data.takes import already_seen
+from motiontune.data.takes import Footage, already_seen
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.evaluation.findings import MOST_DOMAINS
-from motiontune.training.lineage import trained_on_by_run
+from motiontune.training.lineage import trained_on
 from motiontune.training.record import RunRecord
-from motiontune.training.run import Run
+from motiontune.workflows.compare_sides import Side
 
 
 def unseen_clips(
-    source: str | None, runs: Sequence[Run], request: WindowRequest, most: int, notes: list[str]
+    source: str | None, sides: Sequence[Side], request: WindowRequest, most: int, notes: list[str]
 ) -> list[Clip]:
-    """At most `most` clips of `source` that no run trained on. None is the first run's own."""
+    """At most `most` clips of `source` that no side trained on. None is the first run's own."""
+    runs = [side.run for side in sides if side.run]
     path = Path(source or runs[0].record.source).expanduser()
     if source is None and not path.exists():
         raise InputError(f"The run's clips are no longer at {path}. Name them with --reference.")
     found = plan_dataset(path, request, Cache()).require_usable()
-    records = {run.folder: run.record for run in runs}
-    trained = [f for folder in records for f in trained_on_by_run(folder, records[folder]).footage]
+    trained = _trained_on(sides, notes)
     seen = {
         c.take for c, is_seen in zip(found, already_seen(found, trained), strict=True) if is_seen
     }
@@ -42,6 +42,18 @@ def unseen_clips(
             f"Clips that were trained on, or are copies of such, are left out: {left_out}."
         )
     return _one_of_each_take(unseen, most, notes)
+
+
+def _trained_on(sides: Sequence[Side], notes: list[str]) -> list[Footage]:
+    # The checkpoints of a run share its clips.
+    models = {side.run.folder if side.run else side.weights: side for side in sides}
+    known = [(side.name, trained_on(side.weights)) for side in models.values() if side.weights]
+    if unknown := " or ".join(dict.fromkeys(name for name, own in known if not own.complete)):
+        notes.append(
+            f"A LoRA file does not say which clips it trained on. If {unknown} saw the reference "
+            "clips, its gain may be memory rather than learning."
+        )
+    return [footage for _, own in known for footage in own.footage]
 
 
 def _held_out(clips: Sequence[Clip], record: RunRecord) -> list[Clip]:

@@ -1,13 +1,15 @@
 """What a model and the settings ask of clips and videos. It is quick, and needs no torch."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from pathlib import Path
 
 from motiontune.backbone.checkpoint import PARTS, Checkpoint, open_checkpoint
+from motiontune.backbone.prompts import name_long_prompts
 from motiontune.backbone.single_file import split_model
 from motiontune.cache import Cache
+from motiontune.data.clips import Clip
 from motiontune.data.triggers import has_trigger as has_trigger
-from motiontune.data.triggers import with_trigger as with_trigger
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.geometry import parse_size
@@ -57,6 +59,11 @@ def run_checkpoint(model: str | Path | None, run: Run | None) -> Checkpoint:
 def note_other_weights(run: Run | None, checkpoint: Checkpoint) -> None:
     if run and run.record.hashes.get("model") != checkpoint.digest(*PARTS, cache=Cache()):
         say(f"{run.folder} was trained on other weights than {checkpoint.name} now has.")
+
+
+def name_long_captions(checkpoint: Checkpoint, clips: Sequence[Clip]) -> None:
+    prompts = [checkpoint.prompt(clip.caption) for clip in clips]
+    name_long_prompts(checkpoint, prompts, [clip.name for clip in clips])
 
 
 def checked_seed(seed: object) -> int:

@@ -14,7 +14,7 @@ from motiontune.backbone.pipeline import clips_per_pass, count_parameters
 from motiontune.cache import Cache
 from motiontune.data.clips import Clip
 from motiontune.data.dataset import plan_dataset
-from motiontune.progress import counted, say
+from motiontune.progress import counted, say_once
 from motiontune.tracks.adapter import Adapter, Adapters, read_adapters
 from motiontune.tracks.modules import Feedback, Head, Readout
 from motiontune.tracks.presets import PRESETS
@@ -24,7 +24,7 @@ from motiontune.training.duration import COMPILE_SECONDS, seconds_per_clip
 from motiontune.training.memory import MemoryPlan
 from motiontune.training.record import RunRecord
 from motiontune.training.run import find_weights
-from motiontune.workflows.planning import window_request
+from motiontune.workflows.planning import name_long_captions, window_request
 from motiontune.workflows.train_clips import RunClips, new_clips, resumed_clips
 from motiontune.workflows.train_memory import Room, Shape
 from motiontune.workflows.train_results import Estimate
@@ -156,9 +156,10 @@ def plan_training(
         notes.append(f"The memory allows windows of at most {counted(fewer, 'frame')}.")
         longest, clips = fewer, planned(fewer)
     notes += clips.notes
+    name_long_captions(checkpoint, clips.split.all)
     finished = done == settings.steps and not dry_run
-    if notes and not finished:
-        say("\n".join(notes))
+    if not finished:
+        say_once(*notes)
 
     tokens = max(geometry.tokens(*shape) for shape in _shapes(clips.split.all))
     each = math.ceil(settings.batch_size / workers.count())
@@ -166,7 +167,7 @@ def plan_training(
     together = chosen.micro_batch_size or room.affordable_clips(cost)
     together = min(together, settings.batch_size)
     if settings.batch_size <= together * (workers.count() - 1):
-        say(f"Some workers will idle. Use --batch-size {together * workers.count()} or more.")
+        say_once(f"Some workers will idle. Use --batch-size {together * workers.count()} or more.")
     memory = room.plan(replace(cost, clips=together))
     settled = {"max_frames": longest, "micro_batch_size": together, "fp8": memory.cost.fp8}
     settings = settings.model_copy(update=settled)
