@@ -198,8 +198,8 @@ def test_an_export_never_replaces_the_model_or_trained_weights(run, given, tmp_p
 
 def test_an_export_may_lie_beside_the_model_or_the_run(run, given):
     for out in 2 * [given / "model/a.safetensors", given / "run/a.safetensors"]:
-        exported = run("export", out)
-    for path in *given.glob("*/a.safetensors"), *given.glob(f"*/{exported.card.name}"):
+        run("export", out)
+    for path in given.glob("*/a.*"):
         path.unlink()
 
 

@@ -11,7 +11,7 @@ from motiontune.geometry import Size
 from motiontune.progress import say
 from motiontune.storage import Outputs, output_file
 from motiontune.training.record import RunRecord
-from motiontune.training.run import find_weights
+from motiontune.training.run import find_weights, learned_trigger
 from motiontune.video import Video, read_image
 from motiontune.video.write import marked_mp4
 from motiontune.workflows.planning import (
@@ -49,7 +49,8 @@ def generate(
 
     Args:
         prompt: What the video shows.
-        run: A run, one of its checkpoints, or a LoRA file made by any tool.
+        run: A run, one of its checkpoints, or a LoRA file made by any tool. Name two experts'
+            files as HIGH+LOW.
         out: The .mp4 file to write.
         model: A Hugging Face name, a folder, a transformer's file, or builtin. By default the
             run's.
@@ -95,8 +96,10 @@ def generate(
         negative_prompt=negative_prompt,
     )
     images = None if image is None else read_image(image, sampling.size)[None]
-    if found:
-        _note_differences(found.record, prompt, None if size or image else sampling.size)
+    if weights and not has_trigger(prompt, trigger := learned_trigger(weights, found)):
+        say(f"The run was trained with the trigger word {trigger!r}, which this prompt lacks.")
+    if found and not (size or image):
+        _note_other_shape(found.record, sampling.size)
 
     from motiontune.backbone.pipeline import Pipeline
     from motiontune.devices import pick_device
@@ -113,11 +116,8 @@ def generate(
     return video
 
 
-def _note_differences(record: RunRecord, prompt: str, default_size: Size | None) -> None:
-    """Point out where the video will be unlike what the run learned from."""
-    if not has_trigger(prompt, trigger := record.trigger):
-        say(f"The run was trained with the trigger word {trigger!r}, which this prompt lacks.")
-    if default_size and record.usual_window:
+def _note_other_shape(record: RunRecord, default_size: Size) -> None:
+    if record.usual_window:
         height, width = record.usual_window[1]
         if (height > width) != (default_size[0] > default_size[1]):
             shape = "portrait" if height > width else "wider"
