@@ -10,13 +10,16 @@ from transformers import Dinov2Config, Dinov2Model, VJEPA2Config, VJEPA2Model
 from motiontune import compare
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.footage import footage_gates
+from motiontune.evaluation.metrics.features import encoder_reader
 from motiontune.evaluation.metrics.interface import Resources
 from motiontune.evaluation.scoring import score_files
+from motiontune.perception import encoders
 from motiontune.perception.encoders import Dinov2, I3d, Vjepa2
 from motiontune.perception.i3d import inception_i3d
 from motiontune.randomness import rng
 from motiontune.simulator.clips import draw_clip
 from motiontune.video import Video, read_video, write_video
+from motiontune.video.write import write_exact_frames
 
 SMALL = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
 
@@ -195,3 +198,18 @@ def test_the_tries_of_an_edit_load_dinov2_once(weights, loads, monkeypatch):
     for _ in range(2):
         assert footage_gates(frames, frames, None, "go", reader=None, judge=None).subject.passed
     assert len(loads) == 1
+
+
+@pytest.mark.parametrize("name", ["Dinov2", "Vjepa2"])
+@pytest.mark.parametrize("count", [5, 70])
+def test_features_of_streamed_frames_are_those_of_the_whole_video(weights, tmp_path, name, count):
+    frames = np.random.default_rng(0).integers(0, 256, (count, 16, 24, 3), np.uint8)
+    write_exact_frames(frames, 8, path := tmp_path / "a.mp4")
+    reader = encoder_reader(name)(Resources(weights, "cpu"))
+    meter, encoder = reader.meter(path), getattr(encoders, name)(weights, "cpu")
+    wanted = [index for index in range(count) if meter.wants(index)]
+    assert len(wanted) == min(count, encoder.frames or count)
+    for index in wanted:
+        meter.add(frames[index])
+    (reading,), (whole,) = reader.finish([meter.result()]), encoder([encoder.crop(frames)])
+    np.testing.assert_array_equal(reading["features"], whole)
