@@ -126,7 +126,7 @@ def spare_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
         path = unvisited.pop()
         if (identity := _identity(path)) and identity not in written:
             written[identity] = path
-            unvisited += _real(path).glob("*")
+            unvisited += real_path(path).glob("*")
     for path in inputs:
         if (identity := _identity(path)) in written:
             raise InputError(
@@ -138,13 +138,13 @@ def spare_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
 def _identity(path: Path) -> tuple[int, int] | None:
     """What all the names of one file or folder share. None if it cannot be reached."""
     try:
-        status = _real(path).stat()
+        status = real_path(path).stat()
     except OSError:
         return None
     return status.st_dev, status.st_ino
 
 
-def _real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     """Where `path` leads once its folders are made: `new/../a.mp4` is `a.mp4`.
 
     Unlike `Path.resolve`, it does not raise at a looping link.
@@ -191,7 +191,7 @@ class Outputs:
     def _check(self) -> None:
         for path in self.paths:
             with writing(path):
-                if _real(path).is_dir():
+                if real_path(path).is_dir():
                     raise InputError(f"{path} is a folder. Name the file to write with --out.")
         spare_inputs(self.paths, self.inputs)
         for path in self.paths:
@@ -203,7 +203,7 @@ class Outputs:
 
 def _why_kept(path: Path) -> str | None:
     """None if nothing is there, or only what motiontune wrote."""
-    entry = _real(path.parent) / path.name
+    entry = real_path(path.parent) / path.name
     if not os.path.lexists(entry):
         return None
     with reading(path):

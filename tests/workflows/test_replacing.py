@@ -302,3 +302,26 @@ def test_an_output_inside_a_looping_link_is_refused_by_name(run, tmp_path, comma
     for folder in loop, loop / "below":
         with pytest.raises(InputError, match=r"Cannot .*loop"):
             run(command, folder / LOOSE[command][0] if command in LOOSE else folder)
+
+
+def test_a_model_inside_a_looping_link_is_refused_by_name(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(InputError, match="loop"):
+        motiontune.generate("a block", model=tmp_path / "loop/model")
+
+
+def test_a_study_never_replaces_its_reference_clips(world_clips, wan21, tmp_path):
+    (tmp_path / ".motiontune-comparison").touch()
+    reference = shutil.copytree(world_clips, tmp_path / "reference")
+    options = {"out": tmp_path, "model": wan21, "reference": reference, **TINY}
+    assert_refused(tmp_path, "is an input", motiontune.study, world_clips, **options)
+
+
+def test_a_run_that_restarts_never_deletes_its_own_warm_start(quick_train, tmp_path):
+    stopped_at_once = patch("motiontune.training.loop.step_gradient", side_effect=KeyboardInterrupt)
+    with stopped_at_once, pytest.raises(KeyboardInterrupt):
+        quick_train()
+    run = tmp_path / "run"
+    with pytest.raises(InputError, match="is an input"):
+        quick_train(init=run)
+    assert (run / "adapter.safetensors").exists()

@@ -16,7 +16,7 @@ from motiontune.cache import Cache
 from motiontune.errors import InputError
 from motiontune.geometry import Geometry
 from motiontune.progress import say_once
-from motiontune.storage import digest, is_hub_name, read_json
+from motiontune.storage import digest, is_hub_name, read_json, real_path
 
 BUILTIN = "builtin"
 RECOMMENDED = "Wan-AI/Wan2.2-TI2V-5B-Diffusers"
@@ -156,7 +156,7 @@ def open_checkpoint(model: str | Path | None, real: str = RECOMMENDED) -> Checkp
 
 
 def _locate(model: str) -> tuple[str, Path]:
-    path = Path(model).expanduser().resolve()
+    path = real_path(Path(model).expanduser())
     if model == BUILTIN or path == builtin_model().resolve():
         return BUILTIN, builtin_model()
     if path.exists():

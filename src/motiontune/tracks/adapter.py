@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -21,7 +20,7 @@ from motiontune.backbone.lora_keys import expert_of_key
 from motiontune.backbone.lora_pairs import describe_files, lora_files, split_pair
 from motiontune.backbone.weights import assign, read_weights_and_metadata, write_weights
 from motiontune.errors import InputError
-from motiontune.progress import say
+from motiontune.progress import say_once
 from motiontune.tracks.modules import Feedback, Head, Readout
 
 _PREFIXES = tuple(f"{name}." for name in NAMES)
@@ -116,7 +115,7 @@ def read_adapters(path: Path, dimensions: Dimensions, experts: int = 1) -> Adapt
         return Adapters(_read_file(path, dimensions, experts))
     each = [_read_file(file, dimensions, 1)[0] if file else Adapter(Lora({})) for file in files]
     if not split_pair(path):
-        _say_once(describe_files(files))
+        say_once(describe_files(files))
     return Adapters(each)
 
 
@@ -140,16 +139,10 @@ def _read_file(path: Path, dimensions: Dimensions, experts: int) -> list[Adapter
             "--model, and give this file alone."
         )
     if not all(groups):
-        _say_once(f"{path} acts on the {NAMES[not groups[0]]}-noise expert alone.")
+        say_once(f"{path} acts on the {NAMES[not groups[0]]}-noise expert alone.")
     return [
         _parse(each, header, dimensions, path) if each else Adapter(Lora({})) for each in groups
     ]
-
-
-@cache
-def _say_once(text: str) -> None:
-    """A comparison reads each side's weights several times."""
-    say(text)
 
 
 def _parse(

@@ -18,10 +18,8 @@ from motiontune.data.takes import Footage
 from motiontune.errors import InputError
 from motiontune.storage import write_bytes
 from motiontune.training.record import RunRecord, path_within
-from motiontune.training.run import find_weights
+from motiontune.training.run import TRAINED_ON, find_weights
 from motiontune.video.fingerprint import FINGERPRINT_VERSION
-
-TRAINED_ON = "trained-on.safetensors"
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from motiontune.training.record import RECORD, Kind, RunRecord, earlier_record, 
 LAST = "adapter.safetensors"
 BEST = "best.safetensors"
 STATE = "state.safetensors"
+TRAINED_ON = "trained-on.safetensors"
 HISTORY = "metrics.jsonl"
 CHECKPOINTS = "checkpoints"
 PAGE = "report.html"
@@ -55,7 +56,7 @@ def is_part_of_run(path: Path) -> bool:
     folder = path.parent.resolve()
     if folder.name == CHECKPOINTS and (folder.parent / RECORD).is_file():
         return True
-    return path.name in (LAST, BEST, STATE) and (folder / RECORD).is_file()
+    return path.name in (LAST, BEST, STATE, TRAINED_ON) and (folder / RECORD).is_file()
 
 
 def open_run(path: str | Path, kind: Kind = "lora") -> Run:

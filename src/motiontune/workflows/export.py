@@ -9,7 +9,7 @@ from motiontune.backbone.experts import NAMES
 from motiontune.backbone.model_files import model_files
 from motiontune.errors import InputError
 from motiontune.storage import Outputs, output_file
-from motiontune.training.run import is_part_of_run, open_run
+from motiontune.training.run import TRAINED_ON, is_part_of_run, open_run
 from motiontune.workflows.export_card import comfyui_steps, learned_from, model_card, provenance
 
 if TYPE_CHECKING:
@@ -71,7 +71,6 @@ def export(run: str | Path, *, out: str | Path, overwrite: bool = False) -> Expo
 
     from motiontune.backbone.weights import is_sealed, marked_weights
     from motiontune.tracks.adapter import read_loras_of_run
-    from motiontune.training.lineage import TRAINED_ON
 
     loras, facts = read_loras_of_run(source.weights)
     if unnamed := path.is_dir():
@@ -80,7 +79,7 @@ def export(run: str | Path, *, out: str | Path, overwrite: bool = False) -> Expo
     halves = [path.with_stem(f"{path.stem}_{name}") for name in NAMES]
     paths = halves if loras[1:] else [path]
     for file in paths:
-        if is_part_of_run(file) or is_sealed(file) or file.name == TRAINED_ON:
+        if is_part_of_run(file) or is_sealed(file):
             raise InputError(f"{file} is part of a run. Choose another name with --out.")
     ours, card = dict(zip(paths, loras, strict=True)), path.with_suffix(".card.md")
     if unnamed and not overwrite:

@@ -6,6 +6,7 @@ from pathlib import Path
 from motiontune.backbone.lora_pairs import named_files
 from motiontune.backbone.model_files import model_files
 from motiontune.data.buckets import bucket
+from motiontune.data.triggers import has_trigger
 from motiontune.errors import InputError
 from motiontune.geometry import Size
 from motiontune.progress import say
@@ -16,7 +17,6 @@ from motiontune.video import Video, read_image
 from motiontune.video.write import marked_mp4
 from motiontune.workflows.planning import (
     checked_seed,
-    has_trigger,
     note_other_weights,
     require_image_model,
     require_text_model,

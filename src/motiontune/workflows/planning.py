@@ -9,7 +9,6 @@ from motiontune.backbone.prompts import name_long_prompts
 from motiontune.backbone.single_file import split_model
 from motiontune.cache import Cache
 from motiontune.data.clips import Clip
-from motiontune.data.triggers import has_trigger as has_trigger
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.geometry import parse_size

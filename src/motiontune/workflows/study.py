@@ -10,8 +10,10 @@ from motiontune.errors import InputError
 from motiontune.evaluation.prompts import read_prompts
 from motiontune.evaluation.results import Results
 from motiontune.progress import clock, counted
+from motiontune.storage import spare_inputs
 from motiontune.training.record import RECORD, read_record
 from motiontune.training.run import find_weights
+from motiontune.workflows.compare import comparison_outputs
 from motiontune.workflows.compare_sides import BASE
 from motiontune.workflows.study_settings import Arm, StudySettings
 from motiontune.workflows.train import train
@@ -83,6 +85,12 @@ def study(
     shared = _checked(chosen, folder)
     if dry_run:
         return _estimate(clips, chosen, shared, folder)
+    inputs = filter(None, (clips, chosen.comparing.reference, chosen.comparing.prompts))
+    outputs = [
+        *comparison_outputs(folder, samples=True),
+        *comparison_outputs(folder / "screens", samples=True),
+    ]
+    spare_inputs(outputs, [Path(path).expanduser() for path in inputs])
 
     from motiontune.workflows.study_job import run_study
 

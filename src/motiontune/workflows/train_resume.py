@@ -5,10 +5,11 @@ from pathlib import Path
 
 from motiontune.backbone.checkpoint import PARTS
 from motiontune.backbone.experts import adapter_digest
+from motiontune.backbone.lora_pairs import named_files
 from motiontune.cache import Cache
 from motiontune.errors import InputError
 from motiontune.progress import say
-from motiontune.storage import digest
+from motiontune.storage import digest, spare_inputs
 from motiontune.tracks.adapter import read_loras_of_run
 from motiontune.training.changes import flags_to_restore, what_changed
 from motiontune.training.record import RECORD, RunRecord, library_versions, read_record
@@ -48,7 +49,10 @@ def steps_done(folder: Path, record: RunRecord, resumed: ResumedClips | None) ->
             f"new run with --init {folder} and another --out."
         )
     done = saved_step(folder)
-    if done == 0:  # nothing has been learned, so nothing is lost by starting with new settings
+    if done == 0:  # Nothing has been learned, so nothing is lost by starting with new settings.
+        if init := record.settings["init"]:
+            cleared = [folder / name for name in (STATE, LAST, BEST, CHECKPOINTS)]
+            spare_inputs(cleared, named_files(find_weights(init)[0]))
         for name in (HISTORY, STATE, LAST, BEST):
             (folder / name).unlink(missing_ok=True)
         shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
