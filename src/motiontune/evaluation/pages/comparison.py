@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from motiontune.evaluation.contests import Contest
-from motiontune.evaluation.criteria import TRAVEL, criterion
+from motiontune.evaluation.criteria import MOVING_SHARE, TRAVEL, WOBBLE, criterion
 from motiontune.evaluation.pages.figures import COLOUR, Chart, Curve, curve_chart, draw
 from motiontune.evaluation.pages.page import write_page
 from motiontune.evaluation.pages.videos import EmbeddedRow, EmbeddedVideo, embed
@@ -37,7 +37,7 @@ def write_comparison_page(
     """Write `results.page`. The `videos` are those of the `record` that can still be read."""
     first = contests[0]
     drawn, deciding = contests[:MOST_DRAWN], [first.primary.name, *first.checks]
-    deciding += [TRAVEL] if TRAVEL in first.pairs else []
+    deciding += [name for name in (TRAVEL, WOBBLE, MOVING_SHARE) if name in first.pairs]
     if first.order_contrast:
         deciding.insert(1, first.order_contrast.criterion.name)
     charts = {
