@@ -27,7 +27,7 @@ def test_every_side_samples_a_prompt_with_its_own_settings(tmp_path):
     write_video(alone, tmp_path / "alone.mp4")
     videos = json.loads((out / "comparison.json").read_text())["videos"]
     red = [video for video in videos if video["caption"] == "a red block"]
-    assert len(red) == 2
+    assert [video["sampling_seed"] for video in red] == [7, 7]
     for video in red:
         frames = read_video(out / video["path"]).frames
         assert np.array_equal(frames, read_video(tmp_path / "alone.mp4").frames)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from motiontune.backbone.checkpoint import SamplingDefaults
 from motiontune.backbone.experts import adapter_digest
 from motiontune.evaluation.criteria import default_primary
 from motiontune.evaluation.metrics.interface import VideoMetric
@@ -119,7 +120,14 @@ def _gather(plan: Plan, folder: Path) -> tuple[list[Entry], list[Score], dict[st
             continue
         paths, losses = made[place]
         gathered += [
-            Entry(side.name, side.seed, case.prompt, case.caption, path, sampling_seed(side, index))
+            Entry(
+                side.name,
+                side.seed,
+                case.prompt,
+                case.caption,
+                path,
+                sampling_seed(side, index, case),
+            )
             for index, (case, path) in enumerate(zip(plan.cases, paths, strict=True))
         ]
         rows += losses
@@ -234,16 +242,20 @@ def _settings(plan: Plan) -> dict[str, str]:
     if plan.checkpoint is None:
         return settings
     samplings = [plan.sampling(case) for case in plan.cases]
-    first, shapes = samplings[0], (f"{s.frames}×{s.height}×{s.width}" for s in samplings)
-    low = "" if first.low_guidance is None else f" then {first.low_guidance:g}"
+    shapes = (f"{s.frames}×{s.height}×{s.width}" for s in samplings)
+    negatives = (s.negative_prompt or "none" for s in samplings)
+    start = "each clip's first frame" if plan.from_image else "text"
     return settings | {
         "Model": Path(plan.checkpoint.experts[0].file or plan.checkpoint.name).name,
         "Frames × height × width": ", ".join(dict.fromkeys(shapes)),
-        "Sampling": f"{counted(first.steps, 'step')}, "
-        f"guidance {first.guidance:g}{low}, from "
-        + ("each clip's first frame" if plan.from_image else "text"),
-        "Negative prompt": first.negative_prompt or "none",
+        "Sampling": f"{'; '.join(dict.fromkeys(map(_schedule, samplings)))}, from {start}",
+        "Negative prompt": " | ".join(dict.fromkeys(negatives)),
     }
+
+
+def _schedule(sampling: SamplingDefaults) -> str:
+    low = "" if sampling.low_guidance is None else f" then {sampling.low_guidance:g}"
+    return f"{counted(sampling.steps, 'step')}, guidance {sampling.guidance:g}{low}"
 
 
 def _logs(sides: Sequence[Side]) -> Iterator[TrainingLog]:

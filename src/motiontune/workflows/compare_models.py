@@ -32,9 +32,9 @@ from motiontune.workflows.tuned import Tuned
 _SEED_STRIDE = 1000
 
 
-def sampling_seed(side: Side, index: int, case: Case | None = None) -> int:
+def sampling_seed(side: Side, index: int, case: Case) -> int:
     """Each prompt has its own noise, or one lucky draw would sway them all at once."""
-    if case and "seed" in case.settings:
+    if "seed" in case.settings:
         return int(case.settings["seed"])
     return (side.seed + _SEED_STRIDE * index) % (MAX_SEED + 1)
 
