@@ -18,7 +18,7 @@ from motiontune.data.manifests import (
 from motiontune.errors import InputError
 from motiontune.progress import say_once
 from motiontune.storage import reading
-from motiontune.video.files import find_files, is_image, is_output, is_video
+from motiontune.video.files import find_files, holds_no_footage, is_image, is_video
 
 _MANIFESTS = ("metadata.csv", "metadata.tsv", "metadata.jsonl", "captions.json")
 
@@ -33,7 +33,7 @@ def find_entries(clips: Path) -> tuple[list[Entry], list[Path]]:
     files, others = [clips], list[Path]()
     with reading(clips):
         if clips.is_dir():
-            files, skipped = find_files(clips, _holds_no_footage)
+            files, skipped = find_files(clips, holds_no_footage)
             entries, others = _in_folder(clips, files, locator)
             others += skipped
         elif not clips.is_file():
@@ -65,10 +65,6 @@ def name_within(clips: Path, path: Path) -> str:
     root, path = _absolute(clips), _absolute(path)
     root = root if root.is_dir() else root.parent
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-
-
-def _holds_no_footage(folder: Path) -> bool:
-    return is_output(folder, "run") or is_output(folder, "comparison")
 
 
 def _absolute(path: Path) -> Path:

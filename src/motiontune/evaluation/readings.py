@@ -110,7 +110,7 @@ def _read_each(jobs: Sequence[Job]) -> Generator[list[Any] | InputError, None, N
 
 def require_readable(path: Path, first: Picture, readers: Sequence[AnyReader]) -> None:
     """Refuse a file that its header, which comes with its `first` picture, shows to be too long."""
-    _require_length(path, first.header.expected_frames, _most_frames(readers))
+    _require_length(path, first.header.expected_frames, _most_frames(first, readers))
     require_room(path, _held_bytes(first, readers))
 
 
@@ -123,7 +123,7 @@ def _read(path: Path, readers: Sequence[AnyReader], stop: Event) -> list[Any]:
         require_readable(path, first, readers)
         try:
             video = read_video(path) if _needs_whole(readers) else None
-            return _measure(path, video, readers, stop)
+            return _measure(path, video, readers, _most_frames(first, readers), stop)
         except MemoryError as error:
             raise InputError(
                 f"Scoring {path} ran out of memory. Trim it or scale it down."
@@ -131,9 +131,8 @@ def _read(path: Path, readers: Sequence[AnyReader], stop: Event) -> list[Any]:
 
 
 def _measure(
-    path: Path, video: Video | None, readers: Sequence[AnyReader], stop: Event
+    path: Path, video: Video | None, readers: Sequence[AnyReader], most: int, stop: Event
 ) -> list[Any]:
-    most = _most_frames(readers)
     meters = [reader.meter(path) for reader in readers if isinstance(reader, FrameReader)]
 
     def wanted(index: int) -> bool:
@@ -168,13 +167,18 @@ def _held_bytes(first: Picture, readers: Sequence[AnyReader]) -> int:
     return frames * math.prod(first.display.size) * 3
 
 
-def _most_frames(readers: Sequence[AnyReader]) -> int:
-    return min((r.most_frames for r in readers if isinstance(r, FrameReader)), default=MAX_FRAMES)
+def _most_frames(first: Picture, readers: Sequence[AnyReader]) -> int:
+    area = math.prod(first.display.size)
+    streaming = (reader for reader in readers if isinstance(reader, FrameReader))
+    return min((min(r.most_frames, r.most_pixels // area) for r in streaming), default=MAX_FRAMES)
 
 
 def _require_length(path: Path, frames: int, most: int) -> None:
     if frames > most:
-        raise InputError(f"{path} is over the limit of {most:,} frames for its metrics. Split it.")
+        raise InputError(
+            f"{path} is over the limit of {most:,} frames for these metrics at its size. Split it, "
+            "or scale it down."
+        )
 
 
 @contextmanager

@@ -57,13 +57,13 @@ def animated_webp_size(path: Path) -> Size | None:
 
 def find_videos(folder: str | Path) -> list[Path]:
     """The videos in `folder` and below, in order of their paths."""
-    files, _ = find_files(Path(folder), lambda below: is_output(below, "run"))
+    files, _ = find_files(Path(folder), holds_no_footage)
     return list(filter(is_video, files))
 
 
-def is_output(folder: Path, kind: str) -> bool:
-    """Whether motiontune has marked `folder` as holding a `kind` of output, such as "run"."""
-    return os.access(folder_mark(folder, kind), os.F_OK)
+def holds_no_footage(folder: Path) -> bool:
+    """Whether motiontune has marked `folder` as a run or a comparison."""
+    return any(os.access(folder_mark(folder, kind), os.F_OK) for kind in ("run", "comparison"))
 
 
 def find_files(folder: Path, skips: Callable[[Path], bool]) -> tuple[list[Path], list[Path]]:

@@ -15,7 +15,7 @@ from motiontune.evaluation.pages.run import logged_curve
 from motiontune.evaluation.prompts import distinct
 from motiontune.evaluation.record import RECORD, SCORES, ComparedVideo, Record, TrainingLog
 from motiontune.evaluation.results import Results
-from motiontune.evaluation.scoring import Measured, score_files
+from motiontune.evaluation.scoring import Measured, require_scorable, score_files
 from motiontune.evaluation.table import REFERENCE, Score, tabulate, write_scores
 from motiontune.progress import counted
 from motiontune.storage import digest, file_digest
@@ -41,6 +41,8 @@ def run_comparison(plan: Plan, folder: Path, of_methods: bool = True) -> Results
     earlier = Record.read(folder / RECORD) if (folder / RECORD).exists() else Record()
     given, rows, hashes = _gather(plan, folder)
     given += _reference(plan, folder)
+    controls = [entry.path for entry in given if entry.variant == plan.sides[0].name]
+    require_scorable(controls, plan.settings.scored(), plan.settings.resources)
     entries = comparable(given, folder / "resized", plan.notes)
     measured = _score(plan, entries)
     decoded = any(row.variant == REFERENCE for row in rows)

@@ -17,7 +17,7 @@ import numpy as np
 
 from motiontune.cache import Arrays, Key
 from motiontune.video import Video
-from motiontune.video.decode import MAX_FRAMES
+from motiontune.video.decode import MAX_FRAMES, MAX_PIXELS
 from motiontune.video.display import Pixels
 
 Better: TypeAlias = Literal["lower", "higher"]
@@ -90,6 +90,8 @@ class FrameReader:
     batch: int = 1
     most_frames: int = MAX_FRAMES
     """A longer video is refused. Set it if a meter keeps much for each frame."""
+    most_pixels: int = MAX_FRAMES * MAX_PIXELS
+    """So is one with more in all its frames. Set it if a meter is slow."""
 
 
 AnyReader: TypeAlias = Reader | FrameReader

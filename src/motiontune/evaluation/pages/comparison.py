@@ -14,13 +14,12 @@ from motiontune.evaluation.contests import Contest
 from motiontune.evaluation.criteria import MOVING_SHARE, TRAVEL, WOBBLE, criterion
 from motiontune.evaluation.pages.figures import COLOUR, Chart, Curve, curve_chart, draw
 from motiontune.evaluation.pages.page import write_page
-from motiontune.evaluation.pages.videos import EmbeddedRow, EmbeddedVideo, embed
+from motiontune.evaluation.pages.videos import EmbeddedRow, EmbeddedVideo, embed_file
 from motiontune.evaluation.pairs import Place
 from motiontune.evaluation.record import ComparedVideo, Record
 from motiontune.evaluation.results import Results
 from motiontune.evaluation.table import REFERENCE
 from motiontune.progress import bar
-from motiontune.video import read_video
 
 MOST_VIDEO_BYTES = 150 * 2**20
 """Browsers struggle beyond this, or beyond `MOST_VIDEOS`. The page counts the rows left out."""
@@ -164,7 +163,7 @@ def _video_rows(
             if len(shown) >= MOST_VIDEOS or sum(len(v.source) for v in shown) > MOST_VIDEO_BYTES:
                 break
             sides = group + ([clips[prompt]] if prompt in clips else [])
-            embedded = dict(pool.map(lambda v: (v.variant, embed(read_video(v.path))), sides))
+            embedded = dict(pool.map(lambda v: (v.variant, embed_file(v.path)), sides))
             caption = next((side.caption for side in group if side.caption), prompt)
             note = domains.get(prompt, "") if prompt.startswith(caption) else prompt
             rows[seed].append(EmbeddedRow(caption, embedded, note))
