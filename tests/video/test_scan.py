@@ -44,6 +44,34 @@ def test_motion_is_not_a_cut(encode, pan, kind):
     assert not scan_video(encode(frames)).cuts.size
 
 
+@pytest.mark.parametrize("transition", ["fade", "fadeblack", "fadewhite"])
+@pytest.mark.parametrize("frames", [4, 16])
+def test_a_dissolve_is_a_cut(encode, ffmpeg, tmp_path, transition, frames):
+    shots = [draw_clip(0, index).frames.repeat(3, axis=0) for index in (1, 2)]
+    first, second = (encode(shot, f"{index}.mp4", fps=16) for index, shot in enumerate(shots))
+    mix = f"xfade={transition}:offset=1.5:duration={frames / 16}"
+    ffmpeg("-i", first, "-i", second, "-filter_complex", mix, tmp_path / "joined.mp4")
+    cuts = scan_video(tmp_path / "joined.mp4").cuts
+    start, end = 24, 24 + frames
+    assert start - 4 <= cuts[0] <= start + 2 and end - 2 <= cuts[-1] <= end + 4
+    assert np.diff(cuts).max() < 5  # No window fits inside it.
+
+
+def test_fades_at_the_ends_and_a_change_of_light_are_no_cuts(encode, pan):
+    light = np.interp(np.arange(60), [0, 12, 24, 30, 36, 47, 59], [0, 1, 1, 0.4, 1, 1, 0])
+    frames = (pan(1) * light[:, None, None, None]).astype(np.uint8)
+    assert not scan_video(encode(frames)).cuts.size
+
+
+@pytest.mark.parametrize("speed", [1, 2, 3, 5])
+def test_an_object_that_crosses_a_plain_background_twice_is_no_cut(encode, speed):
+    frames = np.zeros((100 // speed, 64, 128, 3), np.uint8)
+    for time, frame in enumerate(frames):
+        frame[20:32, 8 + time * speed : 20 + time * speed] = 255
+    frames = np.concatenate([frames, frames[::-1]])[:, :, 32:96]
+    assert not scan_video(encode(frames)).cuts.size
+
+
 def test_simulated_camera_motion_is_not_a_cut_but_a_change_of_clip_is(encode):
     clips = [draw_clip(0, index, extras=["pan"]).frames for index in range(6)]
     starts = np.cumsum([len(clip) for clip in clips])[:-1]

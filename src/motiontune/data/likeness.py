@@ -30,8 +30,6 @@ _SLACK = 4
 """Half ticks by which the moments may be out of step."""
 _MARGINS = (0, 0.25, 0.5, 0.75, 1, 1.3, 1.6, 2)
 """The cells that a crop may take from each edge."""
-_FAINT = 10.0
-"""Levels out of 255. Stronger detail counts little more, or a watermark would outweigh the rest."""
 _COVERED = 0.1
 """The share of a picture that a watermark may cover."""
 _NOISE = 0.7
@@ -85,7 +83,8 @@ def same_footage(one: Fingerprint, other: Fingerprint, ticks: tuple[int, int]) -
 
 def _fitted(one: Fingerprint, other: Fingerprint) -> tuple[Floats, Floats] | None:
     """Both clips, with whichever shows more cropped to fit the other, if any crop does."""
-    a, b = _look(one), _look(other)
+    # Fine detail places a crop best, since the picture's border disturbs it least.
+    a, b = (_look(clip, reach=1, ceiling=30) for clip in (one, other))
     fit, reverse = _best_crop(a, b), _best_crop(b, a)
     if reverse > fit:
         fit, one, other = reverse, other, one
@@ -106,16 +105,19 @@ def _best_crop(whole: Floats, part: Floats) -> _Fit:
     return _Fit(float(scores.max()), *divmod(int(scores.argmax()), count))
 
 
-def _look(clip: Fingerprint | Floats) -> Floats:
-    """What stands out from its surroundings in the mean picture."""
+def _look(clip: Fingerprint | Floats, reach: float, ceiling: float) -> Floats:
+    """What stands out in the mean picture, from the cells within about `reach`.
+
+    Detail counts up to about `ceiling` levels, or a watermark would outweigh the rest.
+    """
     picture = clip.mean(axis=0, dtype=np.float32)
-    surroundings = cv2.GaussianBlur(picture, (7, 7), 1.6, borderType=cv2.BORDER_REPLICATE)
-    return np.tanh((picture - surroundings) / _FAINT)
+    surroundings = cv2.GaussianBlur(picture, (7, 7), reach, borderType=cv2.BORDER_REPLICATE)
+    return np.tanh((picture - surroundings) / ceiling)
 
 
 def _look_misfit(one: Floats, other: Floats, covered: float) -> float:
     """The misfit of two looks, without the share `covered` of the cells that differ most."""
-    a, b = _look(one).ravel(), _look(other).ravel()
+    a, b = (_look(clip, reach=1.6, ceiling=10).ravel() for clip in (one, other))
     kept = np.argsort(np.abs(a - b))[: round(len(a) * (1 - covered))]
     return _misfit(a[kept], b[kept])
 

@@ -34,7 +34,12 @@ class Changes:
         self._repeated: list[bool] = []
         self._moved: list[bool] = []
 
-    def add(self, thumbnail: Pixels) -> None:
+    def add(self, whole: Pixels) -> None:
+        """Only the middle, of the size `THUMBNAIL`, is judged."""
+        top, left = (
+            round((has - kept) / 2) for has, kept in zip(whole.shape, THUMBNAIL, strict=False)
+        )
+        thumbnail = whole[top : top + THUMBNAIL[0], left : left + THUMBNAIL[1]]
         previous, self._previous = self._previous, thumbnail
         change = 0.0 if previous is None else _difference(previous, thumbnail)
         self._repeated.append(previous is not None and change < _UNCHANGED)

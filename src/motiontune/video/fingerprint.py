@@ -25,6 +25,8 @@ RATE = 8
 BLUR = 0.5
 """In cells. Without some blur, a shift by half a cell would give quite another sketch."""
 
+_SQUARE = (64, 64)
+"""The size at which bars are found."""
 _BATCH = 256
 """Frames whose bars are found together, so that a dark moment does not pass for a bar."""
 _BLANK = 4
@@ -41,7 +43,8 @@ class Sketcher:
     def add(self, thumbnail: Pixels) -> None:
         if len(self._waiting) == _BATCH:
             self._draw()
-        self._waiting.append(cv2.cvtColor(thumbnail, cv2.COLOR_RGB2GRAY))
+        grey = cv2.cvtColor(thumbnail, cv2.COLOR_RGB2GRAY)
+        self._waiting.append(cv2.resize(grey, _SQUARE, interpolation=cv2.INTER_AREA))
 
     def finish(self) -> Sketches:
         self._draw()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 
@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from motiontune.geometry import Size
 from motiontune.video.changes import THUMBNAIL, Changes
 from motiontune.video.decode import DamagedVideo, Picture, decode, nominal_fps
-from motiontune.video.display import Pixels, Screen
+from motiontune.video.display import Pixels, Screen, _cover
+from motiontune.video.dissolves import dissolve_cuts
 from motiontune.video.fingerprint import SIDE, Fingerprint, Sketcher, Sketches, fingerprint
 from motiontune.video.hdr import is_hdr
 from motiontune.video.read import _converting
 
-SCAN_VERSION = 4
+SCAN_VERSION = 6
 
 _GAP_STEPS = 3.5
 _GAP_SECONDS = 0.12
@@ -35,7 +36,7 @@ class Scan:
     times: NDArray[np.float64]
     """Each frame's time in seconds, from 0."""
     cuts: NDArray[np.int64]
-    """The frames that begin a new shot."""
+    """The frames that begin a new shot. Each frame of a dissolve is a shot of its own."""
     moved: NDArray[np.bool_]
     """Per frame, whether the picture has visibly changed."""
     promised: int = 0
@@ -87,23 +88,25 @@ def scan_video(path: str | Path, stop: Event | None = None) -> Scan:
             sketcher.add(thumbnail)
             times.append(picture.time)
         damaged = False
+    sketches = sketcher.finish()
     return Scan(
         *first.display.size,
         fps=nominal_fps(np.array(times), first.header),
         times=np.array(times),
-        cuts=changes.cuts(),
+        cuts=np.union1d(changes.cuts(), dissolve_cuts(sketches)),
         moved=changes.moved(),
         promised=first.header.frames,
         damaged=damaged,
         hdr=is_hdr(first.frame),
         interlaced=first.frame.interlaced_frame,
-        sketches=sketcher.finish(),
+        sketches=sketches,
     )
 
 
 def _thumbnails(path: Path) -> Iterator[tuple[Picture, Pixels]]:
-    """Each picture squeezed into a square. A crop would miss what happens at its sides."""
-    screen = Screen(THUMBNAIL, rough=True)
+    """Each picture, whole, at the smallest size that covers `THUMBNAIL`."""
+    screen = None
     with _converting(path):
         for picture in decode(path):
-            yield picture, screen.show(picture.frame, replace(picture.display, size=THUMBNAIL))
+            screen = screen or Screen(_cover(picture.display.size, THUMBNAIL), rough=True)
+            yield picture, screen.show(picture.frame, picture.display)
