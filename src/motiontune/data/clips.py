@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from motiontune.data.cutting import MAX_WINDOWS, choose_frames
 from motiontune.data.entries import Entry
 from motiontune.data.ranges import frames_of
@@ -93,7 +95,8 @@ def _notes(entry: Entry, scan: Scan, span: range) -> tuple[str, ...]:
     notes = []
     if scan.is_still(span):
         notes.append("Still: nothing in it moves, so it teaches no motion.")
-    for kind, frames in (("Cut", scan.cuts), ("Gap", scan.gaps)):
+    cuts = scan.cuts[np.diff(scan.cuts, prepend=-2) > 1]  # Each frame of a dissolve is a cut.
+    for kind, frames in (("Cut", cuts), ("Gap", scan.gaps)):
         if times := [f"{scan.times[i]:.2f}" for i in frames if span.start < i < span.stop]:
             more = f" and {len(times) - 5} more" if len(times) > 5 else ""
             notes.append(f"{kind} at {', '.join(times[:5])} s{more}: no window spans one.")

@@ -81,7 +81,7 @@ class Screen:
         return np.array(pixels[..., :3], np.uint8, order="C")
 
     def _filters(self, frame: av.VideoFrame, display: Display) -> list[Filter]:
-        height, width = _cover(display.size, self._size)
+        height, width = covering(display.size, self._size)
         if display.transposed:
             height, width = width, height
         scale = f"{width}:{height}:flags={'area' if self._rough else EXACT_SCALING}"
@@ -101,7 +101,7 @@ def _matrix(frame: av.VideoFrame) -> str:
     return "bt709" if frame.colorspace == _UNTAGGED and is_hd else "auto"
 
 
-def _cover(source: Size, target: Size) -> Size:
+def covering(source: Size, target: Size) -> Size:
     """The smallest size with the shape of `source`, to the nearest pixel, that covers `target`."""
     scale = max(target[0] / source[0], target[1] / source[1])
     return math.floor(source[0] * scale + 0.5), math.floor(source[1] * scale + 0.5)

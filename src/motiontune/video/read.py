@@ -17,7 +17,7 @@ from motiontune.errors import InputError
 from motiontune.geometry import Size, evenly_spaced
 from motiontune.progress import counted
 from motiontune.video.decode import Picture, decode, nominal_fps
-from motiontune.video.display import Pixels, Screen
+from motiontune.video.display import Pixels, Screen, covering
 from motiontune.video.interlacing import progressive
 
 MAX_VIDEO_BYTES = 8 * 2**30
@@ -150,13 +150,22 @@ def chosen_frames(
                 yield index, screen.show(frame, picture.display)
 
 
-def show(path: Path, size: Size | None, rough: bool = False) -> Iterator[tuple[Picture, Pixels]]:
+def show(path: Path, size: Size | None) -> Iterator[tuple[Picture, Pixels]]:
     """Every stored picture, with its pixels at `size` or else at the size that a player shows."""
     screen = None
     with _converting(path):
         for picture, frame in progressive(decode(path)):
-            screen = screen or Screen(size or picture.display.size, rough)
+            screen = screen or Screen(size or picture.display.size)
             yield picture, screen.show(frame, picture.display)
+
+
+def thumbnails(path: Path, least: Size) -> Iterator[tuple[Picture, Pixels]]:
+    """Every stored picture, uncropped and in rough colour, just large enough to cover `least`."""
+    screen = None
+    with _converting(path):
+        for picture in decode(path):
+            screen = screen or Screen(covering(picture.display.size, least), rough=True)
+            yield picture, screen.show(picture.frame, picture.display)
 
 
 def require_room(path: Path, pixel_bytes: int) -> None:

@@ -1,6 +1,5 @@
 """Everything that planning needs to know about a file, from one streamed pass."""
 
-from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,12 +11,11 @@ from numpy.typing import NDArray
 
 from motiontune.geometry import Size
 from motiontune.video.changes import THUMBNAIL, Changes
-from motiontune.video.decode import DamagedVideo, Picture, decode, nominal_fps
-from motiontune.video.display import Pixels, Screen, _cover
+from motiontune.video.decode import DamagedVideo, nominal_fps
 from motiontune.video.dissolves import dissolve_cuts
 from motiontune.video.fingerprint import SIDE, Fingerprint, Sketcher, Sketches, fingerprint
 from motiontune.video.hdr import is_hdr
-from motiontune.video.read import _converting
+from motiontune.video.read import thumbnails
 
 SCAN_VERSION = 6
 
@@ -79,7 +77,7 @@ def scan_video(path: str | Path, stop: Event | None = None) -> Scan:
     changes, sketcher, damaged = Changes(), Sketcher(), True
     times: list[float] = []
     with suppress(DamagedVideo):
-        for picture, thumbnail in _thumbnails(Path(path)):
+        for picture, thumbnail in thumbnails(Path(path), THUMBNAIL):
             if stop and stop.is_set():
                 raise CancelledError
             if not times:
@@ -101,12 +99,3 @@ def scan_video(path: str | Path, stop: Event | None = None) -> Scan:
         interlaced=first.frame.interlaced_frame,
         sketches=sketches,
     )
-
-
-def _thumbnails(path: Path) -> Iterator[tuple[Picture, Pixels]]:
-    """Each picture, whole, at the smallest size that covers `THUMBNAIL`."""
-    screen = None
-    with _converting(path):
-        for picture in decode(path):
-            screen = screen or Screen(_cover(picture.display.size, THUMBNAIL), rough=True)
-            yield picture, screen.show(picture.frame, picture.display)

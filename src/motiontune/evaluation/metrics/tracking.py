@@ -26,8 +26,10 @@ from motiontune.video.display import Pixels
 VERSION = 2
 RETURN_RADIUS = 0.25
 """A round trip counts as a return when it ends within this share of the tracker's tolerance."""
-MOST_FRAMES = 40_000
-"""Tracks take 6 kB a frame, and twice that while they are summarised."""
+MOST_FRAMES = 20_000
+"""Two trackers' tracks and their summaries take up to 600 MB at this length."""
+MOST_PIXELS = 10**10
+"""In all the frames of one video. Both trackers together take a core 20 minutes over this many."""
 
 
 def summarise(tracks: Tracks) -> Arrays:
@@ -74,7 +76,9 @@ def _reader(tracker: str, resources: Resources) -> AnyReader:
     follow = load_tracker(tracker, resources.weights, resources.device)
     key = {"version": VERSION, **tracker_key(tracker, resources.weights)}
     if tracker in METHODS:
-        return FrameReader(key, lambda _: _Tracking(tracker), most_frames=MOST_FRAMES)
+        return FrameReader(
+            key, lambda _: _Tracking(tracker), most_frames=MOST_FRAMES, most_pixels=MOST_PIXELS
+        )
 
     def read(video: Video, _: Path) -> Arrays:
         return summarise(follow(video.frames, find_corners(video.frames[0])))
