@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 
+import motiontune
 from motiontune.errors import InputError
 from motiontune.evaluation.metrics import registry
 from motiontune.evaluation.metrics.interface import FrameReader, Meter, pixel_metric
@@ -103,11 +104,9 @@ def test_too_many_frames_for_a_metric_are_refused_before_any_is_measured(long):
     assert not meter.frames
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
-@pytest.mark.parametrize(("frames", "message"), [(18_000, "limit of 8 GiB"), (600, "4.3 GiB")])
-def test_a_whole_video_metric_refuses_from_the_header_under_a_cap(tmp_path, frames, message):
-    # Two frames of 1080p, so far apart that the header describes a long video.
-    path = tmp_path / "a.mkv"
+def long_by_its_header(folder, frames):
+    """Two frames of 1080p, so far apart that the header describes a long video."""
+    path = folder / "a.mkv"
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", rate=30, width=1920, height=1080)
         for time in (0, frames - 1):
@@ -115,6 +114,24 @@ def test_a_whole_video_metric_refuses_from_the_header_under_a_cap(tmp_path, fram
             frame.pts = time
             file.mux(stream.encode(frame))
         file.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize("command", ["score", "compare"])
+def test_ten_minutes_of_1080p_are_refused_from_the_header(tmp_path, command):
+    (tmp_path / "side").mkdir()
+    side = long_by_its_header(tmp_path / "side", 18_000).parent
+    with pytest.raises(InputError, match=r"a\.mkv is over the limit of 4,822 frames"):
+        if command == "score":
+            motiontune.score(side)
+        else:
+            motiontune.compare(side, side, out=tmp_path / "out")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+@pytest.mark.parametrize(("frames", "message"), [(18_000, "limit of 8 GiB"), (600, "4.3 GiB")])
+def test_a_whole_video_metric_refuses_from_the_header_under_a_cap(tmp_path, frames, message):
+    path = long_by_its_header(tmp_path, frames)
     program = f"""
 import resource, psutil, motiontune
 from motiontune.evaluation.metrics import interface, registry

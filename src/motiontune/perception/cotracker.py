@@ -79,6 +79,7 @@ class CoTracker3:
 
         from motiontune.devices import pick_device
 
+        faults: tuple[type[Exception], ...] = (*download_faults(), BadZipFile)
         try:
             # Its code seeds the global generator on import.
             with torch.random.fork_rng(devices=[]):
@@ -90,7 +91,7 @@ class CoTracker3:
                     skip_validation=True,  # It accepts only the tips of branches and tags.
                     verbose=False,
                 )
-        except (*download_faults(), BadZipFile) as error:
+        except faults as error:
             raise InputError(
                 f"The code of CoTracker3 ({CODE}) could not be downloaded. Run this once with a "
                 f"connection, or copy {torch.hub.get_dir()} from a machine that has."
