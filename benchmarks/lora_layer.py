@@ -11,7 +11,7 @@ import torch
 from peft import LoraConfig, inject_adapter_in_model
 from torch import nn
 
-from motiontune.backbone.lora import Factors, LoraLinear
+from motiontune.backbone.lora.layers import Factors, LoraLinear
 from motiontune.devices import pick_device, working_dtype
 
 CASES = {"built-in, 16 clips": (1280, 160), "1.3B": (1950, 1536), "5B": (1950, 3072)}

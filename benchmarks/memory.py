@@ -22,18 +22,18 @@ from random_wan import (
 )
 from train_step import random_adapter, random_batch
 
-from motiontune.backbone.checkpoint import Dimensions
-from motiontune.backbone.compiling import compiled
-from motiontune.backbone.forward import Transformer, forward, read_text
-from motiontune.backbone.lora import with_lora
+from motiontune.backbone.lora.layers import with_lora
 from motiontune.backbone.pipeline import sampling_bytes
-from motiontune.backbone.residence import Residence
-from motiontune.backbone.stored import store_blocks
+from motiontune.backbone.runtime.compiling import compiled
+from motiontune.backbone.runtime.offload import Residence
+from motiontune.backbone.runtime.stored_weights import store_blocks
+from motiontune.backbone.wan.forward import Transformer, forward, read_text
+from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.devices import footprint
-from motiontune.tracks.objective import Supervision, TrackObjective
+from motiontune.finetune.objective import Supervision, TrackObjective
 from motiontune.training.average import Average
-from motiontune.training.cost import StepCost
-from motiontune.training.duration import seconds_per_clip
+from motiontune.training.memory.cost import StepCost
+from motiontune.training.memory.duration import seconds_per_clip
 from motiontune.training.step import accumulate
 
 MODELS = {

@@ -8,9 +8,9 @@ import numpy as np
 import serial_loop as serial
 from harness import Options, Row, main
 
-from motiontune.cache import Cache
 from motiontune.data.dataset import plan_dataset
 from motiontune.data.windows import WindowRequest, map_windows
+from motiontune.files.cache import Cache
 from motiontune.geometry import Geometry
 from motiontune.tracks.labels import MOST_CORNERS, rasterise, track_labeller
 

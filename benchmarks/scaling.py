@@ -50,7 +50,8 @@ def timed_training(arguments: list[str]) -> Times:
     """Run the command here, and note when each stage begins and ends."""
     from motiontune.cli.main import run
     from motiontune.training import loop
-    from motiontune.workflows import train_job, train_plan
+    from motiontune.workflows.train import job as train_job
+    from motiontune.workflows.train import plan as train_plan
 
     spans = defaultdict(list)
 

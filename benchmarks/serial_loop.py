@@ -12,8 +12,8 @@ import harness
 import numpy as np
 from harness import Options, Race, Row, Side
 
-from motiontune.data.threads import thread_count
 from motiontune.perception.tracks import Tracks
+from motiontune.threads import thread_count
 from motiontune.video import Video, encode_mp4
 from motiontune.video.display import CHROMA_SITING, EXACT_SCALING
 

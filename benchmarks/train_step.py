@@ -27,18 +27,18 @@ from random_wan import (
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from motiontune.backbone.checkpoint import Dimensions
-from motiontune.backbone.compiling import compiled
-from motiontune.backbone.lora import LAYERS, Lora, target_layers, with_lora
+from motiontune.backbone.lora.layers import LAYERS, Lora, target_layers, with_lora
+from motiontune.backbone.runtime.compiling import compiled
+from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.data.batches import Batch
 from motiontune.devices import free_memory
+from motiontune.finetune.adapters import Adapter
+from motiontune.finetune.objective import Supervision, TrackObjective
 from motiontune.flow import add_noise, flow_loss
 from motiontune.surgery import project
-from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.losses import track_loss, visibility_loss
 from motiontune.tracks.modules import Feedback, Head
-from motiontune.tracks.objective import Supervision, TrackObjective
-from motiontune.training.cost import StepCost
+from motiontune.training.memory.cost import StepCost
 from motiontune.training.step import micro_gradient
 
 RANK = 8

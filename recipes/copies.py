@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from motiontune.cache import Cache
-from motiontune.data.copies import find_copies
 from motiontune.data.scans import scan_sources
+from motiontune.data.split.copies import find_copies
+from motiontune.files.cache import Cache
 from motiontune.video import scan_video
 
 MARK = "drawtext=text=example.org:fontcolor=white:fontsize=h/14"

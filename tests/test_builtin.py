@@ -9,9 +9,9 @@ import torch
 from diffusers import WanImageToVideoPipeline, WanPipeline
 
 from motiontune import builtin_model, sampling_defaults
-from motiontune.backbone.autoencoder import decode, encode
 from motiontune.backbone.sampler import sample, seeded_noise
-from motiontune.backbone.text import encode_text
+from motiontune.backbone.wan.autoencoder import decode, encode
+from motiontune.backbone.wan.text import encode_text
 from motiontune.simulator.actions import EXTRAS
 from motiontune.simulator.appearances import COLOURS
 from motiontune.simulator.clips import caption, draw_clip, draw_pair, instruction, prompts

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import motiontune
-from motiontune.backbone.weights import read_weights
 from motiontune.evaluation.metrics import registry
+from motiontune.files.weights import read_weights
 from motiontune.tracks import signals
-from motiontune.training.history import read_history
+from motiontune.training.runs.history import read_history
 
 EXAMPLE = Path(__file__).parents[1] / "examples/extend.py"
 

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from motiontune.backbone.lora import Factors, LoraLinear
+from motiontune.backbone.lora.layers import Factors, LoraLinear
 from motiontune.linear import FrozenLinear
 
 INPUTS = {

@@ -6,11 +6,11 @@ import tyro
 from diffusers import UniPCMultistepScheduler, WanPipeline
 from parts import new_text_encoder, new_tokenizer, new_transformer, new_vae
 
-from motiontune.backbone.checkpoint import SamplingDefaults
-from motiontune.backbone.weights import read_weights
+from motiontune.backbone.wan.pretrained import SamplingDefaults
+from motiontune.files.storage import read_json, write_json
+from motiontune.files.weights import read_weights
 from motiontune.simulator.motions import FPS, FRAMES
 from motiontune.simulator.shots import SIZE
-from motiontune.storage import read_json, write_json
 
 SHIFT = 5.0
 SAMPLING = SamplingDefaults(

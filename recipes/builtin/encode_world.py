@@ -16,8 +16,8 @@ from parts import new_vae
 from torch import Tensor
 from whole_clips import encode
 
-from motiontune.backbone.autoencoder import to_signal
-from motiontune.backbone.weights import read_weights, write_weights
+from motiontune.backbone.wan.autoencoder import to_signal
+from motiontune.files.weights import read_weights, write_weights
 from motiontune.progress import bar
 from motiontune.randomness import rng
 from motiontune.simulator.actions import draw_action

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 import tyro
 
-from motiontune.backbone.autoencoder import decode, encode
-from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.wan.autoencoder import decode, encode
+from motiontune.backbone.wan.pretrained import open_checkpoint
 from motiontune.simulator.clips import Clip, draw_clip
 from motiontune.simulator.measures import does, read_block
 from motiontune.simulator.motions import FPS, FRAMES, HELD_OUT, MOTIONS, TRAINED

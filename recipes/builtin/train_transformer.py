@@ -17,9 +17,9 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from motiontune.backbone.forward import Prediction, Tap, forward, read_text
-from motiontune.backbone.text import encode_text
-from motiontune.backbone.weights import read_weights_and_metadata, write_weights
+from motiontune.backbone.wan.forward import Prediction, Tap, forward, read_text
+from motiontune.backbone.wan.text import encode_text
+from motiontune.files.weights import read_weights_and_metadata, write_weights
 from motiontune.flow import add_noise, flow_loss, frame_levels, shift_level
 from motiontune.randomness import rng
 from motiontune.simulator.clips import instruction

@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from whole_clips import decode, encode
 
-from motiontune.backbone.autoencoder import to_signal
-from motiontune.backbone.weights import write_weights
+from motiontune.backbone.wan.autoencoder import to_signal
+from motiontune.files.weights import write_weights
 from motiontune.randomness import rng
 from motiontune.simulator.clips import draw_clip
 from motiontune.simulator.motions import FRAMES, STRAIGHT, TRAINED

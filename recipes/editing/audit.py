@@ -14,16 +14,16 @@ import torch
 import tyro
 
 import motiontune
-from motiontune.actions.rewriting import rewrite
-from motiontune.backbone.checkpoint import open_checkpoint
-from motiontune.cache import Cache
+from motiontune.backbone.wan.pretrained import open_checkpoint
 from motiontune.data.pairs import EditPair, read_pairs
 from motiontune.devices import pick_device
-from motiontune.evaluation.statistics import t_interval
+from motiontune.editing.rewriting import rewrite
+from motiontune.evaluation.comparison.statistics import t_interval
+from motiontune.files.cache import Cache
 from motiontune.perception.behaviour import action_margin, describe
 from motiontune.perception.readers import open_reader
-from motiontune.workflows.edit_models import choose_rewriter
-from motiontune.workflows.planning import window_request
+from motiontune.training.runs.base_model import window_request
+from motiontune.workflows.edit.models import choose_rewriter
 
 
 def margins(pair: EditPair, prompt: str, model: str, reader: str, seed: int) -> list[float]:

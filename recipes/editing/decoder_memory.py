@@ -7,7 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from motiontune.backbone.autoencoder import decode_with_gradient
+from motiontune.backbone.wan.autoencoder import decode_with_gradient
 
 
 class PeakBytes(TorchDispatchMode):

@@ -16,11 +16,11 @@ import tyro
 from torch import Tensor
 from torch.nn import functional as F
 
-from motiontune.actions.condition import principal_axes
-from motiontune.backbone.autoencoder import decode, encode
-from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.backbone.pipeline import Pipeline
-from motiontune.cache import Arrays, Cache
+from motiontune.backbone.wan.autoencoder import decode, encode
+from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.editing.condition import principal_axes
+from motiontune.files.cache import Arrays, Cache
 from motiontune.perception.behaviour import describe
 from motiontune.perception.readers import SmallReader, Vjepa2Reader, small_network
 from motiontune.randomness import rng

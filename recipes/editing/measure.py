@@ -9,20 +9,20 @@ import numpy as np
 import torch
 import tyro
 
-from motiontune.actions.demonstrations import demonstrate
-from motiontune.actions.editor import Editor
-from motiontune.actions.rewriting import rewrite
-from motiontune.actions.source_model import SourceModel
-from motiontune.actions.transfer import encode_scenes, transfer
-from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.editing.demonstrations import demonstrate
+from motiontune.editing.editor import Editor
+from motiontune.editing.rewriting import rewrite
+from motiontune.editing.source_model import SourceModel
+from motiontune.editing.transfer import encode_scenes, transfer
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.evaluation.gates.world import world_gates
 from motiontune.simulator.clips import Pair, draw_pair
 from motiontune.simulator.measures import read_block
 from motiontune.simulator.motions import STRAIGHT
-from motiontune.training.run import open_run
-from motiontune.workflows.edit_models import shipped_editor
+from motiontune.training.runs.folder import open_run
+from motiontune.workflows.edit.models import shipped_editor
 
 DEVELOPMENT, TEST = 3001, 3002
 """Recipes are chosen on the first seed's pairs, and published on the second's."""

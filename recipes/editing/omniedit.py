@@ -15,9 +15,9 @@ import tyro
 
 import motiontune
 from motiontune.errors import InputError
+from motiontune.files.storage import read_json
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.progress import say
-from motiontune.storage import read_json
 
 JUDGE = "Qwen/Qwen3-VL-32B-Instruct"
 FRAMES = 12

@@ -8,13 +8,13 @@ import tyro
 from torch import Tensor
 from torch.nn import functional as F
 
-from motiontune.actions.editor import Editor
-from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.editing.editor import Editor
 from motiontune.perception.behaviour import disordered
 from motiontune.randomness import rng
 from motiontune.simulator.clips import draw_pair
-from motiontune.training.run import open_run
-from motiontune.workflows.edit_models import shipped_editor
+from motiontune.training.runs.folder import open_run
+from motiontune.workflows.edit.models import shipped_editor
 
 SEED = 3003
 _FOLDS = 4

@@ -9,13 +9,13 @@ the confirmation, so that no prompt is a training caption.
 
 from pathlib import Path
 
+from motiontune.files.storage import write_text
 from motiontune.randomness import rng
 from motiontune.simulator.actions import draw_action
 from motiontune.simulator.appearances import COLOURS, draw_appearance
 from motiontune.simulator.clips import Clip, caption
 from motiontune.simulator.motions import FPS, TRAINED
 from motiontune.simulator.shots import Shot
-from motiontune.storage import write_text
 from motiontune.video import Video, write_video
 
 SCENES = [

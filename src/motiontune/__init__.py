@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from motiontune.backbone.checkpoint import builtin_model, sampling_defaults
+    from motiontune.backbone.wan.pretrained import builtin_model, sampling_defaults
     from motiontune.errors import InputError
     from motiontune.video import Video, read_video, write_video
     from motiontune.workflows.attach import attach
@@ -54,9 +54,9 @@ __all__ = [
 _OUTSIDE_WORKFLOWS = {
     "InputError": "errors",
     "Video": "video",
-    "builtin_model": "backbone.checkpoint",
+    "builtin_model": "backbone.wan.pretrained",
     "read_video": "video",
-    "sampling_defaults": "backbone.checkpoint",
+    "sampling_defaults": "backbone.wan.pretrained",
     "write_video": "video",
 }
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from motiontune.errors import InputError
-from motiontune.storage import read_text
+from motiontune.files.storage import read_text
 
 MAX_SETTINGS_BYTES = 2**20
 MOST_DIGITS = 19

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from motiontune.backbone.autoencoder import decode, decode_with_gradient
-from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.wan.autoencoder import decode, decode_with_gradient
+from motiontune.backbone.wan.pretrained import open_checkpoint
 
 
 @pytest.fixture

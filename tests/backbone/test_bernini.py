@@ -12,12 +12,12 @@ from huggingface_hub.utils import filter_repo_objects
 from torch.nn import functional as F
 
 import motiontune
-from motiontune.backbone.checkpoint import BERNINI, open_checkpoint
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.sampler import noise_levels, sample, seeded_noise
-from motiontune.backbone.text import encode_text
-from motiontune.cache import Cache
+from motiontune.backbone.wan.pretrained import BERNINI, open_checkpoint
+from motiontune.backbone.wan.text import encode_text
 from motiontune.data.examples import Examples
+from motiontune.files.cache import Cache
 
 CPU = torch.device("cpu")
 
@@ -129,7 +129,7 @@ def test_its_negative_prompt_is_read_uncleaned_even_from_a_cache_that_wan_filled
 ):
     monkeypatch.setenv("MOTIONTUNE_CACHE", str(tmp_path))
     negative = motiontune.sampling_defaults(bernini).negative_prompt
-    with patch("motiontune.backbone.text.cleaned", lambda text: "cleaned"):
+    with patch("motiontune.backbone.wan.text.cleaned", lambda text: "cleaned"):
         wan, own = (
             Examples(Pipeline(open_checkpoint(model), CPU), Cache()).text(negative)
             for model in (wan21, bernini)

@@ -2,7 +2,7 @@ from functools import cache, partial
 
 import torch
 
-from motiontune.backbone import compiling
+from motiontune.backbone.runtime import compiling
 from motiontune.progress import forget_what_was_said
 
 

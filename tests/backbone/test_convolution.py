@@ -2,9 +2,9 @@ import numpy as np
 import torch
 from diffusers import AutoencoderKLWan
 
-from motiontune.backbone.autoencoder import encode
-from motiontune.backbone.checkpoint import open_checkpoint
 from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.wan.autoencoder import encode
+from motiontune.backbone.wan.pretrained import open_checkpoint
 
 
 def test_latents_equal_those_of_the_stock_encoder(any_wan):

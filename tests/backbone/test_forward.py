@@ -3,7 +3,7 @@ import torch
 from diffusers import WanTransformer3DModel
 from torch.nn import functional as F
 
-from motiontune.backbone.forward import Tap, forward, read_text
+from motiontune.backbone.wan.forward import Tap, forward, read_text
 
 
 @pytest.fixture

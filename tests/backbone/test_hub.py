@@ -4,7 +4,7 @@ import pytest
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 from motiontune import InputError
-from motiontune.backbone.hub import download
+from motiontune.backbone.wan.hub import download
 
 
 class Forbidden(OSError):

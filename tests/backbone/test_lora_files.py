@@ -9,13 +9,13 @@ from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save_file
 
 from motiontune import InputError
-from motiontune.backbone.checkpoint import Dimensions
-from motiontune.backbone.experts import adapter_digest, split_at
-from motiontune.backbone.forward import forward, read_text
-from motiontune.backbone.lora import Layer, Lora, target_layers, with_lora
-from motiontune.storage import file_digest
-from motiontune.tracks.adapter import read_adapters
-from motiontune.training.run import find_weights
+from motiontune.backbone.lora.layers import Layer, Lora, target_layers, with_lora
+from motiontune.backbone.wan.experts import adapter_digest, split_at
+from motiontune.backbone.wan.forward import forward, read_text
+from motiontune.backbone.wan.pretrained import Dimensions
+from motiontune.files.storage import file_digest
+from motiontune.finetune.adapters import read_adapters
+from motiontune.training.runs.folder import find_weights
 
 TINY = Dimensions(blocks=4, width=24, ffn_width=40, heads=2)
 DOWN, UP = torch.arange(48.0).view(2, 24), torch.arange(48.0).view(24, 2)

@@ -8,11 +8,11 @@ import torch
 from safetensors.torch import save_file
 
 from motiontune import InputError
-from motiontune.backbone.checkpoint import Dimensions
-from motiontune.backbone.experts import adapter_digest, split_at
-from motiontune.storage import digest, file_digest
-from motiontune.tracks.adapter import read_adapters
-from motiontune.training.run import find_weights
+from motiontune.backbone.wan.experts import adapter_digest, split_at
+from motiontune.backbone.wan.pretrained import Dimensions
+from motiontune.files.storage import digest, file_digest
+from motiontune.finetune.adapters import read_adapters
+from motiontune.training.runs.folder import find_weights
 
 TINY = Dimensions(blocks=4, width=24, ffn_width=40, heads=2)
 TWO = split_at(0.875)

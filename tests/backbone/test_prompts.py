@@ -6,8 +6,8 @@ from diffusers.pipelines.wan.pipeline_wan import prompt_clean
 from transformers import AutoTokenizer
 
 import motiontune
-from motiontune.backbone.checkpoint import open_checkpoint
-from motiontune.backbone.prompts import cleaned, name_long_prompts
+from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.prompts import cleaned, name_long_prompts
 from motiontune.progress import forget_what_was_said
 
 LONG = "red " * 2000
@@ -58,8 +58,8 @@ def test_training_names_a_long_caption_whose_encoding_is_cached(quick_train, own
 def test_counting_does_not_wait_for_torch():
     program = """
 import sys
-from motiontune.backbone.checkpoint import open_checkpoint
-from motiontune.backbone.prompts import name_long_prompts
+from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.prompts import name_long_prompts
 name_long_prompts(open_checkpoint("builtin"), ["red " * 600])
 assert "torch" not in sys.modules
 """

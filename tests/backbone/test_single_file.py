@@ -10,10 +10,10 @@ from safetensors.torch import load_file, save_file
 
 import motiontune
 from motiontune import InputError
-from motiontune.backbone.checkpoint import open_checkpoint
-from motiontune.backbone.experts import paired_paths
 from motiontune.backbone.pipeline import Pipeline
-from motiontune.backbone.single_file import usual_pipeline
+from motiontune.backbone.wan.experts import paired_paths
+from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.single_file import usual_pipeline
 
 WANS_NAMES = {
     r"^scale_shift_table": "head.modulation",
@@ -87,7 +87,9 @@ def test_a_run_remembers_its_file_and_never_fetches_the_pipelines_transformer(
         return wan21
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    monkeypatch.setattr("motiontune.backbone.single_file._PIPELINES", {(24, 4, False): "Wan/Tiny"})
+    monkeypatch.setattr(
+        "motiontune.backbone.wan.single_file._PIPELINES", {(24, 4, False): "Wan/Tiny"}
+    )
     file = single_file(wan5b / "transformer", tmp_path / "wan.safetensors")
     quick = {"model": file, "preset": "flow", "frames": 5, "size": "32x32"}
     quick_train(steps=1, **quick)

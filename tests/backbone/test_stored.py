@@ -6,12 +6,13 @@ import torch
 from diffusers import WanTransformer3DModel
 from torch import nn
 
-from motiontune.backbone import compiling, stored
-from motiontune.backbone.checkpoint import Dimensions
-from motiontune.backbone.forward import forward, read_text
-from motiontune.backbone.lora import Lora, target_layers, with_lora
-from motiontune.backbone.residence import Residence
-from motiontune.backbone.stored import StoredLinear, store_blocks, stored_layers
+from motiontune.backbone.lora.layers import Lora, target_layers, with_lora
+from motiontune.backbone.runtime import compiling
+from motiontune.backbone.runtime import stored_weights as stored
+from motiontune.backbone.runtime.offload import Residence
+from motiontune.backbone.runtime.stored_weights import StoredLinear, store_blocks, stored_layers
+from motiontune.backbone.wan.forward import forward, read_text
+from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.devices import InFloat32
 from motiontune.linear import freeze_linear_layers
 from motiontune.tape import Tape

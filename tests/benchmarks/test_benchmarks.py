@@ -14,7 +14,7 @@ CASES = {
 }
 # For each benchmark, a fault in code that only our side runs.
 FAULTS = {
-    "train_step": ("motiontune.backbone.block._rotate", lambda x, *_: x),
+    "train_step": ("motiontune.backbone.wan.block._rotate", lambda x, *_: x),
     "sample": ("motiontune.backbone.sampler.classifier_free", lambda prompted, *_: 2 * prompted),
     "prepare": ("motiontune.perception.stepwise.rescale", lambda points, _: points + 0.25),
     "score": ("motiontune.perception.stepwise._bilinear", lambda _, points: 0 * points),
@@ -49,7 +49,7 @@ def test_a_benchmark_fails_if_our_result_is_wrong(name, run, monkeypatch):
 
 
 def test_the_heads_gradient_does_not_hide_a_wrong_one_for_the_lora(run, monkeypatch, capsys):
-    monkeypatch.setattr("motiontune.tracks.objective.project", lambda _, primary: -primary)
+    monkeypatch.setattr("motiontune.finetune.objective.project", lambda _, primary: -primary)
     with pytest.raises(SystemExit):
         run("train_step")
     rows = json.loads(capsys.readouterr().out)["rows"]

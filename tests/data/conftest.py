@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from motiontune.cache import Cache
 from motiontune.data.dataset import plan_dataset
 from motiontune.data.windows import WindowRequest
+from motiontune.files.cache import Cache
 from motiontune.geometry import Geometry
 from motiontune.video import Video, write_video
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from scipy import stats
 
-from motiontune.backbone.experts import split_at
+from motiontune.backbone.wan.experts import split_at
 from motiontune.data.batches import TrainingSamples
 from motiontune.data.clips import Clip
 

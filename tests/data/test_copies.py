@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy.cluster.hierarchy import DisjointSet
 
-from motiontune.cache import Cache
-from motiontune.data.copies import find_copies
 from motiontune.data.scans import scan_sources
+from motiontune.data.split.copies import find_copies
+from motiontune.files.cache import Cache
 from motiontune.simulator.clips import draw_clip
 from motiontune.video import Video, scan_video, write_video
 from motiontune.video.fingerprint import Sketcher, fingerprint

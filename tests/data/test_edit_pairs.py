@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import motiontune
-from motiontune.cache import Cache
 from motiontune.data import scans
 from motiontune.data.pairs import read_pairs
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
+from motiontune.files.cache import Cache
 from motiontune.geometry import Geometry
 from motiontune.simulator.clips import draw_pair
 

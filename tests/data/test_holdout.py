@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from motiontune.data import holdout
 from motiontune.data.clips import Clip
-from motiontune.data.takes import Footage
+from motiontune.data.split import holdout
+from motiontune.data.split.takes import Footage
 from motiontune.data.windows import Window
-from motiontune.storage import digest
+from motiontune.files.storage import digest
 
 
 def clip(content, domain="", size=(64, 64), frames=5):

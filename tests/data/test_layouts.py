@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from motiontune.data.layouts import find_entries, name_within
+from motiontune.data.layouts.folders import find_entries, name_within
 from motiontune.errors import InputError
 
 CLIPS = [("videos/a.mp4", "A ball, rolling."), ("videos/é b.MOV", "Une porte s'ouvre; 门")]

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from motiontune.data.entries import Entry
-from motiontune.data.layouts import find_entries
-from motiontune.data.range_columns import RangeColumns
+from motiontune.data.layouts.entries import Entry
+from motiontune.data.layouts.folders import find_entries
+from motiontune.data.layouts.range_columns import RangeColumns
 from motiontune.errors import InputError
-from motiontune.tables import read_table
+from motiontune.files.tables import read_table
 
 
 def manifest(folder, text, name="metadata.csv"):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from motiontune.data.takes import Footage, already_seen, name_takes
+from motiontune.data.split.takes import Footage, already_seen, name_takes
 
 
 class Row(NamedTuple):

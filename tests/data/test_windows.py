@@ -5,8 +5,8 @@ import pytest
 
 from motiontune import InputError
 from motiontune.data import windows as module
-from motiontune.data.threads import map_ahead
 from motiontune.data.windows import map_windows
+from motiontune.threads import map_ahead
 from motiontune.video import decode, read
 
 

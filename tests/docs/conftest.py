@@ -71,7 +71,7 @@ def follow(request, encoders, tmp_path, monkeypatch):
     for name in "socket.getaddrinfo", "socket.socket.connect":
         monkeypatch.setattr(name, lambda *_, **__: pytest.fail("An example used the network."))
     published = {(24, 4, True): MODELS["a14b_text"][0]}
-    monkeypatch.setattr("motiontune.backbone.single_file._PIPELINES", published)
+    monkeypatch.setattr("motiontune.backbone.wan.single_file._PIPELINES", published)
     language = "motiontune.perception.language.VisionLanguageModel"
     monkeypatch.setattr(f"{language}.checked", lambda self: self)
     monkeypatch.setattr(f"{language}.ask", lambda *_, **__: "a block slides")

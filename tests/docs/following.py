@@ -21,7 +21,7 @@ import pytest
 from motiontune.cli.main import run
 from motiontune.simulator.clips import draw_clip
 from motiontune.video import Video, write_video
-from motiontune.workflows.study_settings import StudySettings
+from motiontune.workflows.study.settings import StudySettings
 
 from .examples import examples_of
 

@@ -14,12 +14,12 @@ import motiontune
 from motiontune.errors import InputError
 from motiontune.evaluation.metrics import registry
 from motiontune.evaluation.metrics.interface import FrameReader, Meter, pixel_metric
-from motiontune.evaluation.pages.rating import BlindPair, write_rating_package
-from motiontune.evaluation.pages.videos import embed_file
 from motiontune.evaluation.scoring import score_files
+from motiontune.pages.rating import BlindPair, write_rating_package
+from motiontune.pages.videos import embed_file
 from motiontune.video import read_video
 from motiontune.video.write import write_frames
-from motiontune.workflows.compare_videos import Entry, comparable
+from motiontune.workflows.compare.videos import Entry, comparable
 
 FRAMES, SIDE = 120, 192
 

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from motiontune import InputError
+from motiontune.evaluation.comparison.table import Score, read_scores, write_scores
 from motiontune.evaluation.prompt_files import Prompt
 from motiontune.evaluation.prompts import distinct, read_prompts, read_suite
-from motiontune.evaluation.table import Score, read_scores, write_scores
 
 
 @pytest.mark.parametrize(("suite", "count"), [("paper", 5), ("motion", 24), ("builtin", 21)])

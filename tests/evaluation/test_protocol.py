@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from motiontune import Video, compare, write_video
-from motiontune.evaluation.criteria import criterion
-from motiontune.evaluation.pairs import Pairs
+from motiontune.evaluation.comparison.criteria import criterion
+from motiontune.evaluation.comparison.pairs import Pairs
 
 VBENCH = (
     *("subject_consistency", "background_consistency", "motion_smoothness"),

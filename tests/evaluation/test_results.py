@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from motiontune import report
-from motiontune.evaluation.contests import contests
-from motiontune.evaluation.criteria import criterion
-from motiontune.evaluation.findings import judge_all
-from motiontune.evaluation.record import Record
-from motiontune.evaluation.results import conclude
-from motiontune.evaluation.table import tabulate, write_scores
-from motiontune.evaluation.verdicts import judge
+from motiontune.evaluation.comparison.contests import contests
+from motiontune.evaluation.comparison.criteria import criterion
+from motiontune.evaluation.comparison.findings import judge_all
+from motiontune.evaluation.comparison.record import Record
+from motiontune.evaluation.comparison.results import conclude
+from motiontune.evaluation.comparison.table import tabulate, write_scores
+from motiontune.evaluation.comparison.verdict.decision import judge
 
 from .test_verdicts import side
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from motiontune.evaluation.statistics import (
+from motiontune.evaluation.comparison.statistics import (
     binomial_interval,
     bootstrap_interval,
     median_interval,

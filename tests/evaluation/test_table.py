@@ -1,7 +1,7 @@
 import pytest
 
 from motiontune import InputError
-from motiontune.evaluation.table import read_scores
+from motiontune.evaluation.comparison.table import read_scores
 
 
 def read(tmp_path, *lines):

@@ -5,11 +5,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from motiontune.evaluation.contests import contests
-from motiontune.evaluation.criteria import criterion
-from motiontune.evaluation.findings import by_domain
-from motiontune.evaluation.table import REFERENCE, tabulate
-from motiontune.evaluation.verdicts import judge
+from motiontune.evaluation.comparison.contests import contests
+from motiontune.evaluation.comparison.criteria import criterion
+from motiontune.evaluation.comparison.findings import by_domain
+from motiontune.evaluation.comparison.table import REFERENCE, tabulate
+from motiontune.evaluation.comparison.verdict.decision import judge
 
 from .test_verdicts import side, verdicts
 
@@ -125,7 +125,9 @@ def test_slowing_some_videos_seldom_wins_however_much_they_vary(spread):
 
 @pytest.fixture
 def domain_verdicts(monkeypatch):
-    monkeypatch.setattr("motiontune.evaluation.findings.effects_of", lambda _: [])  # No bootstrap.
+    monkeypatch.setattr(
+        "motiontune.evaluation.comparison.findings.effects_of", lambda _: []
+    )  # No bootstrap.
 
     def simulate(metric="motion", ratio=1, spread=0.1, seeds=5, studies=300):
         """Each study's verdicts in 3 domains of 4 prompts, with 20% less cycle error in all.

@@ -6,10 +6,10 @@ import math
 import numpy as np
 import pytest
 
-from motiontune.evaluation.contests import contests
-from motiontune.evaluation.criteria import criterion, default_primary
-from motiontune.evaluation.table import REFERENCE, Score, tabulate
-from motiontune.evaluation.verdicts import judge
+from motiontune.evaluation.comparison.contests import contests
+from motiontune.evaluation.comparison.criteria import criterion, default_primary
+from motiontune.evaluation.comparison.table import REFERENCE, Score, tabulate
+from motiontune.evaluation.comparison.verdict.decision import judge
 
 SHAPE = (3, 8)
 NOISE = np.random.default_rng(0).normal(size=SHAPE)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from huggingface_hub import snapshot_download
 
-from motiontune.actions.rewriting import rewrite
+from motiontune.editing.rewriting import rewrite
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.footage import footage_gates
 from motiontune.perception.language import VisionLanguageModel

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from motiontune.cache import Cache
+from motiontune.files.cache import Cache
 from motiontune.geometry import Geometry
 from motiontune.perception.tracks import Tracks
 from motiontune.simulator.clips import draw_clip

@@ -10,18 +10,18 @@ from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from motiontune.backbone.checkpoint import Dimensions
-from motiontune.backbone.forward import forward, read_text
-from motiontune.backbone.lora import Lora, target_layers, with_lora
+from motiontune.backbone.lora.layers import Lora, target_layers, with_lora
 from motiontune.backbone.pipeline import sampling_bytes
-from motiontune.backbone.stored import store_blocks
+from motiontune.backbone.runtime.stored_weights import store_blocks
+from motiontune.backbone.wan.forward import forward, read_text
+from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.data.batches import Batch
 from motiontune.devices import working_dtype
+from motiontune.finetune.adapters import Adapter
+from motiontune.finetune.objective import Supervision, TrackObjective
 from motiontune.linear import freeze_linear_layers
-from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.modules import Feedback, Head
-from motiontune.tracks.objective import Supervision, TrackObjective
-from motiontune.training.cost import StepCost
+from motiontune.training.memory.cost import StepCost
 from motiontune.training.step import micro_gradient
 
 TOKENS = 1950

@@ -1,4 +1,4 @@
-"""Threads stand for the workers here. tests/workflows/test_workers.py starts real ones."""
+"""Threads stand for the workers here. tests/workflows/train/test_workers.py starts real ones."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from motiontune import InputError
-from motiontune.cache import Cache
+from motiontune.files.cache import Cache
 from motiontune.training import workers
 from motiontune.training.objective import Losses, Objective
 from motiontune.training.shards import cache_shard

@@ -9,16 +9,16 @@ import torch
 from diffusers import WanTransformer3DModel
 from torch._dynamo.testing import CompileCounterWithBackend
 
-from motiontune.backbone import compiling
-from motiontune.backbone.checkpoint import Dimensions
-from motiontune.backbone.forward import forward, read_text
-from motiontune.backbone.lora import Lora, target_layers, with_lora
+from motiontune.backbone.lora.layers import Lora, target_layers, with_lora
+from motiontune.backbone.runtime import compiling
+from motiontune.backbone.wan.forward import forward, read_text
+from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.data.batches import Batch, _send
+from motiontune.finetune.adapters import Adapter
+from motiontune.finetune.objective import Supervision, TrackObjective
 from motiontune.linear import freeze_linear_layers
 from motiontune.tape import Tape
-from motiontune.tracks.adapter import Adapter
 from motiontune.tracks.modules import Feedback, Head
-from motiontune.tracks.objective import Supervision, TrackObjective
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.objective import Losses, Objective
 from motiontune.training.step import accumulate, step_gradient

@@ -7,12 +7,12 @@ import pytest
 from PIL import Image, ImageOps
 
 import motiontune
-from motiontune.backbone.checkpoint import open_checkpoint
-from motiontune.data.layouts import find_entries
+from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.data.layouts.folders import find_entries
 from motiontune.errors import InputError
 from motiontune.video import find_videos, read_frames, read_image, read_video, scan_video
 from motiontune.video.decode import decode
-from motiontune.workflows.edit_clips import read_source
+from motiontune.workflows.edit.clips import read_source
 
 
 @pytest.mark.parametrize("mirror", [False, True])

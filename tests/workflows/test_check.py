@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 from motiontune import InputError, Video, check, write_video
-from motiontune.backbone.checkpoint import open_checkpoint
-from motiontune.cache import Cache
+from motiontune.backbone.wan.pretrained import open_checkpoint
 from motiontune.data.dataset import plan_dataset
 from motiontune.data.examples import Examples
 from motiontune.data.windows import Window
+from motiontune.files.cache import Cache
+from motiontune.files.storage import claim_folder
 from motiontune.simulator.clips import draw_clip
-from motiontune.storage import claim_folder
 from motiontune.tracks.labels import track_labeller
-from motiontune.workflows.planning import window_request
+from motiontune.training.runs.base_model import window_request
 
 CAPTION = "<script>alert(1)</script> a block"
 

@@ -3,7 +3,7 @@
 import pytest
 
 import motiontune
-from motiontune.training.history import read_history
+from motiontune.training.runs.history import read_history
 
 
 @pytest.fixture(scope="module")

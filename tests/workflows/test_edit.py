@@ -15,8 +15,8 @@ from motiontune.perception.language import VisionLanguageModel
 from motiontune.simulator.clips import draw_pair
 from motiontune.simulator.measures import read_block
 from motiontune.video.arranging import side_by_side, stretch
-from motiontune.workflows.edit_caveats import demonstration_caveats, instruction_caveats
-from motiontune.workflows.edit_clips import DEMONSTRATION_FRAMES
+from motiontune.workflows.edit.caveats import demonstration_caveats, instruction_caveats
+from motiontune.workflows.edit.clips import DEMONSTRATION_FRAMES
 
 PAIR = draw_pair(41, 2)
 SOURCE, DEMO = Video(PAIR.source.frames, 8), Video(PAIR.demo.frames, 8)
@@ -169,7 +169,7 @@ def test_a_reader_picks_the_same_frames_from_a_thinned_demonstration(read):
 
 
 def test_a_wrong_judge_is_refused_before_the_edit(bernini, tmp_path, monkeypatch):
-    monkeypatch.setattr("motiontune.workflows.edit_job.transfer", None)
+    monkeypatch.setattr("motiontune.workflows.edit.job.transfer", None)
     brief = Video(SOURCE.frames[:5], 8)
     with pytest.raises(InputError, match=r"There is no folder .*typo"):
         motiontune.edit(brief, "wave", model=bernini, frozen=True, judge=tmp_path / "typo")

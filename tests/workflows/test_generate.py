@@ -15,8 +15,8 @@ from transformers import T5Config, T5EncoderModel
 
 import motiontune
 from motiontune import InputError
-from motiontune.backbone.autoencoder import decode
-from motiontune.tracks.presets import PRESETS
+from motiontune.backbone.wan.autoencoder import decode
+from motiontune.finetune.presets import PRESETS
 
 PROMPT = "a  red block &amp; a cafÃ©"  # as messy as the pipeline's cleaning allows
 

@@ -6,7 +6,7 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 import motiontune
-from motiontune.workflows.compare_sides import open_sides
+from motiontune.workflows.compare.sides import open_sides
 
 
 def test_an_export_plays_at_the_rate_that_its_run_learned(quick_train, wan21, tmp_path):

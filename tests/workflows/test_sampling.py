@@ -9,10 +9,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import motiontune
 from motiontune import InputError
-from motiontune.backbone.checkpoint import open_checkpoint
+from motiontune.backbone.sampling_settings import sampling_settings
+from motiontune.backbone.wan.pretrained import open_checkpoint
 from motiontune.simulator.clips import draw_clip
-from motiontune.workflows.sampling import sampling_settings
-from motiontune.workflows.sampling_time import sampling_seconds
+from motiontune.training.memory.sampling_time import sampling_seconds
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def said(capsys):
     def said(command, *arguments, **options):
         with (
             patch.multiple(
-                "motiontune.training.duration",
+                "motiontune.training.memory.duration",
                 _linear_rate=lambda *_: 1e10,
                 _attention_rate=lambda *_: 1e10,
             ),
@@ -68,10 +68,10 @@ def test_the_time_follows_the_arithmetic_that_torch_counts():
         model = WanTransformer3DModel.from_config(config)
         model(torch.empty(2, 16, 5, 64, 64), torch.empty(2), torch.empty(2, 1, 64))
     with patch.multiple(
-        "motiontune.training.duration",
+        "motiontune.training.memory.duration",
         _linear_rate=lambda *_: 1,
         _attention_rate=lambda *_: 1,
-        _CPU=motiontune.training.duration._Overhead(1, 0),
+        _CPU=motiontune.training.memory.duration._Overhead(1, 0),
     ):
         estimate = sampling_seconds(checkpoint, sampling, torch.device("cpu"))
     assert estimate == pytest.approx(3 * counter.get_total_flops(), rel=0.02)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import motiontune
-from motiontune.training.history import read_history
+from motiontune.training.runs.history import read_history
 
 SETTINGS = {"preset": "no-anchor", "rank": 1, "warmup_steps": 20, "steps": 2, "batch_size": 4}
 

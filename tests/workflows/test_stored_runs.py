@@ -93,7 +93,7 @@ def test_a_run_resumes_on_todays_windows_and_then_records_them(raw, monkeypatch)
     assert len(first) == 2
 
     monkeypatch.setattr("motiontune.data.cutting.MAX_WINDOWS", 1)
-    monkeypatch.setattr("motiontune.training.record.version", lambda _: "a later release")
+    monkeypatch.setattr("motiontune.training.runs.record.version", lambda _: "a later release")
     motiontune.train("clips", out="run", steps=4)
     assert windows_of_the_long_clip() == first
 

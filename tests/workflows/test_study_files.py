@@ -8,7 +8,7 @@ from pathlib import Path
 
 import motiontune
 from motiontune.evaluation.prompts import read_prompts
-from motiontune.workflows.study_settings import StudySettings
+from motiontune.workflows.study.settings import StudySettings
 
 ROOT = Path(__file__).parents[2]
 STUDIES = ROOT / "recipes/study"

@@ -15,17 +15,17 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from torch import Tensor
 
-from motiontune.backbone.autoencoder import decode, encode
-from motiontune.backbone.checkpoint import Checkpoint, Dimensions, SamplingDefaults
-from motiontune.backbone.convolution import convolve_with_onednn
-from motiontune.backbone.experts import Expert
-from motiontune.backbone.forward import Tap, Transformer
-from motiontune.backbone.image_channels import image_channels
-from motiontune.backbone.prompts import name_long_prompts
-from motiontune.backbone.residence import Residence
+from motiontune.backbone.runtime.convolution import convolve_with_onednn
+from motiontune.backbone.runtime.offload import Residence
+from motiontune.backbone.runtime.stored_weights import store_blocks
 from motiontune.backbone.sampler import Handover, sample, seeded_noise
-from motiontune.backbone.stored import store_blocks
-from motiontune.backbone.text import encode_text
+from motiontune.backbone.wan.autoencoder import decode, encode
+from motiontune.backbone.wan.experts import Expert
+from motiontune.backbone.wan.forward import Tap, Transformer
+from motiontune.backbone.wan.image_channels import image_channels
+from motiontune.backbone.wan.pretrained import Checkpoint, Dimensions, SamplingDefaults
+from motiontune.backbone.wan.prompts import name_long_prompts
+from motiontune.backbone.wan.text import encode_text
 from motiontune.devices import (
     USABLE_MEMORY,
     OutOfMemory,
@@ -36,9 +36,9 @@ from motiontune.devices import (
     working_dtype,
 )
 from motiontune.errors import InputError
+from motiontune.files.storage import read_json
 from motiontune.linear import freeze_linear_layers
 from motiontune.progress import bar, say, without_bars
-from motiontune.storage import read_json
 
 _PASS_TOKENS = 4096
 _ENCODER_HEADROOM = 1.15

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from motiontune.backbone.checkpoint import Dimensions
-from motiontune.backbone.compiling import compiled, repays
-from motiontune.backbone.forward import Additions, Tap, Text, Transformer, forward, read_text
 from motiontune.backbone.guidance import classifier_free, projected
-from motiontune.backbone.image_channels import beside
+from motiontune.backbone.runtime.compiling import compiled, repays
+from motiontune.backbone.wan.forward import Additions, Tap, Text, Transformer, forward, read_text
+from motiontune.backbone.wan.image_channels import beside
+from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.flow import TIMESTEPS, frame_levels
 
 

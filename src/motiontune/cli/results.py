@@ -6,7 +6,7 @@ from pydantic_core import to_jsonable_python
 
 from motiontune.progress import in_words
 from motiontune.video import Video
-from motiontune.workflows.edit_results import Edit
+from motiontune.workflows.edit.results import Edit
 
 
 def as_text(result: object, options: Mapping[str, object]) -> str:

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from motiontune.backbone.checkpoint import Checkpoint
+from motiontune.backbone.wan.pretrained import Checkpoint
 from motiontune.data.clips import Clip
 from motiontune.data.examples import Examples
 from motiontune.data.windows import Window
+from motiontune.files.storage import digest
 from motiontune.flow import frame_levels, shift_level
 from motiontune.randomness import in_epochs, rng
-from motiontune.storage import digest
 
 _FIXED_QUANTILES = (0.125, 0.375, 0.625, 0.875)
 

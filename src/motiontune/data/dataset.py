@@ -7,14 +7,14 @@ from itertools import filterfalse
 from pathlib import Path
 from statistics import median_low
 
-from motiontune.cache import Cache
 from motiontune.data.clips import Clip, plan_clip
-from motiontune.data.entries import SHARED_CAPTION
-from motiontune.data.layouts import find_entries, name_within
+from motiontune.data.layouts.entries import SHARED_CAPTION
+from motiontune.data.layouts.folders import find_entries, name_within
 from motiontune.data.scans import scan_sources
-from motiontune.data.takes import Footage, name_takes
+from motiontune.data.split.takes import Footage, name_takes
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
+from motiontune.files.cache import Cache
 from motiontune.progress import counted
 
 _ODD_RATE = 1.2

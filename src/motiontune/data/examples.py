@@ -8,13 +8,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from motiontune.backbone.autoencoder import encode
-from motiontune.backbone.image_channels import image_channels
 from motiontune.backbone.pipeline import Pipeline
-from motiontune.backbone.prompts import name_long_prompts
-from motiontune.cache import Arrays, Cache, Key
+from motiontune.backbone.wan.autoencoder import encode
+from motiontune.backbone.wan.image_channels import image_channels
+from motiontune.backbone.wan.prompts import name_long_prompts
 from motiontune.data.labellers import Labeller
 from motiontune.data.windows import Window, map_windows
+from motiontune.files.cache import Arrays, Cache, Key
 from motiontune.progress import bar
 from motiontune.video.display import Pixels
 

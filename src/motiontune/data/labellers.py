@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from motiontune.cache import Arrays, Cache, Key
 from motiontune.data.windows import Window
+from motiontune.files.cache import Arrays, Cache, Key
 from motiontune.video.display import Pixels
 
 

@@ -6,22 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from motiontune.cache import Cache
-from motiontune.data.entries import MAX_CAPTION_BYTES, Entry, Locator, clean_text
-from motiontune.data.json_tables import read_json_table
-from motiontune.data.layouts import name_within
-from motiontune.data.manifests import TABLE_SUFFIXES, group_of, locate
-from motiontune.data.range_columns import RangeColumns, unread_ranges
+from motiontune.data.layouts.entries import MAX_CAPTION_BYTES, Entry, Locator, clean_text
+from motiontune.data.layouts.folders import name_within
+from motiontune.data.layouts.json_tables import read_json_table
+from motiontune.data.layouts.manifests import TABLE_SUFFIXES, group_of, locate
+from motiontune.data.layouts.range_columns import RangeColumns, unread_ranges
 from motiontune.data.ranges import frames_of
 from motiontune.data.resampling import sampling_rate
 from motiontune.data.scans import Source, scan_sources
-from motiontune.data.takes import Footage, name_takes
+from motiontune.data.split.takes import Footage, name_takes
 from motiontune.data.windows import Window, WindowRequest
 from motiontune.errors import InputError
+from motiontune.files.cache import Cache
+from motiontune.files.storage import reading
+from motiontune.files.tables import Row, Table, read_table
 from motiontune.geometry import Size
 from motiontune.progress import say
-from motiontune.storage import reading
-from motiontune.tables import Row, Table, read_table
 from motiontune.video import Scan
 
 MANIFEST = "pairs.jsonl"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from motiontune.data.entries import Entry
+from motiontune.data.layouts.entries import Entry
 from motiontune.data.windows import WindowRequest
 from motiontune.video import Scan
 

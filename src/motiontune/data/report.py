@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from motiontune.data.clips import Clip
+from motiontune.files.tables import aligned
 from motiontune.progress import counted
-from motiontune.tables import aligned
 
 
 @dataclass(frozen=True)

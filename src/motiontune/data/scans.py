@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from motiontune.cache import Cache
-from motiontune.data.threads import map_threads
 from motiontune.errors import InputError
+from motiontune.files.cache import Cache
+from motiontune.threads import map_threads
 from motiontune.video import Scan, scan_video
 from motiontune.video.display import PIXELS_VERSION
 from motiontune.video.files import content_digest

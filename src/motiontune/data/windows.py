@@ -11,8 +11,8 @@ from typing import TypeVar
 import numpy as np
 
 from motiontune.data.buckets import bucket
-from motiontune.data.threads import map_ahead, thread_count
 from motiontune.geometry import Geometry, Size
+from motiontune.threads import map_ahead, thread_count
 from motiontune.video import read_frames, stream_frames
 from motiontune.video.display import PIXELS_VERSION, Pixels
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from motiontune.errors import InputError
 from motiontune.evaluation.prompt_files import Prompt, one_line, read_prompt_file
-from motiontune.storage import read_text
+from motiontune.files.storage import read_text
 
 SUITES = ("paper", "motion", "builtin")
 MOST_PROMPTS = 1000

@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel
 
-from motiontune.evaluation.record import Stored
-from motiontune.evaluation.statistics import Interval, binomial_interval
+from motiontune.evaluation.comparison.record import Stored
+from motiontune.evaluation.comparison.statistics import Interval, binomial_interval
 
 Position: TypeAlias = Literal["left", "right"]
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from threading import Event, Lock
 from typing import Any, TypeAlias
 
-from motiontune.cache import Arrays, Cache, Key
-from motiontune.data.threads import thread_count
 from motiontune.errors import InputError
 from motiontune.evaluation.metrics.interface import AnyReader, FrameReader, Reader, Resources
+from motiontune.files.cache import Arrays, Cache, Key
 from motiontune.progress import bar
+from motiontune.threads import thread_count
 from motiontune.video import Video, read_video
 from motiontune.video.decode import MAX_FRAMES, Picture, decode
 from motiontune.video.display import PIXELS_VERSION

@@ -9,7 +9,6 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 
-from motiontune.cache import Arrays
 from motiontune.errors import InputError
 from motiontune.evaluation.metrics.interface import (
     FrameReader,
@@ -22,6 +21,7 @@ from motiontune.evaluation.metrics.interface import (
 )
 from motiontune.evaluation.metrics.registry import DEFAULT_METRICS, select
 from motiontune.evaluation.readings import Readings, require_readable
+from motiontune.files.cache import Arrays
 from motiontune.video.decode import decode
 from motiontune.video.display import Pixels
 from motiontune.video.files import content_digest

@@ -9,8 +9,8 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from motiontune.downloads import download_faults
 from motiontune.errors import InputError
+from motiontune.files.downloads import download_faults
 from motiontune.perception.tracks import Points, Tracks, inside
 from motiontune.perception.weights import Weights, load_checkpoint
 from motiontune.progress import say

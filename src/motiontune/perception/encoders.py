@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from motiontune.cache import Key
 from motiontune.devices import pick_device
+from motiontune.files.cache import Key
 from motiontune.geometry import evenly_spaced
 from motiontune.perception.i3d import inception_i3d
 from motiontune.perception.weights import Weights, load_checkpoint, read_config

@@ -11,9 +11,9 @@ import torch
 from safetensors import SafetensorError
 
 from motiontune.devices import pick_device, release_memory, within_memory, working_dtype
-from motiontune.downloads import download_faults
 from motiontune.errors import InputError
-from motiontune.storage import is_hub_name
+from motiontune.files.downloads import download_faults
+from motiontune.files.storage import is_hub_name
 from motiontune.video.arranging import stretch
 from motiontune.video.display import Pixels
 

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from motiontune.cache import Key
+from motiontune.files.cache import Key
+from motiontune.files.storage import file_digest
 from motiontune.geometry import Size, evenly_spaced
 from motiontune.linear import freeze_linear_layers
 from motiontune.perception.encoders import Vjepa2
 from motiontune.settings import choose
-from motiontune.storage import file_digest
 from motiontune.video.display import Pixels
 
 VERSION = 2

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError
 
-from motiontune.cache import Cache
-from motiontune.downloads import download_faults, read_address
 from motiontune.errors import InputError
+from motiontune.files.cache import Cache
+from motiontune.files.downloads import download_faults, read_address
+from motiontune.files.storage import digest, file_digest, read_json, reading, write_bytes
 from motiontune.progress import say, without_bars
-from motiontune.storage import digest, file_digest, read_json, reading, write_bytes
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from motiontune.cache import Arrays
 from motiontune.data.labellers import Labeller
+from motiontune.files.cache import Arrays
 from motiontune.geometry import Geometry
 from motiontune.perception.corners import find_corners
 from motiontune.perception.trackers import load_tracker, tracker_key

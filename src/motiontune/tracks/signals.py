@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from motiontune.cache import Arrays
 from motiontune.data.labellers import Labeller
 from motiontune.errors import InputError
+from motiontune.files.cache import Arrays
 from motiontune.geometry import Geometry
 from motiontune.settings import choose
 from motiontune.video.display import Pixels

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from motiontune.cache import Cache
 from motiontune.data.clips import Clip
 from motiontune.data.windows import Window, map_windows
-from motiontune.evaluation.pages.videos import EmbeddedVideo, embed, for_display
+from motiontune.files.cache import Cache
 from motiontune.geometry import Geometry, evenly_spaced
+from motiontune.pages.videos import EmbeddedVideo, embed, for_display
 from motiontune.perception.trails import draw_tracks
 from motiontune.progress import bar
 from motiontune.tracks.labels import structure_fault, track_labeller

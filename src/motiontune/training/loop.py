@@ -11,13 +11,13 @@ from pathlib import Path
 
 from torch.optim import Optimizer
 
-from motiontune.backbone.compiling import compiled
+from motiontune.backbone.runtime.compiling import compiled
 from motiontune.errors import InputError
 from motiontune.progress import bar, say
 from motiontune.training import workers
 from motiontune.training.average import Average
-from motiontune.training.history import History, Record, read_history
 from motiontune.training.objective import B, Objective
+from motiontune.training.runs.history import History, Record, read_history
 from motiontune.training.state import State
 from motiontune.training.step import Feed, faulty_samples, step_gradient
 

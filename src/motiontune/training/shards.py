@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from motiontune.cache import Cache
+from motiontune.files.cache import Cache
 from motiontune.training import workers
 
 T = TypeVar("T")

@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn import Parameter
 from torch.optim import Optimizer
 
-from motiontune.backbone.weights import assign, read_weights, write_weights
 from motiontune.errors import InputError
-from motiontune.training.run import STATE
+from motiontune.files.weights import assign, read_weights, write_weights
+from motiontune.training.runs.folder import STATE
 
 
 def saved_step(folder: Path) -> int:

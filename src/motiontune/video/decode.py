@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageSequence
 
 from motiontune.errors import InputError
-from motiontune.storage import reading
+from motiontune.files.storage import reading
 from motiontune.video.display import Display
 from motiontune.video.files import animated_webp_size, check_ordinary, frame_files
 

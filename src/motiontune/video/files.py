@@ -9,8 +9,8 @@ from itertools import filterfalse
 from pathlib import Path
 
 from motiontune.errors import InputError
+from motiontune.files.storage import digest, file_digest, folder_mark, reading
 from motiontune.geometry import Size
-from motiontune.storage import digest, file_digest, folder_mark, reading
 
 _VIDEO = re.compile(
     r"\.(3g2|3gp|apng|asf|avi|dv|flv|gif|m2ts|m4v|mkv|mov|mp4|mpe?g|mts|mxf|nut|ogv|qt|ts|vob|webm"

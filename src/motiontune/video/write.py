@@ -12,8 +12,8 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoRef
 from av.video.stream import VideoStream
 
 from motiontune.errors import InputError
-from motiontune.marks import BLANK_MARK, fill_mark
-from motiontune.storage import atomic, write_bytes, writing
+from motiontune.files.marks import BLANK_MARK, fill_mark
+from motiontune.files.storage import atomic, write_bytes, writing
 from motiontune.video.display import Pixels
 from motiontune.video.read import Video
 

@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from motiontune.backbone.checkpoint import Dimensions
-from motiontune.backbone.experts import PARTS
+from motiontune.backbone.wan.experts import PARTS
+from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.errors import InputError
-from motiontune.tracks.adapter import read_adapters
+from motiontune.finetune.adapters import read_adapters
 from motiontune.tracks.modules import Feedback
-from motiontune.training.run import find_weights
+from motiontune.training.runs.folder import find_weights
 
 ADAPTER_NAME = "motiontune"
 

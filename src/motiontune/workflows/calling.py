@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from motiontune.cache import Cache
+from motiontune.files.cache import Cache
 from motiontune.progress import forget_what_was_said
 from motiontune.settings import refuse_huge_numbers
 

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from motiontune.backbone.checkpoint import open_checkpoint
-from motiontune.cache import Cache
+from motiontune.backbone.wan.pretrained import open_checkpoint
 from motiontune.data.dataset import plan_dataset
-from motiontune.data.holdout import hold_out
 from motiontune.data.report import Checked, CheckedClip, DomainTotal
+from motiontune.data.split.holdout import hold_out
 from motiontune.errors import InputError
+from motiontune.files.cache import Cache
+from motiontune.files.storage import claim_folder
 from motiontune.perception.trackers import TRACKERS
 from motiontune.progress import say
 from motiontune.settings import choose
-from motiontune.storage import claim_folder
-from motiontune.workflows.planning import name_long_captions, window_request
+from motiontune.training.runs.base_model import name_long_captions, window_request
 
 
 def check(
@@ -40,7 +40,7 @@ def check(
         tracker: What makes the track labels.
         out: The folder for report.html. By default the page goes into the cache.
     """
-    from motiontune.evaluation.pages.check import write_check_page
+    from motiontune.pages.check import write_check_page
     from motiontune.tracks.survey import survey_tracks
 
     choose("tracker", tracker, TRACKERS)

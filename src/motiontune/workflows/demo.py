@@ -5,14 +5,14 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from motiontune.backbone.checkpoint import BUILTIN, open_checkpoint
+from motiontune.backbone.wan.pretrained import BUILTIN, open_checkpoint
 from motiontune.errors import InputError
-from motiontune.evaluation.results import Results
+from motiontune.evaluation.comparison.results import Results
+from motiontune.files.storage import claim_folder
 from motiontune.progress import counted
 from motiontune.simulator.motions import FPS, MOTIONS
-from motiontune.storage import claim_folder
-from motiontune.training.history import read_history
-from motiontune.training.run import PAGE
+from motiontune.training.runs.folder import PAGE
+from motiontune.training.runs.history import read_history
 from motiontune.video import Video
 from motiontune.workflows.compare import compare
 from motiontune.workflows.edit import edit
@@ -20,7 +20,7 @@ from motiontune.workflows.train import train
 from motiontune.workflows.world import world
 
 if TYPE_CHECKING:
-    from motiontune.evaluation.pages.run import VideoRow
+    from motiontune.pages.run import VideoRow
 
 MOTION = "out-and-back"
 CLIPS = 160
@@ -85,8 +85,8 @@ def _sample(run: Path, count: int) -> list[tuple[str, Video, Video]]:
     """Prompts in every colour, each with its base and its tuned video from one seed."""
     from motiontune.backbone.pipeline import Pipeline
     from motiontune.devices import pick_device
+    from motiontune.finetune.tuned import Tuned
     from motiontune.simulator.clips import prompts
-    from motiontune.workflows.tuned import Tuned
 
     pipeline = Pipeline(open_checkpoint(BUILTIN), pick_device())
     sampling, asked = pipeline.checkpoint.defaults, list(islice(cycle(prompts(MOTION)), count))
@@ -101,7 +101,7 @@ def _sample(run: Path, count: int) -> list[tuple[str, Video, Video]]:
 
 def edit_row() -> "VideoRow":
     """An edit from an instruction alone, beside the frozen model's."""
-    from motiontune.evaluation.pages.run import VideoRow
+    from motiontune.pages.run import VideoRow
     from motiontune.simulator.clips import draw_pair
 
     pair = draw_pair(_FIRST_SEED, 0)
@@ -118,9 +118,9 @@ def edit_row() -> "VideoRow":
 def _show(
     folder: Path, samples: list[tuple[str, Video, Video]], results: Results, steps: int
 ) -> Demo:
-    from motiontune.evaluation.pages.run import Link, RunPage, VideoRow, write_run_page
+    from motiontune.pages.run import Link, RunPage, VideoRow, write_run_page
     from motiontune.simulator.measures import does
-    from motiontune.workflows.previews import tracked
+    from motiontune.workflows.train.previews import tracked
 
     result = Demo(
         page=folder / PAGE,

@@ -3,26 +3,26 @@
 from numbers import Real
 from pathlib import Path
 
-from motiontune.backbone.lora_pairs import named_files
-from motiontune.backbone.model_files import model_files
+from motiontune.backbone.lora.pairs import named_files
+from motiontune.backbone.sampling_settings import sampling_settings
+from motiontune.backbone.wan.model_files import model_files
 from motiontune.data.buckets import bucket
 from motiontune.data.triggers import has_trigger
 from motiontune.errors import InputError
+from motiontune.files.storage import Outputs, output_file
 from motiontune.geometry import Size
 from motiontune.progress import say
-from motiontune.storage import Outputs, output_file
-from motiontune.training.record import RunRecord
-from motiontune.training.run import find_weights, learned_trigger
-from motiontune.video import Video, read_image
-from motiontune.video.write import marked_mp4
-from motiontune.workflows.planning import (
+from motiontune.training.runs.base_model import (
     checked_seed,
     note_other_weights,
     require_image_model,
     require_text_model,
     run_checkpoint,
 )
-from motiontune.workflows.sampling import sampling_settings
+from motiontune.training.runs.folder import find_weights, learned_trigger
+from motiontune.training.runs.record import RunRecord
+from motiontune.video import Video, read_image
+from motiontune.video.write import marked_mp4
 
 MAX_STRENGTH = 10
 
@@ -103,8 +103,8 @@ def generate(
 
     from motiontune.backbone.pipeline import Pipeline
     from motiontune.devices import pick_device
-    from motiontune.workflows.sampling_time import sampling_seconds, say_if_long
-    from motiontune.workflows.tuned import Tuned
+    from motiontune.finetune.tuned import Tuned
+    from motiontune.training.memory.sampling_time import sampling_seconds, say_if_long
 
     pipeline = Pipeline(checkpoint, pick_device(device))
     tuned = Tuned.open(pipeline, run, strength)

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TypeAlias
 
 from motiontune.errors import InputError
-from motiontune.evaluation.findings import grouped
+from motiontune.evaluation.comparison.findings import grouped
+from motiontune.evaluation.comparison.record import RECORD, ComparedVideo, Record
+from motiontune.evaluation.comparison.table import REFERENCE
 from motiontune.evaluation.ratings import QUESTION, Answers, Key, Tally, deal, opaque_name, tally
-from motiontune.evaluation.record import RECORD, ComparedVideo, Record
-from motiontune.evaluation.table import REFERENCE
+from motiontune.files.storage import claim_folder, digest
+from motiontune.files.tables import aligned
 from motiontune.progress import bar, counted, say
 from motiontune.settings import choose
-from motiontune.storage import claim_folder, digest
-from motiontune.tables import aligned
 
 _Pairs: TypeAlias = Mapping[tuple[str, str], tuple[ComparedVideo, ComparedVideo]]
 """The control's video and the contender's, by seed and prompt."""
@@ -167,7 +167,7 @@ def _key(path: Path, pairs: _Pairs, control: str, contender: str, question: str)
 
 
 def _write_package(page: Path, key: Key, pairs: _Pairs) -> None:
-    from motiontune.evaluation.pages.rating import BlindPair, write_rating_package
+    from motiontune.pages.rating import BlindPair, write_rating_package
 
     def blinded() -> Iterator[BlindPair]:
         with bar("Blinding", len(key.trials)) as progress:

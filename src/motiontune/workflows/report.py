@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from motiontune.errors import InputError
-from motiontune.evaluation.contests import Contest, contests
-from motiontune.evaluation.criteria import criterion, default_primary
+from motiontune.evaluation.comparison.contests import Contest, contests
+from motiontune.evaluation.comparison.criteria import criterion, default_primary
+from motiontune.evaluation.comparison.record import RECORD, SCORES, Record
+from motiontune.evaluation.comparison.results import Results, conclude
+from motiontune.evaluation.comparison.table import read_scores, write_scores
 from motiontune.evaluation.metrics.interface import Better
-from motiontune.evaluation.record import RECORD, SCORES, Record
-from motiontune.evaluation.results import Results, conclude
-from motiontune.evaluation.table import read_scores, write_scores
+from motiontune.files.storage import claim_folder, file_digest, spare_inputs, write_json
+from motiontune.files.tables import write_table
 from motiontune.settings import choose
-from motiontune.storage import claim_folder, file_digest, spare_inputs, write_json
-from motiontune.tables import write_table
 
 REPORT_FILES = ("report.html", "results.json", "effects.csv", "summary.csv", "summary.tex")
 """What a report writes beside its table of scores."""
@@ -96,7 +96,7 @@ def _read(
 
 
 def _write(judged: Sequence[Contest], record: Record, table: Path, out: Path) -> Results:
-    from motiontune.evaluation.pages.comparison import write_comparison_page
+    from motiontune.pages.comparison import write_comparison_page
 
     videos = record.intact_videos(table.parent)
     gone = len(record.videos) - len(videos)

@@ -7,8 +7,8 @@ from statistics import fmean
 from pydantic import BaseModel, ConfigDict
 
 from motiontune.errors import InputError
+from motiontune.files.tables import aligned
 from motiontune.progress import say
-from motiontune.tables import aligned
 
 
 class Scored(BaseModel):

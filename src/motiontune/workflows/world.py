@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from motiontune.errors import InputError
+from motiontune.files.storage import claim_folder, read_json, write_bytes, write_json, write_text
 from motiontune.geometry import parse_size
 from motiontune.progress import bar, counted
 from motiontune.settings import choose
 from motiontune.simulator.motions import FPS, MOTIONS, STRAIGHT, TRAINED
-from motiontune.storage import claim_folder, read_json, write_bytes, write_json, write_text
 
 if TYPE_CHECKING:
     from motiontune.simulator.clips import Clip

@@ -7,7 +7,7 @@ from diffusers import AutoencoderKLWan
 from pydantic_core import to_jsonable_python
 
 from motiontune import builtin_model
-from motiontune.backbone.autoencoder import decode, encode
+from motiontune.backbone.wan.autoencoder import decode, encode
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import ACTION
 from motiontune.evaluation.gates.world import is_world, world_gates

@@ -1,6 +1,6 @@
 """The one rule for which gates judge an edit: those of the world, or those of real video."""
 
-from motiontune.backbone.checkpoint import BUILTIN
+from motiontune.backbone.wan.pretrained import BUILTIN
 from motiontune.evaluation.gates.world import is_world
 from motiontune.video.display import Pixels
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from motiontune.cache import Arrays
 from motiontune.evaluation.metrics.features import encoder_reader
 from motiontune.evaluation.metrics.interface import VideoMetric
+from motiontune.files.cache import Arrays
 
 
 def consistency(reading: Arrays) -> float | None:

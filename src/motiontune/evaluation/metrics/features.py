@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from motiontune.cache import Arrays
 from motiontune.evaluation.metrics.interface import FrameReader, Meter, Resources
+from motiontune.files.cache import Arrays
 from motiontune.geometry import evenly_spaced
 from motiontune.video.display import Pixels
 from motiontune.video.read import read_form

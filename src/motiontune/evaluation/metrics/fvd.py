@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from motiontune.cache import Arrays
 from motiontune.evaluation.metrics.features import encoder_reader, stack
 from motiontune.evaluation.metrics.interface import SetMetric
+from motiontune.files.cache import Arrays
 from motiontune.randomness import rng
 
 DRAWS = 20

@@ -15,7 +15,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from motiontune.cache import Arrays, Key
+from motiontune.files.cache import Arrays, Key
 from motiontune.video import Video
 from motiontune.video.decode import MAX_FRAMES, MAX_PIXELS
 from motiontune.video.display import Pixels

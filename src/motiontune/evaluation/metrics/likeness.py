@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from motiontune.cache import Arrays
 from motiontune.evaluation.metrics.features import encoder_reader, stack
 from motiontune.evaluation.metrics.interface import ReferenceMetric, SetMetric
+from motiontune.files.cache import Arrays
 
 
 def nearest_distance(video: Arrays, reference: Sequence[Arrays]) -> float:

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from motiontune.cache import Arrays
 from motiontune.evaluation.metrics.interface import FrameReader, Meter, VideoMetric
+from motiontune.files.cache import Arrays
 from motiontune.video.display import Pixels
 
 

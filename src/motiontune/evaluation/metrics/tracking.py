@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from motiontune.cache import Arrays
 from motiontune.evaluation.metrics.interface import (
     AnyReader,
     Better,
@@ -16,6 +15,7 @@ from motiontune.evaluation.metrics.interface import (
     Resources,
     VideoMetric,
 )
+from motiontune.files.cache import Arrays
 from motiontune.perception.corners import find_corners
 from motiontune.perception.stepwise import METHODS, Follower
 from motiontune.perception.trackers import TRACKERS, load_tracker, tracker_key

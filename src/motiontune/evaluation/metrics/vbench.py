@@ -13,11 +13,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from motiontune.cache import Arrays
 from motiontune.errors import InputError
 from motiontune.evaluation.metrics.interface import FrameReader, Meter, Resources, VideoMetric
+from motiontune.files.cache import Arrays
+from motiontune.files.storage import read_json
 from motiontune.progress import counted, say
-from motiontune.storage import read_json
 from motiontune.video.display import Pixels
 from motiontune.video.read import play_frames, read_form
 from motiontune.video.write import write_frames

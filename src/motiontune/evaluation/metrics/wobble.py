@@ -20,8 +20,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from motiontune.cache import Arrays
 from motiontune.evaluation.metrics.interface import FrameReader, Meter, Resources, VideoMetric
+from motiontune.files.cache import Arrays
 from motiontune.video.display import Pixels
 
 AREA = 192 * 288

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from motiontune.cache import Arrays
 from motiontune.evaluation.metrics.interface import Reader, Resources, VideoMetric
 from motiontune.evaluation.prompts import prompt_beside
+from motiontune.files.cache import Arrays
 from motiontune.simulator.motions import MOTIONS
 from motiontune.video import Video
 

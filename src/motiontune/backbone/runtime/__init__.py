@@ -1,0 +1,1 @@
+"""Running the frozen model on a device: offloading, fp8 and compiling."""

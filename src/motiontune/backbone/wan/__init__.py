@@ -1,0 +1,1 @@
+"""Wan's own layout: its files, its transformer, its VAE and its text encoder."""

@@ -1,0 +1,25 @@
+"""Hashes of model files, which are too large to read at every start."""
+
+from functools import cache as memoised
+from pathlib import Path
+
+import numpy as np
+
+from motiontune.files.cache import Cache
+from motiontune.files.storage import file_digest, reading
+
+
+def remembered_digest(path: Path, cache: Cache) -> str:
+    """The file is hashed again only when it changes."""
+    with reading(path):
+        status = path.stat()
+    return _digest(path.resolve(), status.st_size, status.st_ctime_ns, cache)
+
+
+@memoised  # A job asks several times, and the cache may be one that cannot be written.
+def _digest(path: Path, size: int, changed: int, cache: Cache) -> str:
+    key = {"path": str(path), "size": size, "changed": changed}
+    entry = cache.fetch(
+        "digests", key, lambda: {"sha256": np.frombuffer(bytes.fromhex(file_digest(path)), "u1")}
+    )
+    return entry["sha256"].tobytes().hex()

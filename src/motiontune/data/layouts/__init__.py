@@ -1,0 +1,1 @@
+"""Finding clips and their captions in folders and manifests."""

@@ -1,0 +1,109 @@
+"""An editor: all that is trained for one model, and its file."""
+
+from pathlib import Path
+from typing import Self
+
+import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
+from torch import Tensor, nn
+
+from motiontune.backbone.sampler import Steering
+from motiontune.backbone.wan.pretrained import Checkpoint
+from motiontune.editing import anchors
+from motiontune.editing.adapter import CONTEXT_FRAMES, Adapters
+from motiontune.editing.condition import condition, condition_width
+from motiontune.editing.source_model import Scenes
+from motiontune.errors import InputError
+from motiontune.files.weights import (
+    assign,
+    read_weights,
+    read_weights_and_metadata,
+    write_weights,
+)
+from motiontune.perception.behaviour import centred
+from motiontune.perception.readers import Reader, open_reader
+from motiontune.randomness import rng
+
+FORMAT_VERSION = 1
+_DESCRIPTION = "motiontune.editor"
+
+
+class Design(BaseModel):
+    """What an editor's weights mean. It is stored with them."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = FORMAT_VERSION
+    reader: str
+    reader_frames: int
+    reader_side: int
+    reader_weights: str
+    """The hash of the reader that it was trained with."""
+    gate: float
+    """The adapters act in the sampling steps that start at this σ or above."""
+    rank: int
+    centred: bool
+    """Whether `K` leaves out all that stands still, which would leak a demonstration's look."""
+    anchored: bool
+    """Whether `K` holds the anchor, or the compressed features alone."""
+
+
+class Editor(nn.Module):
+    axes: Tensor
+    """`(C, c)`: what compresses the reader's features."""
+
+    def __init__(self, design: Design, axes: Tensor, checkpoint: Checkpoint, seed: int = 0) -> None:
+        super().__init__()
+        self.design, self._patch = design, checkpoint.geometry.patch
+        self.register_buffer("axes", axes)
+        compressed, sizes = axes.shape[1], checkpoint.dimensions
+        k_width = condition_width(anchors.WIDTH * design.anchored, compressed)
+        b_width = CONTEXT_FRAMES * checkpoint.latent_channels * self._patch**2
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(rng(seed, "editor").integers(2**63)))
+            self.adapters = Adapters(sizes.blocks, sizes.width, design.rank, k_width, b_width)
+            self.anchors = anchors.AnchorEncoder(compressed) if design.anchored else None
+
+    def steering(self, demonstrations: Tensor, scenes: Scenes) -> Steering:
+        """What makes the sampler follow `demonstrations`, a reader's features `(B, S, h, w, C)`."""
+        frames, height, width = scenes.sources.shape[2:]
+        assert scenes.context is not None
+        with torch.no_grad():
+            compressed = demonstrations.float() @ self.axes
+            anchor = self.anchors(compressed) if self.anchors else None
+            compressed = centred(compressed) if self.design.centred else compressed
+            k = condition(anchor, compressed, (frames, height // self._patch, width // self._patch))
+        return Steering(self.adapters(k, scenes.context), self.design.gate)
+
+    def open_reader(self) -> Reader:
+        design, side = self.design, self.design.reader_side
+        reader = open_reader(design.reader, design.reader_frames, (side, side), self.axes.device)
+        if reader.fingerprint != design.reader_weights:
+            raise InputError(
+                f"This editor was trained with other weights of the {design.reader} reader than "
+                "are here. Use those, or train it again."
+            )
+        return reader
+
+    def write(self, path: Path) -> None:
+        write_weights(path, self.state_dict(), {_DESCRIPTION: self.design.model_dump_json()})
+
+    @classmethod
+    def read(cls, path: Path, checkpoint: Checkpoint) -> Self:
+        tensors, metadata = read_weights_and_metadata(path)
+        try:
+            design, axes = Design.model_validate_json(metadata[_DESCRIPTION]), tensors["axes"]
+        except (KeyError, ValidationError) as error:
+            raise InputError(
+                f"{path} is not an editor. Give the folder that `motiontune train-editor` wrote."
+            ) from error
+        if design.format_version > FORMAT_VERSION:
+            raise InputError(f"{path} is from a later motiontune. Upgrade to open it.")
+        editor = cls(design, axes.float(), checkpoint)
+        assign(editor.state_dict(), tensors, path)
+        return editor
+
+
+def has_learned(path: Path) -> bool:
+    """Whether the editor in this file changes anything: W_up is zero until the adapters train."""
+    return any(each.any() for name, each in read_weights(path).items() if ".up." in name)

@@ -1,0 +1,159 @@
+"""The two things that `train-editor` trains, as objectives of the one loop."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from motiontune.backbone.wan.autoencoder import decode_with_gradient
+from motiontune.data.pairs import EditPair
+from motiontune.editing import anchors
+from motiontune.editing.editor import Editor
+from motiontune.editing.losses import PRESERVATION_CAP, action_loss, appearance, preservation_loss
+from motiontune.editing.pair_cache import Material
+from motiontune.editing.source_model import Scenes, SourceModel
+from motiontune.files.cache import Arrays
+from motiontune.flow import add_noise, clean_prediction, flow_loss, shift_level
+from motiontune.perception.behaviour import describe
+from motiontune.randomness import in_epochs, rng
+from motiontune.surgery import project
+from motiontune.tape import Tape
+from motiontune.training.objective import Losses, Objective
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The pairs of one micro-batch, and the number of each one's sample."""
+
+    pairs: list[EditPair]
+    numbers: list[int]
+    seed: int
+
+    @property
+    def names(self) -> list[str]:
+        return [pair.name for pair in self.pairs]
+
+    def noise(self, shape: Sequence[int], device: torch.device) -> Tensor:
+        drawn = [
+            rng(self.seed, "noise", n).standard_normal(shape, np.float32) for n in self.numbers
+        ]
+        return torch.from_numpy(np.stack(drawn)).to(device)
+
+
+class _PairObjective(Objective[Draw]):
+    def __init__(self, editor: Editor, material: Material, pairs: Sequence[EditPair], seed: int):
+        self._editor, self._material, self._pairs, self._seed = editor, material, pairs, seed
+
+    def _draw(self, numbers: Sequence[int]) -> Draw:
+        places = [in_epochs(self._seed, "order of pairs", n, len(self._pairs)) for n in numbers]
+        return Draw([self._pairs[place] for place in places], list(numbers), self._seed)
+
+
+class AnchorObjective(_PairObjective):
+    """L_anchor. A pair's target shows its demonstration's action, and so is its partner."""
+
+    def __init__(self, editor: Editor, material: Material, pairs: Sequence[EditPair], seed: int):
+        super().__init__(editor, material, pairs, seed)
+        assert editor.anchors is not None
+        self._encoder, self.shared = editor.anchors, dict(editor.anchors.named_parameters())
+
+    def batches(self, samples: range) -> Iterator[Draw]:
+        yield self._draw(samples)
+
+    def losses(self, batch: Draw, tape: Tape) -> Losses:
+        material, axes = self._material, self._editor.axes
+        versions = material.stack([material.demonstration(p) for p in batch.pairs], "features")
+        clip, *controls = (versions @ axes).unbind(1)
+        partner = material.features([pair.target for pair in batch.pairs]) @ axes
+        noise = batch.noise((2, clip.shape[1], anchors.WIDTH), axes.device).transpose(0, 1)
+        parts = self._encoder.losses(clip, partner, torch.stack(controls), noise)
+        return Losses(parts.total, logs={"anchor_loss": parts.total, **parts._asdict()})
+
+
+@dataclass(frozen=True)
+class Curriculum:
+    batch_size: int
+    flow_steps: int
+    """Steps of flow matching on the paired target, before behaviour supervision begins."""
+    preservation: bool
+    generated: Mapping[str, Callable[[], Arrays]]
+    """By a pair's name, the demonstration that replaces its own under behaviour supervision."""
+    checkpointed: bool
+    """Whether the decoder recomputes its activations."""
+
+
+class AdapterObjective(_PairObjective):
+    """L_flow at first. Then L_act is primary, and preservation a projected, capped auxiliary."""
+
+    def __init__(
+        self,
+        editor: Editor,
+        material: Material,
+        pairs: Sequence[EditPair],
+        seed: int,
+        model: SourceModel,
+        curriculum: Curriculum,
+    ) -> None:
+        super().__init__(editor, material, pairs, seed)
+        self._model, self._curriculum = model, curriculum
+        self.shared = dict(editor.adapters.named_parameters())
+        self.surgery = partial(project, cap=PRESERVATION_CAP)
+
+    def batches(self, samples: range) -> Iterator[Draw]:
+        for places in self._material.by_shape(self._draw(samples).pairs):
+            yield self._draw([samples[place] for place in places])
+
+    def losses(self, batch: Draw, tape: Tape) -> Losses:
+        step = batch.numbers[0] // self._curriculum.batch_size
+        if step < self._curriculum.flow_steps:
+            return self.flow_losses(batch, tape)
+        within = self._model.steps_within(self._editor.design.gate)
+        stop = int(rng(self._seed, "rollout", batch.numbers[0]).integers(within))
+        return self.behaviour_losses(batch, stop, tape)
+
+    def flow_losses(self, batch: Draw, tape: Tape | None = None) -> Losses:
+        """Direct-FM, at noise levels inside the gate."""
+        scenes, shown = self._load(batch.pairs, {})
+        clean = self._material.latents([pair.target for pair in batch.pairs])
+        shift = self._model.pipeline.checkpoint.shift
+        lowest = shift_level(torch.tensor(self._editor.design.gate), 1 / shift)
+        shares = torch.tensor([[rng(batch.seed, "level", n).random()] for n in batch.numbers])
+        sigma = shift_level(1 - shares * (1 - lowest), shift).to(clean)
+        noise = batch.noise(clean.shape[1:], clean.device)
+        steering = self._editor.steering(shown[:, 0], scenes)
+        velocity = self._model.velocity(
+            add_noise(clean, noise, sigma), sigma, scenes, steering, tape
+        )
+        loss = flow_loss(velocity, clean, noise, sigma).mean()
+        return Losses(loss, logs={"flow_loss": loss})
+
+    def behaviour_losses(self, batch: Draw, stop: int, tape: Tape | None = None) -> Losses:
+        """On the clean prediction at step `stop` of the adapters' own sampling."""
+        model, material, curriculum = self._model, self._material, self._curriculum
+        scenes, shown = self._load(batch.pairs, curriculum.generated)
+        steering = self._editor.steering(shown[:, 0], scenes)
+        noise = batch.noise(scenes.sources.shape[1:], scenes.sources.device)
+        noisy = model.sample(noise, scenes, steering, slice(stop))
+        sigma = noise.new_full((len(noise), 1), model.levels[stop])
+        clean = clean_prediction(noisy, model.velocity(noisy, sigma, scenes, steering, tape), sigma)
+        videos = decode_with_gradient(model.decoder, clean, curriculum.checkpointed)
+
+        sources = [pair.source for pair in batch.pairs]
+        compared = shown[:, 0], material.features(sources), shown[:, 1], shown[:, 2]
+        references = torch.stack([describe(features) for features in compared], dim=1)
+        action = action_loss(describe(material.reader(videos)), references).mean()
+        if not curriculum.preservation:
+            return Losses(action, logs={"action_loss": action})
+        kept = preservation_loss(appearance(videos), material.appearances(sources)).mean()
+        return Losses(action, kept, {"action_loss": action, "preservation_loss": kept})
+
+    def _load(
+        self, pairs: Sequence[EditPair], generated: Mapping[str, Callable[[], Arrays]]
+    ) -> tuple[Scenes, Tensor]:
+        """The scenes, and the features of each demonstration and its controls, `(B, 4, S, …)`."""
+        material = self._material
+        shown = [generated.get(p.name, partial(material.demonstration, p))() for p in pairs]
+        return material.scenes(pairs), material.stack(shown, "features")

@@ -1,0 +1,1 @@
+"""From a table of scores to effects, guards and a verdict."""

@@ -1,0 +1,74 @@
+"""How to read each metric of a table, whether a scorer, a model or another tool filled it in."""
+
+from dataclasses import dataclass
+
+from motiontune.evaluation.comparison.table import Scores
+from motiontune.evaluation.metrics.interface import Better
+from motiontune.evaluation.metrics.registry import metrics
+
+CYCLE_ERROR = "klt_cycle_error"
+HELDOUT_LOSS = "heldout_loss"
+ORDER_CONTRAST = "order_contrast"
+FEATURE_DISTANCE = "vjepa2_distance"
+TRAVEL = "klt_travel"
+WOBBLE = "wobble"
+MOVING_SHARE = "moving_share"
+
+TO_REFERENCE = (HELDOUT_LOSS, FEATURE_DISTANCE)
+"""With one of these as the primary metric, the question is "did it learn the clips"."""
+
+_OF_MODELS = {
+    HELDOUT_LOSS: "Flow loss on the reference clips, at fixed noise.",
+    ORDER_CONTRAST: "Flow loss on a reference clip, less that on its frames in a wrong order.",
+}
+_SPELLINGS = {
+    "klt": "KLT",
+    "dis": "DIS",
+    "cotracker": "CoTracker3",
+    "cotracker3": "CoTracker3",
+    "dinov2": "DINOv2",
+    "vjepa2": "V-JEPA2",
+    "vbench": "VBench",
+    "fvd": "FVD",
+    "mmd": "MMD",
+    "heldout": "held-out",
+}
+
+
+@dataclass(frozen=True)
+class Criterion:
+    name: str
+    about: str = ""
+    better: Better | None = None
+    log_ratio: bool = False
+
+    @property
+    def sign(self) -> int:
+        """What turns an effect into a gain, or 0 if neither direction is better."""
+        return {"lower": -1, "higher": 1, None: 0}[self.better]
+
+    @property
+    def label(self) -> str:
+        """The name as a sentence spells it."""
+        return " ".join(_SPELLINGS.get(word, word) for word in self.name.split("_"))
+
+    @property
+    def title(self) -> str:
+        return self.label[:1].upper() + self.label[1:]
+
+
+def criterion(name: str) -> Criterion:
+    """A metric that we do not know is paired by difference, and has no better direction."""
+    if name in _OF_MODELS:
+        return Criterion(name, _OF_MODELS[name], "lower")
+    if metric := metrics().get(name):
+        return Criterion(name, metric.about, metric.better, metric.pairing == "log_ratio")
+    return Criterion(name)
+
+
+def default_primary(scores: Scores) -> str:
+    """Cycle error or, with reference clips, the distance to them. No value affects the choice."""
+    if not scores.has_reference:
+        return CYCLE_ERROR
+    of_models = all(scores.of(variant, HELDOUT_LOSS) for variant in scores.variants)
+    return HELDOUT_LOSS if of_models else FEATURE_DISTANCE

@@ -1,0 +1,82 @@
+"""What the contests show, over all prompts or over those of each domain."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from motiontune.evaluation.comparison.contests import Contest, contests
+from motiontune.evaluation.comparison.effects import Effect, effects_of
+from motiontune.evaluation.comparison.pairs import Pairs
+from motiontune.evaluation.comparison.verdict.decision import Outcome, Verdict, judge
+
+MOST_DOMAINS = 16
+OTHER = "(other)"
+"""The domain of prompts that have none, where others do."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    verdicts: dict[str, Outcome]
+    sentences: dict[str, str]
+    """Each contender's headline, then its figures, then its reason."""
+    reasons: dict[str, str]
+    effects: list[Effect]
+    prompts: dict[str, tuple[int, int]]
+    """How many prompts count for each contender, and of how many, in the seed that lost most."""
+
+    @classmethod
+    def of(cls, contests: Sequence[Contest], verdicts: Sequence[Verdict]) -> Self:
+        return cls(
+            {verdict.variant: verdict.outcome for verdict in verdicts},
+            {verdict.variant: verdict.sentence for verdict in verdicts},
+            {verdict.variant: verdict.ruling.reason for verdict in verdicts},
+            [effect for contest in contests for effect in effects_of(contest)],
+            {contest.variant: _prompts(contest.deciding) for contest in contests},
+        )
+
+
+def judge_all(contests: Sequence[Contest]) -> list[Verdict]:
+    """The verdict on each contest of one table, in which every domain has a say."""
+    parts = _split(contests[0], contests[0].scores.domains)
+    return [
+        judge(contest, {domain: own[contest.variant] for domain, own in parts.items()})
+        for contest in contests
+    ]
+
+
+def by_domain(contest: Contest, domains: Mapping[str, str]) -> dict[str, Findings]:
+    """Every contender of `contest`'s table, judged again on each domain's prompts alone."""
+    return {
+        domain: Findings.of(list(own.values()), [judge(part) for part in own.values()])
+        for domain, own in _split(contest, domains).items()
+    }
+
+
+def _split(contest: Contest, domains: Mapping[str, str]) -> dict[str, dict[str, Contest]]:
+    """The contests of `contest`'s table, by domain and then by contender."""
+    scores, control, primary = contest.scores, contest.control, contest.primary
+    asked = (prompt for own in scores.of(control, primary.name).values() for prompt in own)
+    groups = grouped(asked, domains)
+    wholes = {whole.variant: whole for whole in contests(scores, control, primary)}
+    return {
+        domain: {
+            part.variant: replace(part, whole=wholes[part.variant])
+            for part in contests(scores.only(prompts), control, primary, len(groups))
+        }
+        for domain, prompts in groups.items()
+    }
+
+
+def grouped(prompts: Iterable[str], domains: Mapping[str, str]) -> dict[str, set[str]]:
+    """Prompts by domain, or nothing where that is no grouping, as with a folder for each clip."""
+    groups = defaultdict(set)
+    for prompt in prompts:
+        groups[domains.get(prompt, OTHER)].add(prompt)
+    useful = 1 < len(groups) <= MOST_DOMAINS and max(map(len, groups.values())) > 1
+    return dict(sorted(groups.items())) if useful else {}
+
+
+def _prompts(pairs: Pairs) -> tuple[int, int]:
+    counts = ((len(pairs.effects.get(seed, ())), len(own)) for seed, own in pairs.control.items())
+    return min(counts, key=lambda count: count[0] - count[1], default=(0, 0))

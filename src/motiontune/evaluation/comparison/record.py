@@ -1,0 +1,105 @@
+"""What a comparison keeps beside its table: the plan, the videos, and where they came from."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from motiontune.errors import InputError
+from motiontune.files.storage import file_digest, read_json, write_json
+
+RECORD = "comparison.json"
+SCORES = "scores.csv"
+
+
+class Stored(BaseModel, frozen=True):
+    """A JSON file with a version."""
+
+    format_version: Literal[1] = 1
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate(read_json(path))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(
+                f"{path} is damaged, or not a file that this version of motiontune wrote "
+                f"({'.'.join(map(str, fault['loc'])) or 'content'}: {fault['msg']}). "
+                "Restore it, or move it away."
+            ) from error
+
+    def write(self, path: Path) -> None:
+        write_json(path, self.model_dump(mode="json"))
+
+
+class ComparedVideo(BaseModel, frozen=True):
+    variant: str
+    seed: str
+    prompt: str
+    """As in the table."""
+    caption: str
+    """The words that the video was made from, where they are known."""
+    path: str
+    """From the comparison's folder. Up to 0.3.0, that of a video outside it was absolute."""
+    sha256: str
+    sampling_seed: int | None = None
+
+
+class TrainingLog(BaseModel, frozen=True):
+    """The gradient conflict of one run, thinned for drawing."""
+
+    variant: str
+    seed: str
+    steps: list[float]
+    conflict: list[float]
+    cosine: list[float]
+
+
+class Record(Stored, frozen=True):
+    control: str = ""
+    metric: str | None = None
+    """The primary metric, as it was settled before any video was scored."""
+    settings: dict[str, Any] = {}
+    hashes: dict[str, str] = {}
+    """The SHA-256 of the prompts, the settings, each side's weights and the videos."""
+    videos: list[ComparedVideo] = []
+    domains: dict[str, str] = {}
+    """By prompt, for those that have one."""
+    logs: list[TrainingLog] = []
+    distances: dict[str, dict[str, float | None]] = {}
+    """By metric and variant, the distance of a whole set of videos from the reference clips."""
+    notes: list[str] = []
+    revisions: list[str] = []
+    """How the plan changed after a result had been seen in the same folder."""
+
+    @property
+    def names(self) -> set[str]:
+        """Of its sides and prompts."""
+        return {name for video in self.videos for name in (video.variant, video.prompt)}
+
+    def after(self, earlier: "Record") -> Self:
+        """This record in the place of an `earlier` one. Trying until something wins must show."""
+        revisions = list(earlier.revisions)
+        if earlier.metric not in (None, self.metric):
+            revisions.append(
+                f"An earlier result in this folder was judged by {earlier.metric}; {self.metric} "
+                "was chosen afterwards."
+            )
+        if earlier.hashes.get("prompts") not in (None, self.hashes["prompts"]):
+            revisions.append("An earlier result in this folder had other prompts.")
+        for kind, field in ("sides", "variant"), ("seeds", "seed"):
+            before, now = ({getattr(v, field) for v in each.videos} for each in (earlier, self))
+            if dropped := ", ".join(sorted(before - now)):
+                revisions.append(
+                    f"An earlier result in this folder had {kind} since dropped: {dropped}."
+                )
+        return self.model_copy(update={"revisions": list(dict.fromkeys(revisions))})
+
+    def intact_videos(self, folder: Path) -> list[ComparedVideo]:
+        """The videos whose files are still as they were scored, with paths that can be opened."""
+        return [
+            video.model_copy(update={"path": str(path)})
+            for video in self.videos
+            if (path := folder / video.path).is_file() and file_digest(path) == video.sha256
+        ]

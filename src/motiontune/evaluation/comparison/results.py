@@ -1,0 +1,132 @@
+"""What `results.json` holds: the verdicts, every effect, and what a reader should bear in mind."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from motiontune.evaluation.comparison.contests import Contest
+from motiontune.evaluation.comparison.effects import Effect
+from motiontune.evaluation.comparison.findings import Findings, by_domain, judge_all
+from motiontune.evaluation.comparison.record import Record, Stored
+from motiontune.evaluation.comparison.summary import Summary
+from motiontune.evaluation.comparison.verdict import caveats
+from motiontune.evaluation.comparison.verdict.decision import GIVE_CLIPS, Outcome, Verdict
+from motiontune.evaluation.comparison.verdict.evidence import figures_of_all, sentence
+from motiontune.evaluation.comparison.verdict.headlines import headline
+from motiontune.progress import counted
+
+
+class Results(Stored, frozen=True):
+    headline: str
+    """The result in at most 15 words."""
+    figures: str
+    """One line of figures: for the contender that the headline names, or else their range."""
+    verdicts: dict[str, Outcome]
+    sentences: dict[str, str]
+    """Each contender's own headline, then its figures, then its reason."""
+    reasons: dict[str, str]
+    """What each contender's figures alone do not explain, or nothing."""
+    best: str | None
+    """Of the contenders that are better, the one with the greatest gain."""
+    control: str
+    primary_metric: str
+    screen: bool
+    """Whether every contender is a screen, which confirms nothing."""
+    effects: list[Effect]
+    prompts: dict[str, tuple[int, int]]
+    """How many prompts count for each contender, and of how many, in the seed that lost most."""
+    domains: dict[str, Findings]
+    """The same for each domain's prompts alone, if there are several."""
+    distances: dict[str, dict[str, float | None]]
+    notes: list[str]
+    hashes: dict[str, str]
+    page: Path
+
+    @property
+    def summary(self) -> Summary:
+        overall = Findings(self.verdicts, self.sentences, self.reasons, self.effects, self.prompts)
+        return Summary(self.control, self.primary_metric, overall, self.domains)
+
+    @property
+    def reason(self) -> str:
+        """That of the only contender, which follows its figures."""
+        return next(iter(self.reasons.values())) if len(self.reasons) == 1 else ""
+
+    @property
+    def footnotes(self) -> list[str]:
+        """Why some of several contenders are inconclusive: each reason once, after their names."""
+        sharing = defaultdict(list)
+        for variant, reason in self.reasons.items():
+            said = reason in ("", self.reason, GIVE_CLIPS)  # The last is among the notes.
+            if self.verdicts[variant] == "inconclusive" and not said:
+                sharing[reason].append(variant)
+        return [f"{', '.join(names)}: {reason}" for reason, names in sharing.items()]
+
+    def __str__(self) -> str:
+        lines = [line for line in (self.headline, self.figures, self.reason) if line]
+        if self.domains or len(self.verdicts) > 1:
+            lines += ["", str(self.summary), *self.footnotes, ""]
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes), f"Open {self.page}"])
+
+
+def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results:
+    first, verdicts = contests[0], judge_all(contests)
+    found = Findings.of(contests, verdicts)
+    screen = all(contest.is_screen for contest in contests)
+    rivals = [pair for pair in zip(contests, verdicts, strict=True) if pair[0].is_screen == screen]
+    rivals.sort(key=lambda pair: -_gain(pair[0]))
+    if len(contests) == 1:
+        title, figures = verdicts[0].headline(), verdicts[0].figures
+    else:
+        title, named = _headline(*zip(*rivals, strict=True))
+        figures = (
+            f"{named.variant}: {named.figures}" if named else sentence(*figures_of_all(contests))
+        )
+    notes = [*record.notes, *record.revisions, *caveats.of_scores(contests, found.effects)]
+    return Results(
+        headline=title,
+        figures=figures,
+        verdicts=found.verdicts,
+        sentences=found.sentences,
+        reasons=found.reasons,
+        best=next((v.variant for _, v in rivals if v.outcome == "better"), None),
+        control=first.control,
+        primary_metric=first.primary.name,
+        screen=screen,
+        effects=found.effects,
+        prompts=found.prompts,
+        domains=by_domain(first, first.scores.domains),
+        distances=record.distances,
+        notes=list(dict.fromkeys([*notes, *caveats.of_design(contests, verdicts)])),
+        hashes=record.hashes,
+        page=page,
+    )
+
+
+def _gain(contest: Contest) -> float:
+    pairs = contest.deciding
+    return contest.primary.sign * pairs.estimate if pairs.defined else -float("inf")
+
+
+def _headline(
+    contests: Sequence[Contest], verdicts: Sequence[Verdict]
+) -> tuple[str, Verdict | None]:
+    """The headline for several contenders, in order of their gain, and the one that it names."""
+    first, kind = contests[0], "screen" if contests[0].is_screen else "contender"
+    among = f"Of {counted(len(contests), kind)}, "
+    winners = [verdict for verdict in verdicts if verdict.outcome == "better"]
+    if len(winners) == 1:
+        return winners[0].headline(among), winners[0]
+    if winners:
+        claim = "learned the motion" if first.order_contrast else "are better than {control}"
+        wording = f"{among}{len(winners)} {claim}, and {{variant}} gains most"
+        return headline(wording, winners[0].variant, first.control), winners[0]
+    if held_back := next((verdict for verdict in verdicts if verdict.ruling.domains), None):
+        return held_back.headline(f"No {kind} is better: "), held_back
+    if changed := sum(verdict.ruling.reason == GIVE_CLIPS for verdict in verdicts):
+        wording = f"{changed} changed the motion, with no clips to judge against"
+    elif first.deciding.defined:
+        wording = "none is shown to be better than {control}"
+    else:
+        wording = "none can be judged against {control}"
+    return headline(among + wording, "", first.control), None

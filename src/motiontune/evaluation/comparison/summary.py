@@ -1,0 +1,114 @@
+"""The table to quote: each contender's change from the control, overall and in each domain."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from motiontune.evaluation.comparison.changes import relative, spelled
+from motiontune.evaluation.comparison.criteria import criterion
+from motiontune.evaluation.comparison.effects import Effect
+from motiontune.evaluation.comparison.findings import Findings
+from motiontune.evaluation.comparison.guards import MARGINS
+from motiontune.files.storage import write_text
+from motiontune.files.tables import aligned, latex, write_table
+
+ALL = "(all)"
+_DOMAIN = 1
+_WORDS = (0, _DOMAIN, 6)
+"""The columns that are not numbers."""
+_WIDTHS = (42, 44, 33, 70, 42, 42, 45)
+"""Of the columns on paper, in proportion."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    control: str
+    primary_metric: str
+    overall: Findings
+    domains: Mapping[str, Findings]
+
+    @property
+    def cells(self) -> list[list[str]]:
+        """The header, then each contender's rows."""
+        primary = f"{criterion(self.primary_metric).title} (95% interval)"
+        guards = [criterion(name).title for name in MARGINS]
+        rows = [["Contender", "Domain", "Prompts", primary, *guards, "Verdict"]]
+        for variant, domain, found in self._parts():
+            own = {e.metric: e for e in found.effects if e.variant == variant and e.pairs}
+            deciding, (kept, asked) = own.get(self.primary_metric), found.prompts[variant]
+            prompts = f"{kept} of {asked}" if kept < asked else str(kept)
+            changes = [_with_interval(deciding), *(_with_passes(own.get(n)) for n in MARGINS)]
+            rows.append([variant, domain, prompts, *changes, found.verdicts[variant]])
+        return rows
+
+    @property
+    def columns(self) -> dict[int, bool]:
+        """The columns of `cells` that a screen shows, and whether each holds words."""
+        return {i: i in _WORDS for i in range(len(_WIDTHS)) if self.domains or i != _DOMAIN}
+
+    @property
+    def caption(self) -> str:
+        over = " or ".join(sorted({effect.over for effect in self.overall.effects if effect.pairs}))
+        text = f"Changes are from {self.control}, with intervals over {over or 'seeds'}. "
+        text += "A guard shows in how many seeds it passed."
+        if any(kept < asked for kept, asked in self.overall.prompts.values()):
+            text += " Prompts are counted in the seed that lost most."
+        if self.domains or len(self.overall.verdicts) > 1:
+            text += " One of several rows could win by luck, so verdicts ask for a wider interval."
+        if self.domains:
+            text += " A domain that misses a guard by no more than luck explains is inconclusive."
+        return " ".join(text.split())  # One line, whatever the control is called.
+
+    def __str__(self) -> str:
+        columns = self.columns
+        rows = [[row[index] for index in columns] for row in self.cells]
+        left = [place for place, words in enumerate(columns.values()) if words]
+        return f"{aligned(rows, left)}\n{self.caption}"
+
+    def write(self, folder: Path) -> None:
+        """`summary.tex` is `cells`, and `summary.csv` has every metric, as numbers."""
+        stacked = [[cell.replace(" (", "\n(") for cell in row] for row in self.cells]
+        write_text(folder / "summary.tex", latex(stacked, _WORDS, _WIDTHS, self.caption))
+        columns = "variant domain primary_verdict metric pairs control_mean contender_mean"
+        columns += " pairing effect effect_low effect_high percent percent_low percent_high"
+        rows = (
+            [variant, domain, found.verdicts[variant], *_numbers(effect)]
+            for variant, domain, found in self._parts()
+            for effect in found.effects
+            if effect.variant == variant
+        )
+        write_table(folder / "summary.csv", columns.split(), rows)
+
+    def _parts(self) -> Iterator[tuple[str, str, Findings]]:
+        for variant in self.overall.verdicts:
+            for domain, found in (ALL, self.overall), *self.domains.items():
+                yield variant, domain, found
+
+
+def _with_interval(effect: Effect | None) -> str:
+    if effect is None:
+        return "–"
+    change, *ends = _spelled(effect)
+    return f"{change} ({' to '.join(ends) or 'no interval'})"
+
+
+def _with_passes(effect: Effect | None) -> str:
+    return f"{_spelled(effect)[0]} ({effect.guard_passes}/{len(effect.seeds)})" if effect else "–"
+
+
+def _spelled(effect: Effect) -> list[str]:
+    assert effect.mean is not None and effect.control_mean is not None
+    spell = partial(spelled, log_ratio=effect.is_log_ratio, control_mean=effect.control_mean)
+    return list(map(spell, (effect.mean, *(effect.interval or ()))))
+
+
+def _numbers(effect: Effect) -> list[object]:
+    raw = effect.mean, *(effect.interval or (None, None))
+    shares = (
+        None if value is None else relative(value, effect.is_log_ratio, effect.control_mean or 0)
+        for value in raw
+    )
+    percents = [None if share is None else 100 * share for share in shares]
+    means = effect.control_mean, effect.contender_mean
+    return [effect.metric, effect.pairs, *means, effect.pairing, *raw, *percents]

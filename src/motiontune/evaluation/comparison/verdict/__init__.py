@@ -1,0 +1,1 @@
+"""Deciding a verdict, and putting it into words."""

@@ -1,0 +1,231 @@
+"""Tables: CSV and TSV as spreadsheets in any country save them, and text for people to read."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, starmap, zip_longest
+from pathlib import Path
+
+from motiontune.errors import InputError
+from motiontune.files.storage import read_text, write_text
+
+_DELIMITERS = ",;\t|"
+_DECIMAL_MARKS = {",": ".", ";": ","}
+"""The decimal mark of the spreadsheets that save with each delimiter."""
+_HEADER_WITHIN = 50
+"""Rows of titles and notes that may stand above the column names."""
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_MISSING = frozenset({"", "-", "—", "na", "n/a", "#n/a", "nan", "none", "null"})
+_NUMBER_SIGNS = str.maketrans("−–’٫٬", "--'.'", "\u200e\u200f\u061c")
+_LATEX = str.maketrans(
+    {sign: rf"\{sign}" for sign in "#$%&_{}"}
+    | {sign: rf"\symbol{{{ord(sign)}}}" for sign in "^~"}
+    | {sign: f"${sign}$" for sign in "<>|"}
+    | {"\\": r"\textbackslash{}", "−": "$-$", "\n": r"\linebreak{}"}
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: dict[str, str]
+    """By column name, as `column_name` spells it."""
+
+    def __getitem__(self, column: str) -> str:
+        """The cell's text, or "" if the table has no such column."""
+        return self.cells.get(column, "")
+
+    def has(self, column: str) -> bool:
+        """Whether the cell holds a value, rather than nothing or a mark such as `NaN`."""
+        return self[column].lower() not in _MISSING
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: tuple[str, ...]
+    rows: tuple[Row, ...]
+    delimiter: str = ","
+    unit: str = "line"
+    """What `Row.line` counts, for messages."""
+
+    def where(self, row: Row) -> str:
+        """The file and the line of a row, to begin a message."""
+        return f"{self.path}, {self.unit} {row.line}"
+
+    def numbers(self, column: str) -> list[float | None]:
+        return list(map(self.number_reader(column), self.rows))
+
+    def number_reader(self, column: str, like: Sequence[str] = ()) -> Callable[[Row], float | None]:
+        """What gives a row's number, or None where the cell is empty or says that it has none.
+
+        `1.234` and `1,234` each have two readings. The other cells of `column` and of the columns
+        `like` it show which mark is the decimal one, and failing them the delimiter may. Otherwise
+        the number is refused, never guessed.
+        """
+        others = map(readings, {row[name] for row in self.rows for name in (column, *like)})
+        marks = {mark for found in others if len(found) == 1 for mark in found}
+        return lambda row: self._number(row, column, marks)
+
+    def _number(self, row: Row, column: str, marks: set[str]) -> float | None:
+        if not row.has(column):
+            return None
+        text = row[column]
+        found = readings(text)
+        values = sorted(set(found.values()))
+        where = f"{self.where(row)}: the {column} {text[:40]!r}"
+        if not values:
+            raise InputError(f"{where} is not a finite number. Write it like 12.5, or clear it.")
+        if len(values) == 1:
+            return values[0]
+        if len(marks) == 1:
+            return found[next(iter(marks))]
+        usual = _DECIMAL_MARKS.get(self.delimiter)
+        if not marks and usual and usual in text:
+            return found[usual]
+        raise InputError(
+            f"{where} could be {values[0]:g} or {values[1]:g}. Write numbers without a thousands "
+            "separator, and give this one a further decimal place if it is a fraction."
+        )
+
+
+def column_name(text: str) -> str:
+    """`"Video Path "` as `"video_path"`."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", text).strip().casefold())
+
+
+def read_table(path: Path, required: Sequence[str | Sequence[str]]) -> Table:
+    """Read a table whose header holds each `required` column, or one of each group of synonyms.
+
+    The header tells the delimiter, and rows above it are titles. Cells lose their outer spaces, and
+    empty rows are skipped.
+    """
+    text = re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", read_text(path)))
+    text = re.sub("[\xa0\u202f]", " ", text)  # No-break spaces.
+    text = re.sub(r"(?m)\A\s*```\w*$|^```\s*\Z", "", text)  # Pasted from Markdown.
+    groups = [[need] if isinstance(need, str) else list(need) for need in required]
+    delimiter, header_line, names = _find_header(path, text, groups)
+    wanted = {name for group in groups for name in group}
+    if repeated := [name for name in wanted if names.count(name) > 1]:
+        raise InputError(f"{path} has two columns named {repeated[0]!r}. Remove or rename one.")
+    last = max(index for index, name in enumerate(names) if name)
+    rows = []
+    for line, cells in _records(path, text, delimiter, skip=header_line):
+        if any(cells[last + 1 :]):
+            raise InputError(
+                f"{path}, line {line}: there are more cells than columns. Put quotes around any "
+                f"text or number that holds {delimiter!r}."
+            )
+        if any(cells) and list(map(column_name, cells[: last + 1])) != names[: last + 1]:
+            named = zip_longest(names[: last + 1], cells[: last + 1], fillvalue="")
+            rows.append(Row(line, {name: _unguard(cell) for name, cell in named if name}))
+    return Table(path, tuple(filter(None, names)), tuple(rows), delimiter)
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a CSV file in which no text runs as a formula, and which `read_table` reads back."""
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows([_guard(cell) for cell in row] for row in (columns, *rows))
+    text = buffer.getvalue()
+    # Excel needs the byte-order mark to read anything but ASCII.
+    write_text(path, text if text.isascii() else "\ufeff" + text)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Container[int]) -> str:
+    """Rows for a terminal. Columns are aligned to the right, except those numbered in `left`."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    forms = [f"{'<' if index in left else '>'}{width}" for index, width in enumerate(widths)]
+    return "\n".join(filter(None, ("  ".join(map(format, row, forms)).rstrip() for row in rows)))
+
+
+def latex(
+    rows: Sequence[Sequence[str]], left: Container[int], widths: Sequence[float], note: str
+) -> str:
+    """The same as a LaTeX `tabular` that needs no package, with the first row as its header.
+
+    It is as wide as the line: cells wrap, in columns that share it in proportion to `widths`.
+    """
+
+    def cell(index: int, text: str) -> str:
+        # TeX would break neither the first word of a cell nor a name like track_weight=0.3.
+        parts = (part.translate(_LATEX) for part in re.split(r"(?<=[_:=])(?=\w)", text))
+        side = "right" if index in left else "left"
+        return rf"\ragged{side}" + "".join(rf"\hspace{{0pt}}{part}" for part in parts)
+
+    gap, whole = 0.012, 0.995  # The rest is room for rounding.
+    unit = (whole - gap * (len(widths) - 1)) / sum(widths)
+    columns = rf"@{{\hspace{{{gap}\linewidth}}}}".join(
+        rf"p{{{unit * width:.3f}\linewidth}}" for width in widths
+    )
+    head, *body = (" & ".join(starmap(cell, enumerate(row))) + r" \tabularnewline" for row in rows)
+    foot = rf"\multicolumn{{{len(widths)}}}{{@{{}}p{{{whole}\linewidth}}@{{}}}}"
+    lines = [rf"\noindent{{\footnotesize\begin{{tabular}}{{@{{}}{columns}@{{}}}}"]
+    lines += [r"\hline", head, r"\hline", *body, r"\hline", f"{foot}{{{note.translate(_LATEX)}}}"]
+    return "\n".join([*lines, r"\end{tabular}}", ""])
+
+
+def readings(text: str) -> dict[str, float]:
+    """What `text` means with "." as the decimal mark, and with ",", where it means anything.
+
+    Digits may be of any script, and grouped in threes, or in India's twos, by the other mark, a
+    space or an apostrophe.
+    """
+    text = unicodedata.normalize("NFKC", text).translate(_NUMBER_SIGNS).strip()
+    found = {}
+    for mark, other in (".,", ",."):
+        whole = rf"\d*|(?!0)\d{{1,3}}(?P<group>[{other} '])(?:\d{{2,3}}(?P=group))*\d{{3}}"
+        pattern = rf"[+-]?(?=[{mark}]?\d)(?:{whole})(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?%?"
+        if match := re.fullmatch(pattern, text):
+            plain = text.replace(match["group"] or other, "").replace(mark, ".")
+            value = float(plain.rstrip("%")) / (100 if plain.endswith("%") else 1)
+            if math.isfinite(value):
+                found[mark] = value
+    return found
+
+
+def _find_header(path: Path, text: str, groups: list[list[str]]) -> tuple[str, int, list[str]]:
+    """The delimiter, line number and column names of the first row that holds every group."""
+    best: list[str] = []
+    missing = groups
+    for line, title in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), start=1):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([title[:100_000]], delimiter=delimiter, skipinitialspace=True))
+            names = list(map(column_name, cells))
+            absent = [group for group in groups if not set(group) & set(names)]
+            if not absent:
+                return delimiter, line, names
+            if len(absent) < len(missing):
+                best, missing = names, absent
+    if not text.strip():
+        raise InputError(f"{path} is empty. Export the table again.")
+    needs = "; ".join(" or ".join(group) for group in missing)
+    has = f" It has: {', '.join(best)[:200]}." if best else ""
+    raise InputError(f"{path} has no column named {needs}.{has} Name the columns in the first row.")
+
+
+def _records(path: Path, text: str, delimiter: str, skip: int) -> Iterator[tuple[int, list[str]]]:
+    """The first line number and the cells of each record after line `skip`."""
+    lines = islice(io.StringIO(text), skip, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = skip + 1
+    try:
+        for cells in reader:
+            yield line, [cell.strip() for cell in cells]
+            line = skip + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {line}: a quote is not closed, or a cell is too long ({error}). "
+            'Inside quoted text, write a quote as "".'
+        ) from error
+
+
+def _guard(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _unguard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

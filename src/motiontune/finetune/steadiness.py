@@ -1,0 +1,48 @@
+"""The loss of the preset `steady`, which is ours. It needs no labels, and adds no parameters.
+
+    ṽ = v* + w (v* − v_apart)        e = v_θ − ṽ
+    L = mean e² + λ mean log(1 + mean_channels (e_{k+1} − e_k)² / δ)
+
+`v_apart` is the model's velocity for each latent frame on its own, and gets no gradient. So ṽ
+overstates what a frame learns from the others, as guidance would, but at no cost when sampling.
+The second term is the error in what changes from one latent frame k to the next. Its logarithm
+gives a faint texture as much say as a bold object.
+
+Latents are `(B, C, F, H, W)`, and σ is `(B, F)`. A given first frame has no error.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from motiontune.backbone.wan.forward import Transformer, forward, read_text
+
+CONTRAST = 0.3
+"""w"""
+CHANGE_WEIGHT = 3.0
+"""λ"""
+CHANGE_FLOOR = 0.01
+"""δ: below about this squared error, the logarithm is a plain square."""
+
+
+@torch.no_grad()
+def velocity_apart(
+    model: Transformer, noised: Tensor, sigma: Tensor, texts: Sequence[Tensor]
+) -> Tensor:
+    """v_θ of each latent frame, as if it were a video of its own."""
+    frames = noised.shape[2]
+    stills = noised.movedim(2, 1).flatten(0, 1)[:, :, None]
+    text = read_text(model, [each for each in texts for _ in range(frames)])
+    velocity = forward(model, stills, sigma.reshape(-1, 1), text).velocity
+    return velocity[:, :, 0].unflatten(0, (-1, frames)).movedim(1, 2)
+
+
+def steady_loss(velocity: Tensor, target: Tensor, apart: Tensor, sigma: Tensor) -> Tensor:
+    """L for each clip, `(B,)`, with `target` as v*. A single frame has no change."""
+    noisy = sigma > 0
+    overstated = target + CONTRAST * (target - apart.float())
+    error = (velocity.float() - overstated) * noisy[:, None, :, None, None]
+    flow = error.square().mean(dim=(1, 3, 4)).sum(dim=1) / noisy.sum(dim=1).clamp(min=1)
+    changes = (error.diff(dim=2).square().mean(dim=1) / CHANGE_FLOOR).log1p().flatten(1)
+    return flow + CHANGE_WEIGHT * changes.sum(dim=1) / max(changes.shape[1], 1)

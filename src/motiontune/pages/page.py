@@ -1,0 +1,54 @@
+"""Filling a template into one self-contained HTML file."""
+
+import base64
+import hashlib
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from motiontune.files.storage import write_text
+from motiontune.progress import counted
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_ENVIRONMENT = Environment(
+    loader=FileSystemLoader(_TEMPLATES),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_ENVIRONMENT.globals["counted"] = counted
+
+
+def write_page(path: Path, template: str, media: str = "data:", **context: object) -> None:
+    """Write `templates/<template>.html`, which extends `base.html`, to `path` in one piece.
+
+    Every value is escaped. The page may run the player and `templates/<template>.js` and no other
+    script. It may load only what it embeds, and videos from the sources that `media` names.
+    """
+    scripts = [_TEMPLATES / "player.js", *_TEMPLATES.glob(f"{template}.js")]
+    script = "\n".join(map(_source, scripts))
+    fingerprint = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = (
+        f"default-src 'none'; script-src 'sha256-{fingerprint}'; style-src 'unsafe-inline'; "
+        f"media-src {media}; img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    html = _ENVIRONMENT.get_template(f"{template}.html").render(
+        policy=Markup(policy),
+        style=Markup(_source(_TEMPLATES / "style.css")),
+        script=Markup(script),
+        **context,
+    )
+    write_text(path, html)
+
+
+def data_uri(content: bytes, media_type: str) -> Markup:
+    """`content` as an address that holds it, for a `src` attribute."""
+    return Markup(f"data:{media_type};base64,{base64.b64encode(content).decode()}")
+
+
+@cache
+def _source(path: Path) -> str:
+    return path.read_text(encoding="utf-8")

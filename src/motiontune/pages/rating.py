@@ -1,0 +1,71 @@
+"""The package in which a rater chooses between two videos. It is never told which is which."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from motiontune.files.storage import write_bytes
+from motiontune.pages.page import write_page
+from motiontune.pages.videos import EmbeddedRow, EmbeddedVideo, frame_for_display
+from motiontune.video.display import Pixels
+from motiontune.video.read import play_frames, read_form
+from motiontune.video.write import encode_frames
+
+LONGEST_SIDE = 960
+_BLOCK = 16
+"""H.264 codes squares of this side. Both videos start on one, so both are coded alike."""
+_GAP_GREY = 128
+_SCREEN_FPS = 60
+
+
+@dataclass(frozen=True)
+class BlindPair:
+    name: str
+    """Opaque."""
+    caption: str
+    left: Path
+    right: Path
+
+
+def write_rating_package(
+    page: Path, package: str, question: str, pairs: Iterable[BlindPair]
+) -> None:
+    """Write `page` and, beside it, the videos. The page comes last, so it marks a whole package."""
+    rows = {pair.name: _disguise(pair, page.parent) for pair in pairs}
+    write_page(page, "rating", media="'self' file:", package=package, question=question, pairs=rows)
+
+
+def _disguise(pair: BlindPair, folder: Path) -> EmbeddedRow:
+    """Write both videos side by side in one file, so that no file's size or form tells on one."""
+    fps, (left, right) = _in_step([pair.left, pair.right])
+    frames, name = map(_beside, left, right), f"videos/{pair.name}.mp4"
+    first = next(frames)
+    write_bytes(folder / name, encode_frames(chain([first], frames), fps))
+    height, width, _ = first.shape
+    return EmbeddedRow(pair.caption, {"left and right": EmbeddedVideo(name, width, height)})
+
+
+def _in_step(paths: Sequence[Path]) -> tuple[float, list[Iterator[Pixels]]]:
+    """One rate, and each video's frames at that rate, as small and as short as the least of them.
+
+    Unequal rates become a screen's, so that neither video gains a judder.
+    """
+    forms = [read_form(path) for path in paths]
+    size, rates = min(form.size for form in forms), {form.fps for form in forms}
+    fps = rates.pop() if len(rates) == 1 else _SCREEN_FPS
+    count = max(1, round(fps * min(form.frames / form.fps for form in forms)))
+    videos = []
+    for path, form in zip(paths, forms, strict=True):
+        due = ((np.arange(count) + 0.5) * form.fps / fps).astype(int).clip(max=form.frames - 1)
+        videos.append(play_frames(path, due.tolist(), size))
+    return fps, videos
+
+
+def _beside(left: Pixels, right: Pixels) -> Pixels:
+    left, right = (frame_for_display(frame, LONGEST_SIDE) for frame in (left, right))
+    height, width, _ = left.shape
+    gap = np.full((height, _BLOCK + -width % _BLOCK, 3), _GAP_GREY, np.uint8)
+    return np.concatenate([left, gap, right], axis=1)

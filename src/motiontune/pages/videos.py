@@ -1,0 +1,95 @@
+"""Videos inside a page, in rows that play in step."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import cv2
+import numpy as np
+
+from motiontune.pages.page import data_uri
+from motiontune.video import Video
+from motiontune.video.display import Pixels
+from motiontune.video.read import play_frames, read_form
+from motiontune.video.write import encode_frames
+
+LONGEST_SIDE = 640
+"""Larger videos are shrunk to this many pixels for a page. Their files stay as they are."""
+LONGEST_SECONDS = 30
+"""A page shows this much of a file."""
+
+_SMALL_SIDE = 128
+
+
+@dataclass(frozen=True)
+class VideoRow:
+    """Videos of one prompt, by label, such as "base" and "tuned"."""
+
+    prompt: str
+    videos: Mapping[str, Video]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class EmbeddedVideo:
+    source: str
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class EmbeddedRow:
+    """What the macro `video_row` of `parts.html` takes."""
+
+    prompt: str
+    videos: Mapping[str, EmbeddedVideo]
+    note: str = ""
+
+
+_embedded: WeakKeyDictionary[Video, EmbeddedVideo] = WeakKeyDictionary()
+
+
+def embed_row(row: VideoRow) -> EmbeddedRow:
+    """A run's page is written many times, so a video is encoded once for as long as it lives."""
+    for video in row.videos.values():
+        if video not in _embedded:
+            _embedded[video] = embed(video)
+    return EmbeddedRow(row.prompt, {k: _embedded[v] for k, v in row.videos.items()}, row.note)
+
+
+def embed(video: Video) -> EmbeddedVideo:
+    """`video` as H.264, with no metadata of the file that it came from."""
+    return _embed(iter(video.frames), video.fps)
+
+
+def embed_file(path: str | Path) -> EmbeddedVideo:
+    """As `embed`, for the start of a file of any size or length."""
+    path = Path(path)
+    form = read_form(path, LONGEST_SECONDS)
+    return _embed(play_frames(path, range(form.frames)), form.fps)
+
+
+def _embed(frames: Iterator[Pixels], fps: float) -> EmbeddedVideo:
+    shown = (frame_for_display(frame, LONGEST_SIDE) for frame in frames)
+    first = next(shown)
+    source = data_uri(encode_frames(chain([first], shown), fps), "video/mp4")
+    return EmbeddedVideo(source, first.shape[1], first.shape[0])
+
+
+def for_display(video: Video, longest_side: int) -> Video:
+    frames = [frame_for_display(frame, longest_side) for frame in video.frames]
+    return Video(np.stack(frames), video.fps)
+
+
+def frame_for_display(frame: Pixels, longest_side: int) -> Pixels:
+    height, width, _ = frame.shape
+    side = max(height, width)
+    if side < _SMALL_SIDE:
+        # H.264 keeps colour at half size, which would smear a miniature's few pixels.
+        return frame.repeat(2, axis=0).repeat(2, axis=1)
+    if side <= longest_side:
+        return frame
+    size = [max(1, round(length * longest_side / side)) for length in (width, height)]
+    return np.asarray(cv2.resize(frame, size, interpolation=cv2.INTER_AREA))

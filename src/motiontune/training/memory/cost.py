@@ -1,0 +1,133 @@
+"""What a training step holds in memory, from a checkpoint's sizes alone.
+
+`benchmarks/memory.py` measures the same things.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+
+import torch
+
+from motiontune.backbone.wan.pretrained import Dimensions
+from motiontune.devices import footprint, working_dtype
+
+_TEXT_TOKENS = 64
+"""Of a usual caption."""
+_HOST_RUNTIME_BYTES = 2**30
+"""What a worker adds to main memory beside a GPU, once its libraries are loaded."""
+
+
+@dataclass(frozen=True)
+class StepCost:
+    """For micro-batches of `clips` clips, each of `tokens` tokens."""
+
+    dimensions: Dimensions
+    device: torch.device
+    frozen: int
+    """One expert's parameters."""
+    trainable: int
+    tokens: int
+    clips: int
+    experts: int = 1
+    feed_forward: bool = False
+    """Whether the feed-forward layers have a LoRA, which keeps their inputs."""
+    fp8: bool = False
+    offloaded: int = 0
+    """How many blocks' linear weights stay in main memory."""
+
+    def peak_bytes(self, checkpoints: int) -> int:
+        """On the device, with that many blocks keeping only their output."""
+        if self.has_own_memory:
+            weights = self._expert_bytes - self.offloaded_bytes
+            return footprint(self.device, weights, self.step_bytes(checkpoints))
+        weights = self.experts * self._expert_bytes
+        stepping = footprint(self.device, weights, self.step_bytes(checkpoints))
+        return max(stepping, footprint(self.device, self._loading_bytes, 0))
+
+    def step_bytes(self, checkpoints: int) -> int:
+        """The most that training holds beside the frozen weights."""
+        width, rows = self.dimensions.width, self.tokens * self.clips
+        kept = self.dimensions.blocks - checkpoints + (checkpoints > 0)  # and the one being rebuilt
+        activations = kept * self.block_bytes + checkpoints * rows * width * self._size
+        # A block's keys and values, and what their norm keeps.
+        text = self.dimensions.blocks * self.clips * _TEXT_TOKENS * width * (8 + 2 * self._size)
+        # The head, the feedback and the output keep five vectors a token. A first block that is
+        # not rebuilt keeps four fewer than the rest, since its input needs no gradient.
+        ends = (5 if checkpoints else 1) * rows * width * 4
+        # Gradients pass through a norm, the feed-forward's activation, or its product.
+        inner = rows * self.dimensions.ffn_width * self._size
+        in_flight = max(9 * rows * width * 4, 2 * inner, inner + self._fetched_bytes)
+        # Weights, their average, Adam's moments, two gradients twice, and the micro-batch's before.
+        # Their sum is in fp64.
+        training = self.trainable * (9 * 4 + 8)
+        return activations + text + ends + in_flight + training
+
+    @property
+    def block_bytes(self) -> int:
+        """What one block keeps for the backward pass."""
+        width, ffn_width = self.dimensions.width, self.dimensions.ffn_width
+        # Three layer norms and three RMS norms keep fp32. Attention keeps 9 more vectors a token.
+        per_token = 6 * width * 4 + (9 * width + ffn_width) * self._size
+        per_token += self.feed_forward * (width + ffn_width) * self._size
+        if self.device.type == "mps":  # no fused backward there, so the attention weights are kept
+            per_token += self.dimensions.heads * self.tokens * 4
+        return per_token * self.tokens * self.clips
+
+    @property
+    def has_own_memory(self) -> bool:
+        """Whether the device's memory is apart from main memory, where weights can then wait."""
+        return self.device.type == "cuda"
+
+    @property
+    def offloaded_bytes(self) -> int:
+        """Of one expert."""
+        return self.offloaded * sum(self._stored_layers)
+
+    @property
+    def host_bytes(self) -> int:
+        """What one worker holds in main memory, if that is apart from the device's."""
+        if not self.has_own_memory:
+            return 0
+        # Torch rounds each piece of pinned memory up to a power of two.
+        pinned = self.offloaded * sum(1 << (size - 1).bit_length() for size in self._stored_layers)
+        waiting = self._expert_bytes - self.offloaded_bytes
+        held = self.experts * (pinned + waiting * (self.experts > 1))
+        return _HOST_RUNTIME_BYTES + max(held, self._loading_bytes)
+
+    def fewest_checkpoints(self, budget: int) -> int | None:
+        """How many blocks must be recomputed to stay within `budget` bytes. None if none do."""
+        counts = range(self.dimensions.blocks + 1)
+        # The first checkpoint saves nothing, and each further one something.
+        fewest = bisect_left(counts, True, lo=1, key=lambda n: self.peak_bytes(n) <= budget)
+        return 0 if self.peak_bytes(0) <= budget else fewest if fewest in counts else None
+
+    @property
+    def _size(self) -> int:
+        return working_dtype(self.device).itemsize
+
+    @property
+    def _layers(self) -> list[int]:
+        """The weights in each of a block's linear layers."""
+        width = self.dimensions.width
+        return 8 * [width * width] + 2 * [width * self.dimensions.ffn_width]
+
+    @property
+    def _stored_layers(self) -> list[int]:
+        """The same in bytes."""
+        return [weights * (1 if self.fp8 else self._size) for weights in self._layers]
+
+    @property
+    def _expert_bytes(self) -> int:
+        saved = sum(self._layers) * self._size - sum(self._stored_layers)
+        return self.frozen * self._size - self.dimensions.blocks * saved
+
+    @property
+    def _loading_bytes(self) -> int:
+        """An expert is read whole before it is rounded to fp8."""
+        return (self.experts - 1) * self._expert_bytes + self.frozen * self._size
+
+    @property
+    def _fetched_bytes(self) -> int:
+        """Copies of the largest weight, for one product. A CPU makes one to transpose it."""
+        copies = (self.fp8 or self.offloaded > 0) + (self.device.type == "cpu")
+        return max(self._layers) * (copies * self._size + (self.fp8 and self.offloaded > 0))

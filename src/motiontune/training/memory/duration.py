@@ -1,0 +1,107 @@
+"""How long a step takes, from its arithmetic and a moment's measurement of the device."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from motiontune.devices import working_dtype
+from motiontune.linear import multiply
+from motiontune.training.memory.cost import StepCost
+
+Clock = Callable[[], float]
+
+COMPILE_SECONDS = 60
+"""What a run's first steps wait for, unless torch has kept the code of an earlier run."""
+
+
+class _Overhead(NamedTuple):
+    """A step's products take `slowdown + width / the model's` times as long as bare ones."""
+
+    slowdown: float
+    width: float
+    """For the element-wise work between the products."""
+    launches: int = 0
+    """The host's time for one block in one pass, in that of starting the simplest kernel."""
+
+
+_CPU = _Overhead(1.25, 350)
+"""As measured."""
+_GPU = {False: _Overhead(1.1, 1300, 280), True: _Overhead(1.1, 350, 230)}
+"""Eager and compiled, as rough estimates that no GPU has confirmed."""
+_CPU_SIDE = 1024
+"""A CPU has reached its speed on matrices of this side, and larger ones would only delay."""
+
+
+def seconds_per_clip(
+    cost: StepCost,
+    checkpoints: int,
+    second_gradient_blocks: int,
+    compiled: bool = False,
+    clock: Clock = time.perf_counter,
+) -> float:
+    """The device's time, or on short clips the host's, which cannot feed a GPU fast enough.
+
+    The weights are frozen, so a linear layer's gradient costs what its product does.
+    """
+    sizes, tokens = cost.dimensions, cost.tokens
+    extra = _CPU if cost.device.type == "cpu" else _GPU[compiled]
+    feed = 2 * tokens * sizes.width * sizes.ffn_width
+    linear, attention = 12 * tokens * sizes.width**2 + 2 * feed, 4 * tokens**2 * sizes.width
+    forward, backward = sizes.blocks + checkpoints, sizes.blocks + second_gradient_blocks
+    products = (forward + backward) * linear - checkpoints * feed  # a rebuilt block skips one
+    passes, one = (forward + backward) / cost.clips, _ones(cost, 1)
+    with torch.no_grad():
+        device = (
+            products * (extra.slowdown + extra.width / sizes.width) / _linear_rate(cost, clock)
+            + (forward + 2.5 * backward) * attention / _attention_rate(cost, clock)
+            + passes * _fetching_seconds(cost, clock) / sizes.blocks
+        )
+        return max(device, passes * extra.launches * _seconds(lambda: one + one, cost, clock))
+
+
+def _linear_rate(cost: StepCost, clock: Clock) -> float:
+    """Floating-point operations a second, by the path that frozen layers take."""
+    rows, width = _side(cost, cost.tokens * cost.clips), _side(cost, cost.dimensions.width)
+    x, weight = _ones(cost, rows, width), _ones(cost, width, width)
+    return 2 * rows * width**2 / _seconds(lambda: multiply(x, weight, None), cost, clock)
+
+
+def _attention_rate(cost: StepCost, clock: Clock) -> float:
+    tokens, sizes = _side(cost, cost.tokens), cost.dimensions
+    head_width = sizes.width // sizes.heads
+    x = _ones(cost, cost.clips, _side(cost, sizes.width) // head_width, tokens, head_width)
+    seconds = _seconds(lambda: F.scaled_dot_product_attention(x, x, x), cost, clock)
+    return 4 * tokens * x.numel() / seconds
+
+
+def _fetching_seconds(cost: StepCost, clock: Clock) -> float:
+    """For one pass through all the blocks, to bring the offloaded weights to the device."""
+    if not cost.offloaded:
+        return 0.0
+    sample = torch.empty(2**25, dtype=torch.uint8, pin_memory=True)
+    seconds = _seconds(lambda: sample.to(cost.device, non_blocking=True), cost, clock)
+    return cost.offloaded_bytes * seconds / len(sample)
+
+
+def _side(cost: StepCost, wanted: int) -> int:
+    return min(wanted, _CPU_SIDE * (1 if cost.device.type == "cpu" else 4))
+
+
+def _ones(cost: StepCost, *shape: int) -> Tensor:
+    return torch.ones(shape, dtype=working_dtype(cost.device), device=cost.device)
+
+
+def _seconds(work: Callable[[], Tensor], cost: StepCost, clock: Clock) -> float:
+    """The best of a few tries. An accelerator needs a queue of work to reach its speed."""
+    repeats, fastest = 1 if cost.device.type == "cpu" else 20, float("inf")
+    for _ in range(4):
+        start = clock()
+        for _ in range(repeats):
+            result = work()
+        result.flatten()[0].item()
+        fastest = min(fastest, (clock() - start) / repeats)
+    return fastest

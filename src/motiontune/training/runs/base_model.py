@@ -1,0 +1,84 @@
+"""What a model and the settings ask of clips and videos. It is quick, and needs no torch."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from pathlib import Path
+
+from motiontune.backbone.wan.pretrained import PARTS, Checkpoint, open_checkpoint
+from motiontune.backbone.wan.prompts import name_long_prompts
+from motiontune.backbone.wan.single_file import split_model
+from motiontune.data.clips import Clip
+from motiontune.data.windows import WindowRequest
+from motiontune.errors import InputError
+from motiontune.files.cache import Cache
+from motiontune.geometry import parse_size
+from motiontune.progress import say
+from motiontune.training.runs.folder import Run
+from motiontune.training.runs.record import RunRecord
+
+MAX_SEED = 2**63 - 1
+
+
+def window_request(
+    checkpoint: Checkpoint,
+    frames: int | None = None,
+    size: str | None = None,
+    *,
+    max_frames: int | None = None,
+    buckets: bool = True,
+) -> WindowRequest:
+    """The request that `check` and `train` share. It refuses what the model cannot take."""
+    defaults = checkpoint.defaults
+    return WindowRequest(
+        geometry=checkpoint.geometry,
+        fps=defaults.fps,
+        max_frames=max_frames or defaults.frames,
+        frames=frames,
+        size=defaults.size if size is None else parse_size(size),
+        explicit_size=size is not None,
+        buckets=buckets,
+    )
+
+
+def remembered_model(chosen: str | None, record: RunRecord | None) -> str | None:
+    """A run remembers its model down to the commit, which its name alone does not override."""
+    if record is None or chosen is None:
+        return record.model if record else chosen
+    file, pipeline = split_model(chosen)
+    own_file, own_pipeline = split_model(record.model)
+    same = file == own_file and pipeline in (None, str(own_pipeline).partition("@")[0])
+    return record.model if same else chosen
+
+
+def run_checkpoint(model: str | Path | None, run: Run | None) -> Checkpoint:
+    """`model`, or else the run's."""
+    return open_checkpoint(model or (run.record.model if run else None))
+
+
+def note_other_weights(run: Run | None, checkpoint: Checkpoint) -> None:
+    if run and run.record.hashes.get("model") != checkpoint.digest(*PARTS, cache=Cache()):
+        say(f"{run.folder} was trained on other weights than {checkpoint.name} now has.")
+
+
+def name_long_captions(checkpoint: Checkpoint, clips: Sequence[Clip]) -> None:
+    prompts = [checkpoint.prompt(clip.caption) for clip in clips]
+    name_long_prompts(checkpoint, prompts, [clip.name for clip in clips])
+
+
+def checked_seed(seed: object) -> int:
+    if not isinstance(seed, Integral) or not 0 <= int(seed) <= MAX_SEED:
+        raise InputError(f"seed cannot be {seed}: use a whole number from 0 to {MAX_SEED}.")
+    return int(seed)
+
+
+def require_image_model(checkpoint: Checkpoint) -> None:
+    if not checkpoint.takes_image:
+        raise InputError(
+            f"{checkpoint.name} makes video from text alone. For image-to-video, use Wan 2.2 "
+            "TI2V-5B or I2V-A14B."
+        )
+
+
+def require_text_model(checkpoint: Checkpoint, remedy: str) -> None:
+    if checkpoint.needs_image:
+        raise InputError(f"{checkpoint.name} starts every video from an image. {remedy}")

@@ -1,0 +1,81 @@
+"""The settings that a resumed run keeps, and the changes that prevent it from resuming."""
+
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from motiontune.settings import Settings
+from motiontune.training.runs.record import RunRecord
+
+Chosen = TypeVar("Chosen", bound=Settings)
+
+_MEMORY = ("checkpointed_blocks", "offloaded_blocks", "memory", "host_memory")
+_PER_CALL = ("dashboard", *_MEMORY, "device", "model")
+"""A resumed run does not inherit these. They may differ from one machine or day to the next."""
+_INCIDENTAL = ("previews", "init", *_PER_CALL)
+"""These do not change what is learned. The model and the warm start are compared by hash."""
+_UNRECORDED = {"fp8": False, "signal": None}
+"""How runs were trained before these settings existed."""
+_HASHED = {"model": "the model", "init": "the warm start (init)", "reader": "the reader"}
+_LISTED = 8
+
+
+def with_recorded(chosen: Chosen, earlier: RunRecord) -> Chosen:
+    """`chosen`, with the run's own value of each setting that was not given."""
+    recorded = {
+        name: value
+        for name, value in (_UNRECORDED | earlier.settings).items()
+        if name in type(chosen).model_fields and name not in _PER_CALL
+    }
+    return chosen.parse(recorded | chosen.model_dump(exclude_unset=True))
+
+
+def what_changed(
+    earlier: RunRecord, record: RunRecord, clip_changes: Sequence[str], free: Collection[str] = ()
+) -> str:
+    """In words, or "" if nothing changed but the `free` settings."""
+    settings = [
+        f"{name} was {'unset' if was is None else was} and is now {'unset' if now is None else now}"
+        for name, was, now in _changed_settings(earlier, record.settings, free)
+    ]
+    # Other settings give other windows or captions, which is then no news.
+    changes = [*(settings or clip_changes), *_changed_weights(earlier, record)]
+    return abridged(changes)
+
+
+def abridged(changes: Sequence[str]) -> str:
+    if len(changes) > _LISTED:
+        changes = [*changes[:_LISTED], f"and {len(changes) - _LISTED} more"]
+    return "; ".join(changes)
+
+
+def flags_to_restore(earlier: RunRecord, record: RunRecord, free: Collection[str] = ()) -> str:
+    """What to type for the earlier settings, or "" if one was unset, which no flag can say."""
+    words = []
+    for name, was, _ in _changed_settings(earlier, record.settings, free):
+        if was is None:
+            return ""
+        flag = name.replace("_", "-")
+        if isinstance(was, bool):
+            words.append(f"--{flag}" if was else f"--no-{flag}")
+        else:
+            words += [f"--{flag}", str(was)]
+    return shlex.join(words)
+
+
+def _changed_settings(
+    earlier: RunRecord, settings: Mapping[str, object], free: Collection[str]
+) -> Iterator[tuple[str, object, object]]:
+    before = _UNRECORDED | earlier.settings
+    for name, now in settings.items():
+        if name not in (*free, *_INCIDENTAL) and (was := before.get(name, now)) != now:
+            yield name, was, now
+
+
+def _changed_weights(earlier: RunRecord, record: RunRecord) -> Iterator[str]:
+    for name, thing in _HASHED.items():
+        # Another release may read the same LoRA file otherwise, and the run has moved on from it.
+        same_file = name == "init" and earlier.settings.get(name) == record.settings.get(name)
+        excused = same_file and not earlier.is_of_this_release
+        if earlier.hashes.get(name) != record.hashes.get(name) and not excused:
+            yield f"{thing} has other weights than {earlier.settings.get(name)} had"

@@ -1,0 +1,115 @@
+"""The footage that a LoRA was trained on, by its own run and by the runs that it started from."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from motiontune.backbone.lora.pairs import named_files
+from motiontune.data.scans import Source, scan_sources
+from motiontune.data.split.takes import Footage
+from motiontune.errors import InputError
+from motiontune.files.cache import Arrays, Cache
+from motiontune.files.storage import write_bytes
+from motiontune.training.runs.folder import TRAINED_ON, find_weights
+from motiontune.training.runs.record import RunRecord, path_within
+from motiontune.video.fingerprint import FINGERPRINT_VERSION
+
+
+@dataclass(frozen=True)
+class TrainedOn:
+    footage: tuple[Footage, ...] = ()
+    complete: bool = True
+    """False if some of the training is unknown, as with another tool's LoRA file."""
+
+    def including(self, footage: Iterable[Footage]) -> "TrainedOn":
+        return TrainedOn(tuple(dict.fromkeys([*footage, *self.footage])), self.complete)
+
+    def store(self, folder: Path, record: RunRecord) -> None:
+        """Keep it in the run, and in the cache for the run's exports, which must not reveal it."""
+        arrays = self._arrays()
+        write_bytes(folder / TRAINED_ON, safetensors.numpy.save(arrays))
+        Cache().put("trained on", _key(record.hashes["data"], record.hashes.get("init")), arrays)
+
+    def _arrays(self) -> Arrays:
+        spans = [[each.digest, int(each.span.start), int(each.span.stop)] for each in self.footage]
+        index = json.dumps({"footage": spans, "complete": self.complete}).encode()
+        return {"index": np.frombuffer(index, np.uint8)} | {
+            _fingerprint_name(place): np.ascontiguousarray(each.fingerprint)
+            for place, each in enumerate(self.footage)
+            if each.fingerprint is not None
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        index = json.loads(arrays["index"].tobytes())
+        footage = (
+            Footage(digest, range(start, stop), arrays.get(_fingerprint_name(place)))
+            for place, (digest, start, stop) in enumerate(index["footage"])
+        )
+        return cls(tuple(footage), index["complete"])
+
+
+def trained_on(source: str | Path, descendants: frozenset[Path] = frozenset()) -> TrainedOn:
+    """Of a run, one of its checkpoints, or a LoRA file."""
+    weights, run = find_weights(source)
+    if run:
+        return trained_on_by_run(run.folder, run.record, descendants)
+    each = [_of_export(file) for file in named_files(weights)]
+    return TrainedOn(complete=all(own.complete for own in each)).including(
+        footage for own in each for footage in own.footage
+    )
+
+
+def trained_on_by_run(
+    folder: Path, record: RunRecord, descendants: frozenset[Path] = frozenset()
+) -> TrainedOn:
+    """A run of format 1 stored none of this, so its clips and its warm start are looked up."""
+    with suppress(OSError, SafetensorError, KeyError, ValueError):
+        return TrainedOn.from_arrays(safetensors.numpy.load_file(folder / TRAINED_ON))
+    files = {
+        path_within(Path(record.source), c.name): c.digest for c in record.clips if not c.heldout
+    }
+    sources = scan_sources(files, Cache())
+    own = [_whole_file(digest, sources[path]) for path, digest in files.items()]
+    return _of_warm_start(folder.resolve(), record, descendants).including(own)
+
+
+def _whole_file(digest: str, source: Source | str) -> Footage:
+    if isinstance(source, str) or source.digest != digest:
+        return Footage(digest)
+    return Footage(digest, fingerprint=source.scan.fingerprint(range(source.scan.frames)))
+
+
+def _of_warm_start(folder: Path, record: RunRecord, descendants: frozenset[Path]) -> TrainedOn:
+    """Its path was typed in some working directory: this one, or likely one above the run."""
+    if not (init := record.settings.get("init")):
+        return TrainedOn()
+    if folder not in descendants:
+        for base in (Path(), *folder.parents):
+            with suppress(InputError):
+                return trained_on(base / Path(init).expanduser(), descendants | {folder})
+    return TrainedOn(complete=False)
+
+
+def _of_export(weights: Path) -> TrainedOn:
+    with suppress(OSError, SafetensorError), safe_open(weights, "numpy") as file:
+        header = file.metadata() or {}
+        key = _key(header.get("data_sha256"), header.get("init_sha256"))
+        if arrays := Cache().get("trained on", key):
+            return TrainedOn.from_arrays(arrays)
+    return TrainedOn(complete=False)
+
+
+def _key(data: str | None, init: str | None) -> dict[str, str | None]:
+    return {"data": data, "init": init}
+
+
+def _fingerprint_name(place: int) -> str:
+    return f"fingerprint.v{FINGERPRINT_VERSION}.{place}"

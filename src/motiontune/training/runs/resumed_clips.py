@@ -1,0 +1,154 @@
+"""The clips or pairs of a resumed run: those that it recorded, whatever today's rules find.
+
+The user's own changes to them still prevent the run from resuming. Within one release, every
+difference in what is found is such a change. Across releases the rules may differ too, so only a
+changed file counts, and the run notes the rest and goes on.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from motiontune.data.layouts.entries import Locator, clean_text
+from motiontune.errors import InputError
+from motiontune.files.storage import digest, read_text
+from motiontune.training.runs.changes import abridged
+from motiontune.training.runs.record import ClipRecord, RunRecord, path_within
+from motiontune.video.files import content_digest, is_image
+
+_ASPECTS = {
+    "digest": "content",
+    "caption": "caption",
+    "prompt": "prompt",
+    "domain": "domain",
+    "windows": "frames",
+    "take": "group",
+}
+
+
+@dataclass(frozen=True)
+class ResumedClips:
+    clips: list[ClipRecord]
+    changes: list[str]
+    """What the user has changed. If there is anything, the run cannot resume."""
+    notice: str | None = None
+    """What to say to a run of another release. Its record is then rewritten, so it is said once."""
+
+
+def listing_hash(found: Sequence[ClipRecord]) -> str:
+    return digest([clip.model_dump() for clip in found])
+
+
+def resume_clips(
+    earlier: RunRecord,
+    found: Sequence[ClipRecord],
+    source: Path,
+    cut_anew: Callable[[ClipRecord], ClipRecord | None] = lambda _: None,
+) -> ResumedClips:
+    """Set a run's record against the clips that are `found` in `source` today.
+
+    `cut_anew` gives today's windows of a clip that has none recorded, and is no longer found.
+    """
+    if earlier.is_of_this_release:
+        if earlier.listing != listing_hash(found):
+            differences = list(_differences(earlier.clips, found))
+            return ResumedClips(earlier.clips, differences or ["the clips are in another order"])
+        known = {window.file for clip in found for window in clip.recorded_windows}
+        return ResumedClips(earlier.clips, list(_changed_files(earlier, source, known)))
+
+    changes = [*_changed_files(earlier, source, set()), *_changed_by_user(earlier, found, source)]
+    clips, lost = _with_windows(earlier.clips, found, cut_anew)
+    if all(clip.heldout for clip in clips):
+        changes += [f"{name} can no longer be used" for name in lost]
+    notice = (
+        f"The run began under motiontune {earlier.versions.get('motiontune')}. It keeps its "
+        "settings, clips and split. Its windows, pixels and method may differ a little from now on."
+    )
+    if lost:
+        notice += f" These can no longer be used: {abridged(lost)}."
+    if unlike := list(_differences(clips, found, ("caption", "domain"))):
+        notice += f" Only a new run would see that {abridged(unlike)}."
+    return ResumedClips(clips, list(dict.fromkeys(changes)), notice)
+
+
+def _with_windows(
+    recorded: Sequence[ClipRecord],
+    found: Sequence[ClipRecord],
+    cut_anew: Callable[[ClipRecord], ClipRecord | None],
+) -> tuple[list[ClipRecord], list[str]]:
+    """A record of format 1 takes today's windows. Also gives the names of clips with none."""
+    unmatched = defaultdict(list)
+    for clip in found:
+        unmatched[clip.name].append(clip)
+    clips, lost = [], []
+    for clip in recorded:
+        if clip.recorded_windows:
+            clips.append(clip)
+            continue
+        today = min(unmatched[clip.name], key=lambda c: c.caption != clip.caption, default=None)
+        if today:
+            unmatched[clip.name].remove(today)
+        if today := today or cut_anew(clip):
+            kept = {name: getattr(clip, name) for name in ("caption", "domain", "heldout")}
+            clips.append(today.model_copy(update=kept))
+        else:
+            lost.append(clip.name)
+    return clips, lost
+
+
+def _changed_files(earlier: RunRecord, source: Path, known: set[str]) -> Iterator[str]:
+    """Of the run's files, except those that are `known` to be unchanged."""
+    files = {w.file: w.digest for clip in earlier.clips for w in clip.recorded_windows}
+    if earlier.kind == "lora":  # A pair's name is not that of a file.
+        files |= {clip.name: clip.digest for clip in earlier.clips}
+    for name in sorted(files.keys() - known):
+        if not (path := path_within(source, name)).exists():
+            yield f"{name} is gone"
+        elif content_digest(path) != files[name]:
+            yield f"the content of {name} changed"
+
+
+def _changed_by_user(
+    earlier: RunRecord, found: Sequence[ClipRecord], source: Path
+) -> Iterator[str]:
+    """Every release reads a pair's row alike, and so it does a video with its own caption file."""
+    if earlier.kind == "editor":
+        usable = {pair.name for pair in found}
+        recorded = [pair for pair in earlier.clips if pair.name in usable]
+        yield from _differences(recorded, found, ("digest", "caption"))
+        return
+    captions, locator = defaultdict(list), Locator()
+    for clip in earlier.clips:
+        captions[clip.name].append(clip.caption)
+    for clip in found:
+        path = path_within(source, clip.name)
+        text = _own_caption(path, locator)
+        as_trained = {text, f"{earlier.trigger} {text}"}
+        if clip.caption in as_trained and not is_image(path):
+            if not captions[clip.name]:
+                yield f"{clip.name} was added"
+            elif as_trained.isdisjoint(captions[clip.name]):
+                yield f"the caption of {clip.name} changed"
+
+
+def _own_caption(clip: Path, locator: Locator) -> str:
+    with suppress(InputError):
+        if file := locator.caption_file(clip):
+            return clean_text(read_text(file))
+    return ""
+
+
+def _differences(
+    before: Sequence[ClipRecord], after: Sequence[ClipRecord], fields: Sequence[str] = (*_ASPECTS,)
+) -> Iterator[str]:
+    old_names, new_names = ({clip.name for clip in clips} for clips in (before, after))
+    yield from (f"{name} was added" for name in sorted(new_names - old_names))
+    yield from (f"{name} is gone" for name in sorted(old_names - new_names))
+    named = old_names ^ new_names
+    for field in fields:
+        old, new = ({(c.name, str(getattr(c, field))) for c in clips} for clips in (before, after))
+        changed = {name for name, _ in old ^ new} - named
+        yield from (f"the {_ASPECTS[field]} of {name} changed" for name in sorted(changed))
+        named |= changed

@@ -1,0 +1,63 @@
+"""`motiontune compare`: matched videos, their scores, and a verdict."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from motiontune.errors import InputError
+from motiontune.evaluation.comparison.record import RECORD, SCORES
+from motiontune.evaluation.comparison.results import Results
+from motiontune.files.storage import claim_folder, spare_inputs
+from motiontune.workflows.compare.plan import Plan
+from motiontune.workflows.compare.settings import CompareSettings
+from motiontune.workflows.compare.sides import open_sides
+from motiontune.workflows.report import REPORT_FILES
+
+
+def compare(
+    control: str | Path,
+    *contenders: str | Path,
+    out: str | Path,
+    **settings: Annotated[object, CompareSettings],
+) -> Results:
+    """Say whether a fine-tune learned your clips, or whether one model beats another.
+
+    Args:
+        control: What the others are set against: a run, a checkpoint, a LoRA file, a folder of
+            videos, or base. Videos in folders are matched by their relative paths.
+        contenders: One or more of the same kinds.
+        out: The folder for the videos, scores.csv, results.json and report.html. The same command
+            again keeps the videos that are finished.
+    """
+    chosen = CompareSettings.parse({name: v for name, v in settings.items() if v is not None})
+    if not contenders:
+        raise InputError(f"Name what to set against {control}, as in: compare base RUN --out DIR")
+    folder = Path(out).expanduser()
+    plan = Plan(open_sides([control, *contenders], chosen.seed, chosen.checkpoints), chosen)
+    plan.check()
+    spare_inputs(comparison_outputs(folder, samples=bool(plan.checkpoint)), _inputs(plan))
+    if chosen.checkpoints:
+        plan.notes.append(
+            "The best of many checkpoints scores a little too well, by luck. Confirm it on other "
+            "clips."
+        )
+
+    from motiontune.workflows.compare.job import run_comparison
+
+    with claim_folder(folder, "comparison"):
+        return run_comparison(plan, folder, of_methods=False)
+
+
+def comparison_outputs(folder: Path, *, samples: bool) -> list[Path]:
+    """The files and sub-folders that a comparison writes. It `samples` if a side is a model."""
+    sampled = ("videos", "reference") if samples else ()
+    return [folder / name for name in (RECORD, SCORES, *REPORT_FILES, "resized", *sampled)]
+
+
+def _inputs(plan: Plan) -> Iterator[Path]:
+    for side in plan.sides:
+        yield from side.videos.values() if side.videos else filter(None, [side.weights])
+    yield from (case.clip.path for case in (*plan.cases, *plan.reference) if case.clip)
+    yield from plan.reference_files.values()
+    for named in filter(None, (plan.settings.prompts, plan.settings.reference)):
+        yield Path(named).expanduser()

@@ -1,0 +1,83 @@
+"""What each side should have one video of: from prompts, from real clips or from folders."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from motiontune.data.clips import Clip
+from motiontune.data.windows import Window
+from motiontune.errors import InputError
+from motiontune.evaluation.prompt_files import Prompt
+from motiontune.evaluation.prompts import distinct, prompt_beside
+from motiontune.progress import counted
+from motiontune.workflows.compare.sides import Side
+
+
+@dataclass(frozen=True)
+class Case:
+    prompt: str
+    """Its name in the table: the caption, or the relative path of a folder's video."""
+    caption: str
+    domain: str = ""
+    clip: Clip | None = None
+    """The real clip with this caption, which gives the shape and any first frame."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Those of its prompt, which hold for every side."""
+
+    @property
+    def window(self) -> Window | None:
+        return self.clip.middle_window if self.clip else None
+
+
+def cases_of_prompts(prompts: Sequence[Prompt]) -> list[Case]:
+    names = distinct(prompt.text for prompt in prompts)
+    return [
+        Case(name, p.text, p.domain, settings=p.settings)
+        for name, p in zip(names, prompts, strict=True)
+    ]
+
+
+def cases_of_clips(clips: Sequence[Clip]) -> list[Case]:
+    names = distinct(clip.caption for clip in clips)
+    return [Case(name, c.caption, c.domain, c) for name, c in zip(names, clips, strict=True)]
+
+
+def cases_of_folders(
+    sides: Sequence[Side], prompts: Sequence[Prompt], notes: list[str]
+) -> list[Case]:
+    """A video's first sub-folder is its domain. One that a contender lacks counts against it."""
+    folders = [side.videos for side in sides if side.videos]
+    if any(folder.keys().isdisjoint(folders[0]) for folder in folders):
+        examples = " and ".join(next(iter(folder)) for folder in folders)
+        raise InputError(
+            f"The folders have no video in common: they begin with {examples}. Give matched "
+            "videos the same path in each."
+        )
+    if lone := sorted(set().union(*folders) - set(folders[0]).intersection(*folders)):
+        notes.append(f"Videos that are not in every folder: {len(lone)}, such as {lone[0]}.")
+    expected = folders[:1] if sides[0].videos else folders
+    files = {name: _files(name, folders) for folder in expected for name in folder}
+    if not prompts:
+        captions = (next(filter(None, map(prompt_beside, own)), "") for own in files.values())
+        prompts = [Prompt(caption) for caption in captions]
+    if len(prompts) != len(files):
+        raise InputError(
+            f"Cannot match {counted(len(prompts), 'prompt')} to "
+            f"{counted(len(files), 'video')}. Give a prompt for each, in their paths' order."
+        )
+    cases = [
+        Case(name, p.text, name.partition("/")[0] if "/" in name else "", settings=p.settings)
+        for name, p in zip(files, prompts, strict=True)
+    ]
+    for case in cases:
+        if not case.caption and any(side.is_model for side in sides):
+            raise InputError(
+                f"{files[case.prompt][0]} has no prompt for a model to match. Put it in a .txt "
+                "file of the same name, or give --prompts."
+            )
+    return cases
+
+
+def _files(name: str, folders: Sequence[Mapping[str, Path]]) -> list[Path]:
+    return [folder[name] for folder in folders if name in folder]

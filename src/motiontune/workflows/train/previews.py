@@ -1,0 +1,59 @@
+"""Before and after on a few clips' captions, by the sampler that `generate` uses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from motiontune.backbone.sampling_settings import sampling_settings
+from motiontune.data.clips import Clip
+from motiontune.data.examples import Examples
+from motiontune.finetune.tuned import Tuned
+from motiontune.pages.run import VideoRow
+from motiontune.perception.trails import draw_tracks
+from motiontune.video import Video
+
+_MOST_STEPS = 20
+
+
+def tracked(videos: dict[str, Video]) -> dict[str, Video]:
+    """Each video with its tracks drawn, under a label that says so."""
+    return {f"{label}, tracked": draw_tracks(video) for label, video in videos.items()}
+
+
+@dataclass(frozen=True)
+class Previews:
+    tuned: Tuned
+    examples: Examples
+    clips: Sequence[Clip]
+    from_image: bool
+
+    def rows(self, note: str) -> list[VideoRow]:
+        """A row for each clip, with the adapter as it stands."""
+        rows = []
+        for seed, (clip, (before, tracks)) in enumerate(zip(self.clips, self._before, strict=True)):
+            after = {"tuned": self._sample(self.tuned, seed)}
+            videos = before | after | tracks | tracked(after)
+            rows.append(VideoRow(clip.caption, videos, f"{clip.name}, {note}"))
+        return rows
+
+    @cached_property
+    def _before(self) -> list[tuple[dict[str, Video], dict[str, Video]]]:
+        """What never changes: each clip and the base model's video, and both with tracks."""
+        before = []
+        for seed, window in enumerate(clip.middle_window for clip in self.clips):
+            base = self._sample(replace(self.tuned, adapters=None), seed)
+            videos = {"clip": Video(window.read(), window.fps), "base": base}
+            before.append((videos, tracked(videos)))
+        return before
+
+    def _sample(self, model: Tuned, seed: int) -> Video:
+        """From the caption of clip number `seed`, in that clip's shape."""
+        clip, pipeline = self.clips[seed], model.pipeline
+        window, steps = clip.middle_window, min(pipeline.checkpoint.defaults.steps, _MOST_STEPS)
+        sampling = sampling_settings(
+            pipeline.checkpoint, window.size, frames=window.frames, steps=steps
+        )
+        text = self.examples.caption(clip.caption)
+        negative = self.examples.text(sampling.negative_prompt)
+        images = window.read()[:1] if self.from_image else None
+        return model.generate([text], negative, [seed], sampling, images)[0]

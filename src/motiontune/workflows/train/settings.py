@@ -1,0 +1,180 @@
+"""The settings of `train`. A default of None follows from the model, and is recorded resolved."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from motiontune.backbone.wan.pretrained import Checkpoint
+from motiontune.data.layouts.entries import clean_text
+from motiontune.errors import InputError
+from motiontune.finetune.presets import PAPER_SETTINGS, PRESETS, TRACK_WEIGHT, VISIBILITY_WEIGHT
+from motiontune.geometry import parse_size
+from motiontune.perception.trackers import TRACKERS
+from motiontune.settings import DeviceName, PathText, Settings, choose, paths_beside, read_toml
+from motiontune.tracks.signals import Signal, find_signal
+from motiontune.training.runs.base_model import MAX_SEED
+from motiontune.training.runs.dashboards import Dashboard
+
+_MINIATURE_WIDTH = 512
+
+_SizeText = BeforeValidator(
+    lambda value: "x".join(map(str, value)) if isinstance(value, tuple | list) else value
+)
+_Cleaned = BeforeValidator(lambda value: clean_text(value) if isinstance(value, str) else value)
+
+
+def _preset(name: str) -> str:
+    if name == "paper":
+        raise ValueError("that is a settings file, so use --config paper")
+    return choose("preset", name, PRESETS)
+
+
+def _size(text: str | None) -> str | None:
+    return None if text is None else "{}x{}".format(*parse_size(text))
+
+
+class TrainSettings(Settings):
+    model: PathText = None
+    """A Hugging Face name, a folder in diffusers' format, a transformer's file, or builtin."""
+    preset: Annotated[str, AfterValidator(_preset)] = "portable"
+    """flow (plain LoRA), predict (adds the track loss), feedback (adds the feedback), full (adds
+    surgery), portable (track loss and surgery: exports exactly), or steady (no tracks; a loss on
+    what changes between frames: exports exactly)."""
+    steps: int | None = Field(None, ge=1, le=10**7)
+    """Optimiser steps: 1000, or 600 on a miniature. Raise it to train a finished run further."""
+    frames: int | None = None
+    """Frames in every window, 4n+1. By default, as many as each clip and max-frames allow."""
+    max_frames: int | None = Field(None, ge=1)
+    """The longest window. By default, as many as the model and the memory allow."""
+    size: Annotated[str | None, _SizeText, AfterValidator(_size)] = None
+    """HEIGHTxWIDTH. Clips of another shape get about this area. By default the model's own,
+    without enlarging smaller clips."""
+    buckets: bool = True
+    """Keep each clip's aspect ratio. Otherwise crop all to the size."""
+    rank: int | None = Field(None, ge=1, le=1024)
+    """The LoRA's rank: 8, or the warm start's."""
+    feed_forward: bool = False
+    """Put the LoRA on the feed-forward layers as well as on attention."""
+    lr: float | None = Field(None, gt=0, le=1)
+    """The learning rate. By default 0.5 / the model's width, which is 1.6e-4 on the 5B."""
+    warmup_steps: int = Field(20, ge=0)
+    """Steps over which the learning rate rises from zero."""
+    weight_decay: float = Field(0.01, ge=0, le=1)
+    """AdamW's weight decay."""
+    average: bool = True
+    """Keep the average of the weights over the last tenth of the steps, rather than the latest."""
+    trigger: Annotated[str | None, _Cleaned] = Field(None, min_length=1, max_length=200)
+    """A word to put before each caption that lacks it. Then use it in your prompts."""
+    batch_size: int | None = Field(None, ge=1, le=2**16)
+    """Clips in one step: 4, or 16 on a miniature."""
+    micro_batch_size: int | None = Field(None, ge=1, le=2**16)
+    """Clips in one forward pass, and so in one projection. By default about 4,096 tokens' worth,
+    if that fits."""
+    seed: int = Field(0, ge=0, le=MAX_SEED)
+    """Decides the order of clips, the noise and the initial weights."""
+    init: PathText = None
+    """A run, a checkpoint or a LoRA file to start from."""
+    heldout: int | None = Field(None, ge=0)
+    """Source files to hold out. By default about a tenth, and at most 16."""
+    image_share: float | None = Field(None, ge=0, le=1)
+    """The share of samples trained as image-to-video: 0.25 where the model takes an image, and 1
+    where it needs one."""
+    equal_domains: bool = False
+    """Draw domains, rather than clips, with equal probability."""
+    tracker: Annotated[str, AfterValidator(lambda name: choose("tracker", name, TRACKERS))] = "klt"
+    """What makes the track labels."""
+    require_tracks: bool = False
+    """Drop clips without valid tracks. Otherwise they still train the flow loss."""
+    tap: int | None = Field(None, ge=1)
+    """How many blocks come before the head. By default half."""
+    track_weight: float = Field(TRACK_WEIGHT, ge=0)
+    """The weight of the displacement loss."""
+    visibility_weight: float = Field(VISIBILITY_WEIGHT, ge=0)
+    """The weight of the visibility loss."""
+    signal: str | None = None
+    """An auxiliary signal of your own, such as depth, by the name that it was registered under."""
+    signal_weight: float = Field(TRACK_WEIGHT, ge=0)
+    """The weight of that signal's loss."""
+    blockwise: bool = False
+    """Project gradients within each block, rather than over the whole LoRA."""
+    detach_head: bool = False
+    """Keep the track losses' gradient out of everything but the head."""
+    previews: int | None = Field(None, ge=0, le=16)
+    """Prompts to show before and after on the run's page: 2, or 4 on a miniature."""
+    checkpointed_blocks: int | None = Field(None, ge=0)
+    """Blocks that recompute their activations. By default the fewest that fit in memory."""
+    offloaded_blocks: int | None = Field(None, ge=0)
+    """Blocks whose frozen weights wait in main memory. By default the fewest that fit the GPU."""
+    fp8: bool | None = None
+    """Store the frozen weights in fp8, which changes the result a little. By default only on a
+    GPU, and only if nothing else fits."""
+    memory: float | None = Field(None, gt=0, le=2**16)
+    """Use at most this many GB of the device. A dry run plans for an NVIDIA card of this size."""
+    host_memory: float | None = Field(None, gt=0, le=2**16)
+    """The GB of main memory beside a GPU, to plan for. By default what is free."""
+    dashboard: Dashboard | None = None
+    """Also send the log to tensorboard (RUN/tensorboard) or to wandb. Each needs its extra."""
+    device: DeviceName = None
+
+    @classmethod
+    def gather(cls, config: str | Path | None, overrides: Mapping[str, object]) -> Self:
+        """A settings file, or "paper", under the settings that were given directly."""
+        given = cls.parse({name: value for name, value in overrides.items() if value is not None})
+        if config is None:
+            return given
+        path = PAPER_SETTINGS if config == "paper" else Path(config).expanduser()
+        stored = cls.parse(read_toml(path), path).model_dump(exclude_unset=True)
+        stored = paths_beside(path, stored, ("model", "init"))
+        return cls.parse({**stored, **given.model_dump(exclude_unset=True)})
+
+    def resolve(self, checkpoint: Checkpoint, start_rank: int | None) -> "ResolvedSettings":
+        """With the defaults that follow from the model, and from the warm start's rank."""
+        blocks, width = checkpoint.dimensions.blocks, checkpoint.dimensions.width
+        if self.tap is not None and self.tap > blocks:
+            raise InputError(f"tap cannot be {self.tap}: this model has {blocks} blocks.")
+        if self.rank and start_rank and self.rank < start_rank:
+            raise InputError(f"{self.init} has rank {start_rank}. Use --rank {start_rank} or more.")
+        miniature = width <= _MINIATURE_WIDTH
+        defaults = {
+            "steps": 600 if miniature else 1000,
+            "batch_size": 16 if miniature else 4,
+            "previews": 4 if miniature else 2,
+            "rank": start_rank or 8,
+            # Adam moves every weight by about lr, so a layer's output moves by lr · width.
+            "lr": 0.5 / width,
+            "image_share": 1.0 if checkpoint.needs_image else 0.25 * checkpoint.takes_image,
+            "tap": max(blocks // 2, 1),
+            "micro_batch_size": 1,
+        }
+        given = {**self.model_dump(exclude_none=True), "model": checkpoint.name}
+        return ResolvedSettings.parse({**defaults, **given})
+
+
+class ResolvedSettings(TrainSettings):
+    """What `run.json` records."""
+
+    model: str
+    steps: int
+    batch_size: int
+    micro_batch_size: int
+    previews: int
+    rank: int
+    lr: float
+    image_share: float
+    tap: int
+
+    @property
+    def surgery(self) -> bool:
+        """As the preset says. One with no auxiliary loss of its own projects a signal's."""
+        preset = PRESETS[self.preset]
+        return preset.surgery if preset.track_loss else self.signal is not None
+
+    @property
+    def own_signal(self) -> Signal | None:
+        return find_signal(self.signal) if self.signal else None
+
+    @property
+    def tracked(self) -> bool:
+        return PRESETS[self.preset].track_loss or self.require_tracks
