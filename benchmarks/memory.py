@@ -25,7 +25,7 @@ from train_step import random_adapter, random_batch
 from motiontune.backbone.lora.layers import with_lora
 from motiontune.backbone.pipeline import sampling_bytes
 from motiontune.backbone.runtime.compiling import compiled
-from motiontune.backbone.runtime.offload import Residence
+from motiontune.backbone.runtime.offload import WeightOffloader
 from motiontune.backbone.runtime.stored_weights import store_blocks
 from motiontune.backbone.wan.forward import Transformer, forward, read_text
 from motiontune.backbone.wan.pretrained import Dimensions
@@ -115,7 +115,7 @@ def row(case: str, shape: Shape, options: Options) -> Row:
     cost = replace(cost, fp8="fp8" in case, offloaded=shape.blocks // 2 * ("offloaded" in case))
     checkpoints, clock = shape.blocks * ("checkpointed" in case), partial(harness.clock, options)
     store_blocks(model, cost.fp8)
-    residence = Residence([model], DEVICE)
+    residence = WeightOffloader([model], DEVICE)
     residence.offload(cost.offloaded)
     residence.bring(0)
 

@@ -12,7 +12,7 @@ import tyro
 
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.wan.autoencoder import decode, encode
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.simulator.clips import Clip, draw_clip
 from motiontune.simulator.measures import does, read_block
 from motiontune.simulator.motions import FPS, FRAMES, HELD_OUT, MOTIONS, TRAINED
@@ -42,7 +42,7 @@ def follow_prompts(
 ) -> dict[str, object]:
     """Generate from the captions of true clips, and read the pixels."""
     count = len(clips)
-    sampling = pipeline.checkpoint.defaults
+    sampling = pipeline.pretrained.defaults
     negative, *texts = pipeline.encode_texts(
         [sampling.negative_prompt, *(c.caption for c in clips)]
     )
@@ -77,7 +77,7 @@ def main(
         footage: A folder of camera videos, on which to measure the VAE.
         sheet: A PNG file for the first samples.
     """
-    pipeline = Pipeline(open_checkpoint(model), torch.device("cpu"))
+    pipeline = Pipeline(open_pretrained(model), torch.device("cpu"))
     plain, busy = (
         [draw_clip(seed, index, JUDGED, extras) for index in range(samples)]
         for extras in ((), None)

@@ -14,7 +14,7 @@ import torch
 import tyro
 
 import motiontune
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.data.pairs import EditPair, read_pairs
 from motiontune.devices import pick_device
 from motiontune.editing.rewriting import rewrite
@@ -44,9 +44,9 @@ def main(
     pairs: Path, /, model: str = "builtin", reader: str = "vjepa2", rewriter: str | None = None
 ) -> None:
     """Print the mean margins, their 95% intervals, and how often each is the higher, as JSON."""
-    checkpoint = open_checkpoint(model)
-    found = read_pairs(pairs, window_request(checkpoint), Cache())
-    language = choose_rewriter(rewriter, checkpoint, pick_device())
+    pretrained = open_pretrained(model)
+    found = read_pairs(pairs, window_request(pretrained), Cache())
+    language = choose_rewriter(rewriter, pretrained, pick_device())
     prompts = [p.prompt or rewrite(p.source.read(), p.instruction, language) for p in found]
     if language is not None:
         language.free()

@@ -18,7 +18,7 @@ from torch.nn import functional as F
 
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.wan.autoencoder import decode, encode
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.editing.condition import principal_axes
 from motiontune.files.cache import Arrays, Cache
 from motiontune.perception.behaviour import describe
@@ -74,7 +74,7 @@ class Lessons:
 
 class Distillation(Objective[Lessons]):
     def __init__(self) -> None:
-        teacher, pipeline = Teacher(16, 128, CPU), Pipeline(open_checkpoint("builtin"), CPU)
+        teacher, pipeline = Teacher(16, 128, CPU), Pipeline(open_pretrained("builtin"), CPU)
         groups = [
             Cache().fetch(
                 "distillation",

@@ -10,7 +10,7 @@ import torch
 import tyro
 
 from motiontune.backbone.pipeline import Pipeline
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.editing.demonstrations import demonstrate
 from motiontune.editing.editor import Editor
 from motiontune.editing.rewriting import rewrite
@@ -31,7 +31,7 @@ _TOGETHER = 16
 
 class Bench:
     def __init__(self, seed: int, count: int, motions: Sequence[str]) -> None:
-        self.pipeline = Pipeline(open_checkpoint("builtin"), torch.device("cpu"))
+        self.pipeline = Pipeline(open_pretrained("builtin"), torch.device("cpu"))
         self.pairs = [draw_pair(seed, index, motions) for index in range(count)]
         # The same source and instruction, with another performance of that motion.
         others = (draw_pair(seed, count + n, [p.target.motion]) for n, p in enumerate(self.pairs))
@@ -39,15 +39,15 @@ class Bench:
             Pair(pair.source, other.demo, replace(pair.target, shot=other.demo.shot))
             for pair, other in zip(self.pairs, others, strict=True)
         ]
-        defaults, editing = self.pipeline.checkpoint.defaults, self.pipeline.checkpoint.editing
+        defaults, editing = self.pipeline.pretrained.defaults, self.pipeline.pretrained.editing
         texts = [defaults.negative_prompt, *(pair.instruction for pair in self.pairs)]
         self.negative, *self.instructions = self.pipeline.encode_texts(texts)
         self.model = SourceModel(self.pipeline, self.negative, defaults.steps, editing.guidance)
 
     def generate_demonstrations(self, attempt: int) -> list[np.ndarray]:
         prompts = [rewrite(pair.source.frames, pair.instruction, None) for pair in self.pairs]
-        texts, checkpoint = list(self.pipeline.encode_texts(prompts)), self.pipeline.checkpoint
-        sampling = checkpoint.defaults, checkpoint.editing.demonstration_guidance
+        texts, pretrained = list(self.pipeline.encode_texts(prompts)), self.pipeline.pretrained
+        sampling = pretrained.defaults, pretrained.editing.demonstration_guidance
         return demonstrate(self.pipeline, texts, self.negative, self._seeds(attempt), *sampling)
 
     def edit(
@@ -115,17 +115,17 @@ def main(
         tries: Also count the best of this many, chosen as `edit` chooses: without the target.
     """
     bench = Bench(seed, count, motions)
-    pairs, checkpoint = bench.pairs, bench.pipeline.checkpoint
+    pairs, pretrained = bench.pairs, bench.pipeline.pretrained
     own = [bench.generate_demonstrations(attempt) for attempt in range(tries * generated)]
     for name in editors:
         editor = None
         if name != "frozen":
             weights = (
-                shipped_editor(checkpoint)
+                shipped_editor(pretrained)
                 if name == "shipped"
                 else open_run(name, "editor").weights
             )
-            editor = Editor.read(weights, checkpoint)
+            editor = Editor.read(weights, pretrained)
         given = [bench.edit(editor, [p.demo.frames for p in pairs], n) for n in range(tries)]
         edits = given[0]
         line = {"editor": name, "pairs": count, "given": tally(map(by_target, edits, pairs))}

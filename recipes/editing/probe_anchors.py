@@ -8,7 +8,7 @@ import tyro
 from torch import Tensor
 from torch.nn import functional as F
 
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.editing.editor import Editor
 from motiontune.perception.behaviour import disordered
 from motiontune.randomness import rng
@@ -40,9 +40,9 @@ def probe(anchors: Tensor, labels: list[str]) -> float:
 def main(editor: str = "shipped", /, pairs: int = 128) -> None:
     """Print the probes' accuracies, and how often a control is further than another appearance."""
     torch.manual_seed(SEED)
-    checkpoint = open_checkpoint("builtin")
-    path = shipped_editor(checkpoint) if editor == "shipped" else open_run(editor, "editor").weights
-    model = Editor.read(path, checkpoint)
+    pretrained = open_pretrained("builtin")
+    path = shipped_editor(pretrained) if editor == "shipped" else open_run(editor, "editor").weights
+    model = Editor.read(path, pretrained)
     reader = model.open_reader()
 
     @torch.no_grad()

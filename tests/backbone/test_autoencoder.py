@@ -4,12 +4,12 @@ import torch
 
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.wan.autoencoder import decode, decode_with_gradient
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 
 
 @pytest.fixture
 def vae(any_wan):
-    return Pipeline(open_checkpoint(any_wan), torch.device("cpu")).vae
+    return Pipeline(open_pretrained(any_wan), torch.device("cpu")).vae
 
 
 def test_the_decoder_with_a_gradient_gives_diffusers_pixels_but_does_not_clamp(vae):

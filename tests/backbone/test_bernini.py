@@ -14,7 +14,7 @@ from torch.nn import functional as F
 import motiontune
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.sampler import noise_levels, sample, seeded_noise
-from motiontune.backbone.wan.pretrained import BERNINI, open_checkpoint
+from motiontune.backbone.wan.pretrained import BERNINI, open_pretrained
 from motiontune.backbone.wan.text import encode_text
 from motiontune.data.examples import Examples
 from motiontune.files.cache import Cache
@@ -63,7 +63,7 @@ def test_sampling_equals_the_naive_sampler_above_and_below_the_clipped_length(
     bernini, source_frames
 ):
     torch.manual_seed(0)
-    pipeline = Pipeline(open_checkpoint(bernini), CPU)
+    pipeline = Pipeline(open_pretrained(bernini), CPU)
     stock = WanTransformer3DModel.from_pretrained(bernini / "transformer")
     for model in (stock, pipeline.transformer):
         model.proj_out.weight.data *= 30
@@ -82,9 +82,9 @@ def test_sampling_equals_the_naive_sampler_above_and_below_the_clipped_length(
 
 
 def test_generate_puts_the_task_first_and_projects_its_guidance(bernini):
-    pipeline = Pipeline(open_checkpoint(bernini), CPU)
+    pipeline = Pipeline(open_pretrained(bernini), CPU)
     prompt = "You are a helpful assistant specialized in text-to-video generation.a red block"
-    texts = pipeline.encode_texts([prompt, pipeline.checkpoint.defaults.negative_prompt])
+    texts = pipeline.encode_texts([prompt, pipeline.pretrained.defaults.negative_prompt])
     stock = WanTransformer3DModel.from_pretrained(bernini / "transformer")
     expected, _ = naive_sample(stock, seeded_noise((4, 3, 8, 8), [2]), [], *texts, 3)
     with patch.object(Pipeline, "decode", autospec=True, side_effect=Pipeline.decode) as decode:
@@ -114,13 +114,13 @@ def test_its_name_opens_it_from_config_files_with_the_published_defaults(
         return tmp_path
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    checkpoint = open_checkpoint(BERNINI)
-    defaults, editing = checkpoint.defaults, checkpoint.editing
+    pretrained = open_pretrained(BERNINI)
+    defaults, editing = pretrained.defaults, pretrained.editing
     assert not list(tmp_path.rglob("*.safetensors"))
     assert (defaults.frames, defaults.size, defaults.fps) == (81, (480, 848), 16)
-    assert (defaults.steps, defaults.guidance, editing.guidance, checkpoint.shift) == (40, 4, 4, 5)
+    assert (defaults.steps, defaults.guidance, editing.guidance, pretrained.shift) == (40, 4, 4, 5)
     assert editing.edit_prefix.endswith("colors, textures, and the subject's pose or action.")
-    levels = noise_levels(Pipeline(checkpoint, CPU).scheduler, defaults.steps)
+    levels = noise_levels(Pipeline(pretrained, CPU).scheduler, defaults.steps)
     assert [int(1000 * levels[step]) for step in (0, 7)] == [999, 959]
 
 
@@ -131,7 +131,7 @@ def test_its_negative_prompt_is_read_uncleaned_even_from_a_cache_that_wan_filled
     negative = motiontune.sampling_defaults(bernini).negative_prompt
     with patch("motiontune.backbone.wan.text.cleaned", lambda text: "cleaned"):
         wan, own = (
-            Examples(Pipeline(open_checkpoint(model), CPU), Cache()).text(negative)
+            Examples(Pipeline(open_pretrained(model), CPU), Cache()).text(negative)
             for model in (wan21, bernini)
         )
     assert not np.array_equal(wan, own)
@@ -141,4 +141,4 @@ def test_the_bernini_of_two_experts_is_refused_by_name(bernini, tmp_path):
     folder = shutil.copytree(bernini, tmp_path / "large")
     (folder / "config.json").write_text(json.dumps({"model_type": "bernini_renderer"}))
     with pytest.raises(motiontune.InputError, match=f"two experts. Use {BERNINI}"):
-        open_checkpoint(folder)
+        open_pretrained(folder)

@@ -4,11 +4,11 @@ from diffusers import AutoencoderKLWan
 
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.wan.autoencoder import encode
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 
 
 def test_latents_equal_those_of_the_stock_encoder(any_wan):
     frames = np.random.default_rng(0).integers(0, 256, (1, 9, 32, 48, 3), dtype=np.uint8)
-    ours = Pipeline(open_checkpoint(any_wan), torch.device("cpu")).vae
+    ours = Pipeline(open_pretrained(any_wan), torch.device("cpu")).vae
     stock = AutoencoderKLWan.from_pretrained(any_wan / "vae")
     torch.testing.assert_close(encode(ours, frames), encode(stock, frames), atol=1e-4, rtol=0)

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from motiontune.backbone.runtime.offload import Residence
+from motiontune.backbone.runtime.offload import WeightOffloader
 from motiontune.backbone.runtime.stored_weights import store_blocks
 
 BLOCK_BYTES = 4 * 16 * 16
@@ -36,7 +36,7 @@ def weights_there(model):
 def test_one_model_is_on_the_device_at_a_time_and_a_later_lora_never_moves(device):
     models = [random_model() for _ in range(2)]
     weights = [model.blocks[0][0].weight.clone() for model in models]
-    residence = Residence(models, device)
+    residence = WeightOffloader(models, device)
     models[0].lora = nn.Parameter(torch.ones(3).to(device))
     for index in (0, 1, 1, 0):
         present, absent = residence.bring(index), models[1 - index]
@@ -48,7 +48,7 @@ def test_one_model_is_on_the_device_at_a_time_and_a_later_lora_never_moves(devic
 
 @pytest.mark.parametrize("experts", [1, 2])
 def test_offloaded_weights_stay_behind_and_can_come_back(device, experts):
-    residence = Residence([random_model() for _ in range(experts)], device)
+    residence = WeightOffloader([random_model() for _ in range(experts)], device)
     weight = residence.models[-1].blocks[0][0].weight.clone()
     for count in (0, 3, 1, 0):
         residence.offload(count)
@@ -63,6 +63,6 @@ def test_offloaded_weights_stay_behind_and_can_come_back(device, experts):
 
 @pytest.mark.parametrize(("room", "present"), [(9, 4), (2.5, 2), (0.5, 0), (-3, 0)])
 def test_as_many_blocks_come_as_there_is_room_for(device, room, present):
-    residence = Residence([random_model()], device)
+    residence = WeightOffloader([random_model()], device)
     residence.fit_within(int(room * BLOCK_BYTES))
     assert sum(weights_there(residence.bring(0))) == present

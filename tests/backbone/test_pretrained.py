@@ -7,7 +7,7 @@ import pytest
 import motiontune
 from motiontune import InputError
 from motiontune.backbone.wan.autoencoder import to_signal
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def change(path, **values):
 
 
 def test_sizes_and_shift_follow_from_the_checkpoint(wan21, wan5b):
-    older, newer = open_checkpoint(wan21), open_checkpoint(wan5b)
+    older, newer = open_pretrained(wan21), open_pretrained(wan5b)
     assert (older.geometry.token_width, older.shift, older.takes_image) == (16, 3, False)
     assert (newer.geometry.token_width, newer.shift, newer.takes_image) == (32, 5, True)
 
@@ -40,11 +40,11 @@ def test_a_hub_name_downloads_config_files_first_and_each_part_from_that_commit(
         return wan21
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    checkpoint = open_checkpoint("Wan-AI/Wan2.1-T2V-1.3B-Diffusers")
+    pretrained = open_pretrained("Wan-AI/Wan2.1-T2V-1.3B-Diffusers")
     assert all(pattern.endswith(".json") for pattern in requests[0][1])
-    assert checkpoint.part("vae") == wan21 / "vae"
+    assert pretrained.part("vae") == wan21 / "vae"
     assert requests[1:] == [("Wan-AI/Wan2.1-T2V-1.3B-Diffusers", ["vae/*"], wan21.name)]
-    assert open_checkpoint(checkpoint.name) == checkpoint
+    assert open_pretrained(pretrained.name) == pretrained
     assert requests[2][2] == wan21.name
 
 
@@ -60,7 +60,7 @@ def test_a_mistyped_folder_is_not_looked_up_on_the_hub(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.snapshot_download", None)
     (tmp_path / "models").mkdir()
     with pytest.raises(InputError, match="no model folder models/private"):
-        open_checkpoint("models/private")
+        open_pretrained("models/private")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from diffusers.pipelines.wan.pipeline_wan import prompt_clean
 from transformers import AutoTokenizer
 
 import motiontune
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.backbone.wan.prompts import cleaned, name_long_prompts
 from motiontune.progress import forget_what_was_said
 
@@ -32,9 +32,9 @@ def test_a_prompt_is_cleaned_as_diffusers_cleans_it(text):
 def test_only_the_captions_that_are_cut_are_named_and_only_once(capsys):
     fits, cut = "red  " * 511, "red " * 512
     assert (tokens(fits), tokens(cut)) == (512, 513)
-    checkpoint = open_checkpoint("builtin")
-    name_long_prompts(checkpoint, ["red", fits, cut, cut], ["a.mp4", "b.mp4", "c.mp4", "d.mp4"])
-    name_long_prompts(checkpoint, [cut])
+    pretrained = open_pretrained("builtin")
+    name_long_prompts(pretrained, ["red", fits, cut, cut], ["a.mp4", "b.mp4", "c.mp4", "d.mp4"])
+    name_long_prompts(pretrained, [cut])
     lines = capsys.readouterr().err.splitlines()
     assert [line.partition(",")[0] for line in lines] == [
         "The caption of c.mp4 has 513 tokens",

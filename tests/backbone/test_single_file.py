@@ -12,7 +12,7 @@ import motiontune
 from motiontune import InputError
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.wan.experts import paired_paths
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.backbone.wan.single_file import usual_pipeline
 
 WANS_NAMES = {
@@ -48,7 +48,7 @@ def single_file(folder, path, prefix="", dtype=torch.float32, extra=None):
 def test_a_file_loads_as_the_weights_that_it_holds(wan21, wan5b, tmp_path, prefix, dtype):
     file = single_file(wan5b / "transformer", tmp_path / "wan.safetensors", prefix, dtype)
     loaded, expected = (
-        Pipeline(open_checkpoint(model), torch.device("cpu")).transformer.state_dict()
+        Pipeline(open_pretrained(model), torch.device("cpu")).transformer.state_dict()
         for model in (f"{file}+{wan21}", wan5b)
     )
     rounded = {name: tensor.to(dtype).float() for name, tensor in expected.items()}
@@ -59,7 +59,7 @@ def test_in_bf16_a_file_keeps_in_fp32_what_a_folder_does(wan21, tmp_path, monkey
     monkeypatch.setattr("motiontune.backbone.pipeline.working_dtype", lambda _: torch.bfloat16)
     file = single_file(wan21 / "transformer", tmp_path / "wan.safetensors")
     loaded, expected = (
-        Pipeline(open_checkpoint(model), torch.device("cpu")).transformer.state_dict()
+        Pipeline(open_pretrained(model), torch.device("cpu")).transformer.state_dict()
         for model in (f"{file}+{wan21}", wan21)
     )
     torch.testing.assert_close(loaded, expected, atol=0, rtol=0)
@@ -74,7 +74,7 @@ def test_either_of_two_experts_files_gives_the_pipelines_video(a14b_text, tmp_pa
     assert np.array_equal(ours.frames, expected.frames)
     low.unlink()
     with pytest.raises(InputError, match=r"no .*wan_low_noise"):
-        open_checkpoint(f"{tmp_path / 'wan_high_noise.safetensors'}+{a14b_text}")
+        open_pretrained(f"{tmp_path / 'wan_high_noise.safetensors'}+{a14b_text}")
 
 
 def test_a_run_remembers_its_file_and_never_fetches_the_pipelines_transformer(
@@ -160,4 +160,4 @@ def test_a_form_that_cannot_be_read_is_refused_by_name(wan21, tmp_path, extra, m
 def test_other_kinds_of_file_are_refused_unread(tmp_path, name, message):
     (tmp_path / name).write_bytes(b"GGUF")
     with pytest.raises(InputError, match=f"is {message}"):
-        open_checkpoint(tmp_path / name)
+        open_pretrained(tmp_path / name)

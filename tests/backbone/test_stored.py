@@ -9,7 +9,7 @@ from torch import nn
 from motiontune.backbone.lora.layers import Lora, target_layers, with_lora
 from motiontune.backbone.runtime import compiling
 from motiontune.backbone.runtime import stored_weights as stored
-from motiontune.backbone.runtime.offload import Residence
+from motiontune.backbone.runtime.offload import WeightOffloader
 from motiontune.backbone.runtime.stored_weights import StoredLinear, store_blocks, stored_layers
 from motiontune.backbone.wan.forward import forward, read_text
 from motiontune.backbone.wan.pretrained import Dimensions
@@ -30,7 +30,7 @@ def placed(model, device, fp8=False, offloaded=0):
     model = copy.deepcopy(model)
     freeze_linear_layers(model)
     store_blocks(model, fp8)
-    residence = Residence([model], torch.device(device))
+    residence = WeightOffloader([model], torch.device(device))
     residence.offload(offloaded)
     return residence.bring(0)
 

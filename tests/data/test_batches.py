@@ -18,8 +18,8 @@ CLIPS = [
 
 
 def draws(count, boundary=None, **options):
-    checkpoint = SimpleNamespace(shift=5, experts=split_at(boundary))
-    examples = SimpleNamespace(pipeline=SimpleNamespace(checkpoint=checkpoint))
+    pretrained = SimpleNamespace(shift=5, experts=split_at(boundary))
+    examples = SimpleNamespace(pipeline=SimpleNamespace(pretrained=pretrained))
     samples = TrainingSamples(CLIPS, examples, 1, **options)
     return [samples.draw(number) for number in range(count)]
 

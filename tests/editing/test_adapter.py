@@ -140,14 +140,14 @@ def test_the_context_holds_four_frames_each_encoded_alone(model):
 def test_an_editor_reads_back_as_it_was_written(model, new_editor, tmp_path, anchored):
     editor = new_editor(trained=True, anchored=anchored)
     editor.write(tmp_path / "editor.safetensors")
-    read = Editor.read(tmp_path / "editor.safetensors", model.pipeline.checkpoint)
-    assert read.design == editor.design
+    read = Editor.read(tmp_path / "editor.safetensors", model.pipeline.pretrained)
+    assert read.config == editor.config
     torch.testing.assert_close(read.state_dict(), editor.state_dict(), atol=0, rtol=0)
 
 
 def test_other_weights_and_another_reader_are_refused(model, new_editor, tmp_path):
     write_weights(tmp_path / "lora.safetensors", {"a": torch.ones(1)})
     with pytest.raises(InputError, match="is not an editor"):
-        Editor.read(tmp_path / "lora.safetensors", model.pipeline.checkpoint)
+        Editor.read(tmp_path / "lora.safetensors", model.pipeline.pretrained)
     with pytest.raises(InputError, match="other weights of the small reader"):
         new_editor().open_reader()

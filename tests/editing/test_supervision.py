@@ -14,10 +14,10 @@ from motiontune.data.examples import Examples
 from motiontune.data.pairs import read_pairs
 from motiontune.editing.checks import GATES
 from motiontune.editing.demonstrations import with_generated
-from motiontune.editing.editor import Design, Editor
+from motiontune.editing.editor import Editor, EditorConfig
 from motiontune.editing.losses import action_loss, appearance, preservation_loss
 from motiontune.editing.objectives import AdapterObjective, AnchorObjective, Curriculum, Draw
-from motiontune.editing.pair_cache import Material
+from motiontune.editing.pair_cache import PairCache
 from motiontune.editing.source_model import SourceModel
 from motiontune.files.cache import Cache
 from motiontune.perception.behaviour import describe
@@ -30,7 +30,7 @@ GATE = 0.8
 @pytest.fixture(scope="module")
 def job(model, tmp_path_factory):
     """One pair of unrelated noise, a generated demonstration for it, and an editor that acts."""
-    folder, checkpoint = tmp_path_factory.mktemp("pair"), model.pipeline.checkpoint
+    folder, pretrained = tmp_path_factory.mktemp("pair"), model.pipeline.pretrained
     *clips, generated = np.random.default_rng(0).integers(0, 256, (4, 5, 2, 2, 3), np.uint8)
     for name, clip in zip(("source", "target", "demo"), clips, strict=True):
         # Each frame is near the first, or it would be taken for a cut.
@@ -38,28 +38,28 @@ def job(model, tmp_path_factory):
         motiontune.write_video(motiontune.Video(frames, 8), folder / f"{name}.mp4")
     rows = "source,target,demo,instruction\nsource.mp4,target.mp4,demo.mp4,go left\n"
     (folder / "pairs.csv").write_text(rows)
-    request = WindowRequest(checkpoint.geometry, fps=8, max_frames=5, frames=5, size=(32, 32))
+    request = WindowRequest(pretrained.geometry, fps=8, max_frames=5, frames=5, size=(32, 32))
     [pair] = read_pairs(folder / "pairs.csv", request, Cache(folder))
 
     reader = open_reader("small", 5, (32, 32), torch.device("cpu"))
-    material = Material(Examples(model.pipeline, Cache(folder)), reader, "")
+    pair_cache = PairCache(Examples(model.pipeline, Cache(folder)), reader, "")
     read = {"reader": "small", "reader_frames": 16, "reader_side": 64, "reader_weights": ""}
-    design = Design(**read, gate=GATE, rank=4, centred=True, anchored=True)
-    editor = Editor(design, torch.eye(24)[:, :5].contiguous(), checkpoint)
+    config = EditorConfig(**read, gate=GATE, rank=4, centred=True, anchored=True)
+    editor = Editor(config, torch.eye(24)[:, :5].contiguous(), pretrained)
     torch.manual_seed(0)
     for name, parameter in editor.named_parameters():
         if ".up." in name:
             torch.nn.init.normal_(parameter, std=10)
-    shown = material.read_demonstration(generated)
+    shown = pair_cache.read_demonstration(generated)
     curriculum = Curriculum(2, 3, True, {pair.name: lambda: shown}, checkpointed=False)
     return SimpleNamespace(
         pair=pair,
         editor=editor,
-        material=material,
+        pair_cache=pair_cache,
         generated=generated,
         shuffled=torch.tensor(shown["features"][2:3]).float(),
         read=lambda frames: reader(np.ascontiguousarray(frames[None])).half().float(),
-        objective=AdapterObjective(editor, material, [pair], 0, model, curriculum),
+        objective=AdapterObjective(editor, pair_cache, [pair], 0, model, curriculum),
     )
 
 
@@ -67,7 +67,9 @@ def job(model, tmp_path_factory):
 def test_the_anchor_learns_from_the_demonstration_its_controls_and_the_target(job, monkeypatch):
     seen, losses = [], job.editor.anchors.losses
     monkeypatch.setattr(job.editor.anchors, "losses", lambda *x: seen.append(x) or losses(*x))
-    AnchorObjective(job.editor, job.material, [job.pair], 0).losses(Draw([job.pair], [0], 0), None)
+    AnchorObjective(job.editor, job.pair_cache, [job.pair], 0).losses(
+        Draw([job.pair], [0], 0), None
+    )
     [(clip, partner, controls, _)], demo = seen, job.pair.demo.read()
     assert len(controls) == 3
     found = clip, partner, controls[0], controls[2]
@@ -97,14 +99,14 @@ def test_behaviour_is_read_from_the_clean_prediction_of_the_adapters_own_rollout
     draw, source = Draw([job.pair], [0], 0), job.pair.source.read()
     found = job.objective.behaviour_losses(draw, 2)
 
-    scenes, sigma = job.material.scenes([job.pair]), torch.tensor([[model.levels[2]]])
+    scenes, sigma = job.pair_cache.scenes([job.pair]), torch.tensor([[model.levels[2]]])
     steering = job.editor.steering(job.read(job.generated), scenes)
     noise = draw.noise(scenes.sources.shape[1:], scenes.sources.device)
     noisy = model.sample(noise, scenes, steering, slice(2))
     clean = noisy - sigma * model.velocity(noisy, sigma, scenes, steering, None)
     video = decode_with_gradient(model.pipeline.vae, clean)
     rivals = [*map(job.read, (job.generated, source, job.generated[::-1])), job.shuffled]
-    action = action_loss(describe(job.material.reader(video)), describe(torch.cat(rivals))[None])
+    action = action_loss(describe(job.pair_cache.reader(video)), describe(torch.cat(rivals))[None])
     kept = preservation_loss(appearance(video), appearance(torch.tensor(source[None])))
     assert found.primary.item() == pytest.approx(action.item(), rel=1e-5)
     assert found.auxiliary.item() == pytest.approx(kept.item(), rel=1e-5)

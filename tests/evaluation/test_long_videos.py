@@ -19,7 +19,7 @@ from motiontune.pages.rating import BlindPair, write_rating_package
 from motiontune.pages.videos import embed_file
 from motiontune.video import read_video
 from motiontune.video.write import write_frames
-from motiontune.workflows.compare.videos import Entry, comparable
+from motiontune.workflows.compare.videos import MatchedVideo, comparable
 
 FRAMES, SIDE = 120, 192
 
@@ -54,7 +54,7 @@ def rate(path, folder):
 
 def resize(path, folder):
     write_frames([np.zeros((SIDE, SIDE - 2, 3), np.uint8)] * FRAMES, 30, folder / "a.mp4")
-    entries = [Entry("a", 0, "p", "", folder / "a.mp4"), Entry("b", 0, "p", "", path)]
+    entries = [MatchedVideo("a", 0, "p", "", folder / "a.mp4"), MatchedVideo("b", 0, "p", "", path)]
     assert comparable(entries, folder, [])[1].path != path
 
 

@@ -12,7 +12,7 @@ from motiontune import report
 from motiontune.evaluation.comparison.contests import contests
 from motiontune.evaluation.comparison.criteria import criterion
 from motiontune.evaluation.comparison.findings import judge_all
-from motiontune.evaluation.comparison.record import Record
+from motiontune.evaluation.comparison.record import ComparisonRecord
 from motiontune.evaluation.comparison.results import conclude
 from motiontune.evaluation.comparison.table import tabulate, write_scores
 from motiontune.evaluation.comparison.verdict.decision import judge
@@ -33,7 +33,7 @@ def table(*sides, domains=(), tuned_from=None):
 
 
 def results(*sides, **options):
-    return conclude(table(*sides, **options), Record(), Path("report.html"))
+    return conclude(table(*sides, **options), ComparisonRecord(), Path("report.html"))
 
 
 def control(name="base", shape=SHAPE):
@@ -176,7 +176,7 @@ def test_a_headline_has_at_most_15_words_whatever_things_are_called(metrics, riv
     sides = [new(name(rival), **metrics) for rival in range(rivals)]
     domains = [name(domain) for domain in "abcdef"]
     judged = table(control(name("base")), *sides, domains=domains)
-    found = conclude(judged, Record(), Path("report.html"))
+    found = conclude(judged, ComparisonRecord(), Path("report.html"))
     headlines = [verdict.headline() for verdict in judge_all(judged)]
     assert all(len(headline.split()) <= 15 for headline in (found.headline, *headlines))
     assert all(map(str.startswith, found.sentences.values(), headlines))

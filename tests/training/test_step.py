@@ -128,9 +128,9 @@ def test_a_brief_job_inside_a_long_one_is_compiled_with_it(monkeypatch):
 def test_a_job_is_compiled_only_on_a_gpu_and_if_it_is_long(monkeypatch):
     monkeypatch.setattr(compiling, "_has_compilers", lambda: True)
     wan_5b, gpu, clip = Dimensions(30, 3072, 14336, 24), torch.device("cuda"), 1950
-    assert compiling.repays(wan_5b, gpu, 10_000 * clip)
-    assert not compiling.repays(wan_5b, gpu, 100 * clip)
-    assert not compiling.repays(wan_5b, torch.device("cpu"), 10_000 * clip)
+    assert compiling.worth_compiling(wan_5b, gpu, 10_000 * clip)
+    assert not compiling.worth_compiling(wan_5b, gpu, 100 * clip)
+    assert not compiling.worth_compiling(wan_5b, torch.device("cpu"), 10_000 * clip)
 
 
 @pytest.mark.cuda

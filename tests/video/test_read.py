@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import motiontune
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.data.layouts.folders import find_entries
 from motiontune.errors import InputError
 from motiontune.video import find_videos, read_frames, read_image, read_video, scan_video
@@ -203,7 +203,7 @@ def test_videos_are_found_without_a_systems_litter(tmp_path):
 
 def test_edit_decodes_a_file_without_a_frame_count_once(encode, pan, monkeypatch):
     short, long = encode(pan(12), "short.mkv"), encode(pan(12), "long.mkv", fps=1)
-    decoded, builtin = [], open_checkpoint("builtin")
+    decoded, builtin = [], open_pretrained("builtin")
     assert not next(decode(short)).header.frames
     for module in ("video.read", "workflows.edit_clips"):
         counting = lambda path: (decoded.append(1) or each for each in decode(path))  # noqa: E731

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from motiontune import InputError, Video, check, write_video
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.data.dataset import plan_dataset
 from motiontune.data.examples import Examples
 from motiontune.data.windows import Window
@@ -78,10 +78,10 @@ def test_the_page_draws_each_usable_clip_and_keeps_captions_as_text(checked):
 
 
 def test_training_finds_the_tracks_that_check_made(checked, clips, monkeypatch):
-    checkpoint = open_checkpoint("builtin")
-    examples = Examples(None, Cache(), [track_labeller(checkpoint.geometry, "klt")])
+    pretrained = open_pretrained("builtin")
+    examples = Examples(None, Cache(), [track_labeller(pretrained.geometry, "klt")])
     monkeypatch.delattr(Window, "read")
-    usable = plan_dataset(clips, window_request(checkpoint), Cache()).usable
+    usable = plan_dataset(clips, window_request(pretrained), Cache()).usable
     assert [bool(examples.labels(c.windows[0])["valid"]) for c in usable] == [False] + [True] * 3
 
 

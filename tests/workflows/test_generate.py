@@ -237,7 +237,7 @@ def test_the_transformer_leaves_the_device_before_frames_are_tiled(wan21, capsys
 
     with (
         patch("motiontune.backbone.pipeline.decode", crowded_device),
-        patch("motiontune.backbone.pipeline.Residence.rest") as rest,
+        patch("motiontune.backbone.pipeline.WeightOffloader.rest") as rest,
     ):
         motiontune.generate(PROMPT, model=wan21)
     assert rest.called and "tiles" not in capsys.readouterr().err

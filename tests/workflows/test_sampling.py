@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import motiontune
 from motiontune import InputError
 from motiontune.backbone.sampling_settings import sampling_settings
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.simulator.clips import draw_clip
 from motiontune.training.memory.sampling_time import sampling_seconds
 
@@ -61,10 +61,10 @@ def test_the_time_follows_the_arithmetic_that_torch_counts():
     """With both rates at 1 and no overhead, the seconds are the floating-point operations."""
     from diffusers import WanTransformer3DModel
 
-    checkpoint = open_checkpoint("builtin")
-    sampling = checkpoint.defaults.model_copy(update={"height": 512, "width": 512, "steps": 3})
+    pretrained = open_pretrained("builtin")
+    sampling = pretrained.defaults.model_copy(update={"height": 512, "width": 512, "steps": 3})
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        config = WanTransformer3DModel.load_config(checkpoint.folder / "transformer")
+        config = WanTransformer3DModel.load_config(pretrained.folder / "transformer")
         model = WanTransformer3DModel.from_config(config)
         model(torch.empty(2, 16, 5, 64, 64), torch.empty(2), torch.empty(2, 1, 64))
     with patch.multiple(
@@ -73,7 +73,7 @@ def test_the_time_follows_the_arithmetic_that_torch_counts():
         _attention_rate=lambda *_: 1,
         _CPU=motiontune.training.memory.duration._Overhead(1, 0),
     ):
-        estimate = sampling_seconds(checkpoint, sampling, torch.device("cpu"))
+        estimate = sampling_seconds(pretrained, sampling, torch.device("cpu"))
     assert estimate == pytest.approx(3 * counter.get_total_flops(), rel=0.02)
 
 
@@ -101,8 +101,8 @@ def test_a_comparison_names_a_limit_once(said, tmp_path):
 
 
 def test_720p_is_within_the_limits_of_a_14b_model(configs_of_the_14b, capsys):
-    checkpoint = open_checkpoint(configs_of_the_14b)
-    sampling_settings(checkpoint, "1280x720")
+    pretrained = open_pretrained(configs_of_the_14b)
+    sampling_settings(pretrained, "1280x720")
     assert not capsys.readouterr().err
-    sampling_settings(checkpoint, "1088x1920")
+    sampling_settings(pretrained, "1088x1920")
     assert "about 720x1280" in capsys.readouterr().err

@@ -16,14 +16,14 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from motiontune.backbone.runtime.convolution import convolve_with_onednn
-from motiontune.backbone.runtime.offload import Residence
+from motiontune.backbone.runtime.offload import WeightOffloader
 from motiontune.backbone.runtime.stored_weights import store_blocks
 from motiontune.backbone.sampler import Handover, sample, seeded_noise
 from motiontune.backbone.wan.autoencoder import decode, encode
 from motiontune.backbone.wan.experts import Expert
 from motiontune.backbone.wan.forward import Tap, Transformer
 from motiontune.backbone.wan.image_channels import image_channels
-from motiontune.backbone.wan.pretrained import Checkpoint, Dimensions, SamplingDefaults
+from motiontune.backbone.wan.pretrained import Dimensions, Pretrained, SamplingDefaults
 from motiontune.backbone.wan.prompts import name_long_prompts
 from motiontune.backbone.wan.text import encode_text
 from motiontune.devices import (
@@ -59,7 +59,7 @@ def sampling_bytes(dimensions: Dimensions, device: torch.device, tokens: int) ->
 
 @dataclass
 class Pipeline:
-    checkpoint: Checkpoint
+    pretrained: Pretrained
     device: torch.device
     fp8: bool = False
     """Whether to round the blocks' linear weights to fp8."""
@@ -77,13 +77,13 @@ class Pipeline:
         return working_dtype(self.device)
 
     @cached_property
-    def experts(self) -> Residence:
-        """The transformers of `checkpoint.experts`, of which the device holds one at a time."""
-        models = [self._load_expert(each) for each in self.checkpoint.experts]
-        experts, defaults = Residence(models, self.device), self.checkpoint.defaults
+    def experts(self) -> WeightOffloader:
+        """The transformers of `pretrained.experts`, of which the device holds one at a time."""
+        models = [self._load_expert(each) for each in self.pretrained.experts]
+        experts, defaults = WeightOffloader(models, self.device), self.pretrained.defaults
         experts.offload(self.offloaded or 0)
-        streams = 2 if self.checkpoint.editing else 1
-        tokens = self.checkpoint.geometry.tokens(defaults.frames, defaults.size)
+        streams = 2 if self.pretrained.editing else 1
+        tokens = self.pretrained.geometry.tokens(defaults.frames, defaults.size)
         self._leave_room(experts, streams * tokens)
         return experts
 
@@ -108,12 +108,12 @@ class Pipeline:
 
     @cached_property
     def scheduler(self) -> Any:
-        config = self.checkpoint.scheduler
+        config = self.pretrained.scheduler
         return getattr(diffusers, config["_class_name"]).from_config(config)
 
     def encode_texts(self, prompts: Sequence[str]) -> Iterator[Tensor]:
         """Text states, on the CPU. The encoder, of 11 GiB, leaves the device afterwards."""
-        name_long_prompts(self.checkpoint, prompts)
+        name_long_prompts(self.pretrained, prompts)
         with _loading(folder := self._folder("tokenizer")):
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         encoder = self._load(
@@ -122,7 +122,7 @@ class Pipeline:
         if encoder.get_memory_footprint() * _ENCODER_HEADROOM < free_memory(self.device):
             encoder.to(self.device)
         for prompt in prompts:
-            verbatim = self.checkpoint.reads_verbatim(prompt)
+            verbatim = self.pretrained.reads_verbatim(prompt)
             yield encode_text(tokenizer, encoder, prompt, verbatim=verbatim).cpu()
         del encoder
         release_memory(self.device)
@@ -141,8 +141,8 @@ class Pipeline:
 
         `tap` acts on the first expert, and `low_tap` on a second.
         """
-        geometry, shape = self.checkpoint.geometry, (sampling.frames, sampling.size)
-        latent_shape = self.checkpoint.latent_channels, *geometry.latent_shape(*shape)
+        geometry, shape = self.pretrained.geometry, (sampling.frames, sampling.size)
+        latent_shape = self.pretrained.latent_channels, *geometry.latent_shape(*shape)
         together = clips_per_pass(geometry.tokens(*shape))
         parts = [slice(start, start + together) for start in range(0, len(texts), together)]
         videos: list[NDArray[np.uint8]] = []
@@ -158,7 +158,7 @@ class Pipeline:
                     negative,
                     steps=sampling.steps,
                     guidance=sampling.guidance,
-                    projected_guidance=self.checkpoint.is_bernini,
+                    projected_guidance=self.pretrained.is_bernini,
                     first_frames=first_frames,
                     image_channels=channels,
                     handover=self._handover(sampling, low_tap),
@@ -184,10 +184,10 @@ class Pipeline:
         finally:
             self.vae.disable_tiling()
 
-    def _leave_room(self, experts: Residence, tokens: int) -> None:
+    def _leave_room(self, experts: WeightOffloader, tokens: int) -> None:
         """For both guidance passes over that many tokens."""
         if self.offloaded is None and self.device.type == "cuda":
-            needed = sampling_bytes(self.checkpoint.dimensions, self.device, 2 * tokens)
+            needed = sampling_bytes(self.pretrained.dimensions, self.device, 2 * tokens)
             free = int(USABLE_MEMORY * free_memory(self.device))
             experts.fit_within(free - footprint(self.device, 0, needed))
 
@@ -197,12 +197,12 @@ class Pipeline:
         """As clean first latent frames, or else as image channels."""
         if images is None:
             return None, None
-        if self.checkpoint.needs_image:
+        if self.pretrained.needs_image:
             return None, image_channels(self.vae, images[part], frames)
         return encode(self.vae, images[part, None]), None
 
     def _handover(self, sampling: SamplingDefaults, tap: Tap | None) -> Handover | None:
-        high, *low = self.checkpoint.experts
+        high, *low = self.pretrained.experts
         guidance = sampling.guidance if sampling.low_guidance is None else sampling.low_guidance
         return Handover(high.lowest, partial(self.experts.bring, 1), guidance, tap) if low else None
 
@@ -211,7 +211,7 @@ class Pipeline:
         if expert.file is None:
             model = self._load(expert.part, kind, torch_dtype=self.dtype)
         else:
-            config = str(self.checkpoint.folder / expert.part)
+            config = str(self.pretrained.folder / expert.part)
             with _loading(expert.file):
                 model = kind.from_single_file(
                     str(expert.file), config=config, torch_dtype=self.dtype
@@ -232,7 +232,7 @@ class Pipeline:
         return model.eval().requires_grad_(False)
 
     def _folder(self, part: str) -> Path:
-        folder = self.checkpoint.part(part)
+        folder = self.pretrained.part(part)
         if not folder.is_dir():
             raise InputError(f"The model has no folder {folder}. Get a whole copy.")
         return folder
@@ -250,8 +250,8 @@ def _loading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def count_parameters(checkpoint: Checkpoint) -> int:
+def count_parameters(pretrained: Pretrained) -> int:
     """One expert's parameters, from its config file alone."""
-    config = read_json(checkpoint.folder / "transformer/config.json")
+    config = read_json(pretrained.folder / "transformer/config.json")
     with torch.device("meta"):
         return int(diffusers.WanTransformer3DModel.from_config(config).num_parameters())

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from motiontune.backbone.guidance import classifier_free, projected
-from motiontune.backbone.runtime.compiling import compiled, repays
+from motiontune.backbone.runtime.compiling import compiled, worth_compiling
 from motiontune.backbone.wan.forward import Additions, Tap, Text, Transformer, forward, read_text
 from motiontune.backbone.wan.image_channels import beside
 from motiontune.backbone.wan.pretrained import Dimensions
@@ -88,7 +88,7 @@ def sample(
     passes = videos * steps * (2 if guidance > 1 else 1)
     cells = sum(stream[0, 0].numel() for stream in (noise, *sources))
     tokens = passes * cells / math.prod(model.config.patch_size)
-    fast = repays(Dimensions.of(model.config), noise.device, tokens)
+    fast = worth_compiling(Dimensions.of(model.config), noise.device, tokens)
 
     latents, text = noise, read_prompts()
     everyone = torch.ones(len(noise), dtype=torch.bool, device=noise.device)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from motiontune.backbone.wan.pretrained import Checkpoint, SamplingDefaults
+from motiontune.backbone.wan.pretrained import Pretrained, SamplingDefaults
 from motiontune.errors import InputError
 from motiontune.geometry import Size, parse_size
 from motiontune.progress import is_news, say
@@ -15,32 +15,32 @@ _AREA_SLACK = 1.1
 
 
 def sampling_settings(
-    checkpoint: Checkpoint, size: str | Size | None = None, **changes: object
+    pretrained: Pretrained, size: str | Size | None = None, **changes: object
 ) -> SamplingDefaults:
     """The model's defaults with each change that is not None, checked against the model."""
     if size is not None:
         changes["height"], changes["width"] = size if isinstance(size, tuple) else parse_size(size)
     given = {name: value for name, value in changes.items() if value is not None}
-    if "low_guidance" in given and len(checkpoint.experts) == 1:
-        raise InputError(f"{checkpoint.name} has no low-noise expert. Use --guidance alone.")
+    if "low_guidance" in given and len(pretrained.experts) == 1:
+        raise InputError(f"{pretrained.name} has no low-noise expert. Use --guidance alone.")
     if "guidance" in given:  # as in diffusers, it then holds for both experts
         given.setdefault("low_guidance", None)
-    sampling = SamplingDefaults.parse({**checkpoint.defaults.model_dump(), **given})
-    checkpoint.geometry.check_frames(sampling.frames)
-    checkpoint.geometry.check_size(sampling.size)
+    sampling = SamplingDefaults.parse({**pretrained.defaults.model_dump(), **given})
+    pretrained.geometry.check_frames(sampling.frames)
+    pretrained.geometry.check_size(sampling.size)
     if not 1 <= sampling.steps <= MAX_SAMPLING_STEPS:
         raise InputError(f"steps cannot be {sampling.steps}: use 1 to {MAX_SAMPLING_STEPS}.")
     if (weakest := min(sampling.guidance, sampling.low_guidance or 0)) < 0:
         raise InputError(f"guidance cannot be {weakest}: use 1 for none, or more.")
-    for note in filter(is_news, _past_training(checkpoint, sampling)):
+    for note in filter(is_news, _past_training(pretrained, sampling)):
         say(note)
     return sampling
 
 
-def _past_training(checkpoint: Checkpoint, sampling: SamplingDefaults) -> Iterator[str]:
+def _past_training(pretrained: Pretrained, sampling: SamplingDefaults) -> Iterator[str]:
     """Where the model can sample a video, but has not learned to."""
-    own, name = checkpoint.defaults, f"The model {checkpoint.title}"
-    height, width = _LARGEST_OF_14B if checkpoint.dimensions.width == _WIDTH_OF_14B else own.size
+    own, name = pretrained.defaults, f"The model {pretrained.title}"
+    height, width = _LARGEST_OF_14B if pretrained.dimensions.width == _WIDTH_OF_14B else own.size
     if sampling.frames > own.frames:
         yield (
             f"{name} was trained on up to {own.frames} frames. "

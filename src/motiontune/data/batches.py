@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from motiontune.backbone.wan.pretrained import Checkpoint
+from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.data.clips import Clip
 from motiontune.data.examples import Examples
 from motiontune.data.windows import Window
@@ -56,16 +56,16 @@ class _Samples:
     micro_batch_size: int
 
     @property
-    def _checkpoint(self) -> Checkpoint:
-        return self.examples.pipeline.checkpoint
+    def _pretrained(self) -> Pretrained:
+        return self.examples.pipeline.pretrained
 
     @cached_property
     def _shift(self) -> float:
-        return self._checkpoint.shift
+        return self._pretrained.shift
 
     def _level_of(self, expert: int, quantile: float) -> float:
         """σ at that quantile of the shifted levels that the expert serves."""
-        own = self._checkpoint.experts[expert]
+        own = self._pretrained.experts[expert]
         low, high = (shift_level(s, 1 / self._shift) for s in (own.lowest, own.highest))
         return shift_level(torch.tensor(low + quantile * (high - low)), self._shift).item()
 
@@ -73,7 +73,7 @@ class _Samples:
         """Micro-batches, with the places of their samples. No shape is too rare to get one."""
         alike = defaultdict(list)
         for place, sample in enumerate(samples):
-            expert = self._checkpoint.expert_at(sample.sigma)
+            expert = self._pretrained.expert_at(sample.sigma)
             alike[expert, sample.window.frames, sample.window.size].append(place)
         for (expert, *_), places in alike.items():
             for start in range(0, len(places), self.micro_batch_size):
@@ -85,7 +85,7 @@ class _Samples:
         latents = torch.stack([examples.latents(sample.window) for sample in samples])
         noise = [sample.noise.standard_normal(latents.shape[1:], np.float32) for sample in samples]
         channels, clean_first = None, [s.from_image and s.window.frames > 1 for s in samples]
-        if self._checkpoint.needs_image:
+        if self._pretrained.needs_image:
             channels = send(torch.stack([examples.image_channels(s.window) for s in samples]))
             clean_first = [False] * len(samples)
         sigma = frame_levels(
@@ -145,7 +145,7 @@ class TrainingSamples(_Samples):
         """
         early = self.batch_size // 2
         turn, place = divmod(number + early, self.batch_size)
-        rounds, expert = divmod(turn, len(self._checkpoint.experts))
+        rounds, expert = divmod(turn, len(self._pretrained.experts))
         return expert, rounds * self.batch_size + place - (0 if expert else early)
 
     @cached_property

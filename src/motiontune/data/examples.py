@@ -37,7 +37,7 @@ class Examples:
     ) -> None:
         """Fill the cache, loading the text encoder and decoding each file at most once."""
         prompts = list(dict.fromkeys(prompts))
-        name_long_prompts(self.pipeline.checkpoint, prompts)
+        name_long_prompts(self.pipeline.pretrained, prompts)
         self._prepare_texts([prompt for prompt in prompts if self._cached_text(prompt) is None])
         missing: dict[Window, list[Labeller]] = defaultdict(list)
         for window in dict.fromkeys(windows):
@@ -56,7 +56,7 @@ class Examples:
 
     def caption(self, caption: str) -> Tensor:
         """The text states that ask the model for a video of `caption`."""
-        return self.text(self.pipeline.checkpoint.prompt(caption))
+        return self.text(self.pipeline.pretrained.prompt(caption))
 
     def latents(self, window: Window) -> Tensor:
         """`(C, F, h, w)`"""
@@ -93,7 +93,7 @@ class Examples:
         def build(pixels: Pixels) -> Arrays:
             return {"latents": encode(self.pipeline.vae, pixels[None])[0].cpu().numpy()}
 
-        vae = self.pipeline.checkpoint.digest("vae", cache=self.cache)
+        vae = self.pipeline.pretrained.digest("vae", cache=self.cache)
         return Labeller("latents", {"vae": vae}, build)
 
     @cached_property
@@ -102,16 +102,16 @@ class Examples:
             channels = image_channels(self.pipeline.vae, pixels[:1], len(pixels))
             return {"channels": channels[0].cpu().numpy()}
 
-        needed = self.pipeline.checkpoint.needs_image
+        needed = self.pipeline.pretrained.needs_image
         return Labeller("image channels", self._video_encoder.key, build) if needed else None
 
     @cached_property
     def _text_encoder_key(self) -> Key:
-        weights = self.pipeline.checkpoint.digest("tokenizer", "text_encoder", cache=self.cache)
+        weights = self.pipeline.pretrained.digest("tokenizer", "text_encoder", cache=self.cache)
         return {"encoder": weights, "dtype": str(self.pipeline.dtype)}
 
     def _text_key(self, prompt: str) -> Key:
-        kind = "verbatim" if self.pipeline.checkpoint.reads_verbatim(prompt) else "prompt"
+        kind = "verbatim" if self.pipeline.pretrained.reads_verbatim(prompt) else "prompt"
         return {**self._text_encoder_key, kind: prompt}
 
     def _cached_text(self, prompt: str) -> Arrays | None:

@@ -49,7 +49,7 @@ class Injection(nn.Module):
         return F.linear(mixed.flatten(0, 1).flatten(1, 2).type_as(u), self.up.weight.type_as(u))
 
 
-class Adapters(nn.Module):
+class Injections(nn.Module):
     """An `Injection` on the value and on the output projection of each block's self-attention."""
 
     def __init__(self, blocks: int, *sizes: int) -> None:

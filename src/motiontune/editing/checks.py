@@ -8,7 +8,7 @@ from torch import Tensor
 
 from motiontune.backbone.sampler import seeded_noise
 from motiontune.data.pairs import EditPair
-from motiontune.editing.pair_cache import Material
+from motiontune.editing.pair_cache import PairCache
 from motiontune.editing.source_model import SourceModel
 from motiontune.evaluation.gates.choice import in_world
 from motiontune.evaluation.gates.world import world_gates
@@ -23,7 +23,7 @@ READER_BAR = 0.75
 
 
 def survival(
-    model: SourceModel, material: Material, pairs: Sequence[EditPair], gate: float
+    model: SourceModel, pair_cache: PairCache, pairs: Sequence[EditPair], gate: float
 ) -> float:
     """The injection test: the share of true targets that outlast the steps after `gate`.
 
@@ -35,15 +35,15 @@ def survival(
     if start == model.steps:
         return 1.0
     survived = []
-    for group in _groups(material, pairs):
-        scenes, targets = material.scenes(group), material.latents([p.target for p in group])
+    for group in _groups(pair_cache, pairs):
+        scenes, targets = pair_cache.scenes(group), pair_cache.latents([p.target for p in group])
         noise = seeded_noise(targets.shape[1:], range(len(group))).to(targets)
         noisy = add_noise(targets, noise, targets.new_full((len(group), 1), model.levels[start]))
         ended = model.sample(noisy, scenes, span=slice(start, None))
         nearer = _distance(ended, targets) < _distance(ended, scenes.sources)
         for pair, latents, is_nearer in zip(group, ended, nearer.tolist(), strict=True):
             source = pair.source.read()
-            if is_nearer and in_world(model.pipeline.checkpoint.name, source):
+            if is_nearer and in_world(model.pipeline.pretrained.name, source):
                 [output] = model.pipeline.decode(latents[None])
                 is_nearer = world_gates(output, source, reference=pair.target.read()).passed
             survived.append(is_nearer)
@@ -51,33 +51,41 @@ def survival(
 
 
 def choose_gate(
-    model: SourceModel, material: Material, pairs: Sequence[EditPair]
+    model: SourceModel, pair_cache: PairCache, pairs: Sequence[EditPair]
 ) -> tuple[float, dict[float, float]]:
     """The earliest gate that 95% of the targets survive, or else 0, with each share measured."""
     shares = {}
     for gate in GATES:
-        shares[gate] = survival(model, material, pairs, gate)
+        shares[gate] = survival(model, pair_cache, pairs, gate)
         if shares[gate] >= SURVIVAL_BAR and model.steps_within(gate):
             return gate, shares
     return 0.0, shares
 
 
 @torch.no_grad()
-def reader_preference(material: Material, pairs: Sequence[EditPair]) -> float:
+def reader_preference(pair_cache: PairCache, pairs: Sequence[EditPair]) -> float:
     """The share of targets that, after a round trip through the VAE, the reader finds more like
     their demonstration than like their source. Behaviour supervision can teach nothing else.
     """
     preferred = []
-    for group in _groups(material, pairs):
-        returned = material.examples.pipeline.decode(material.latents([p.target for p in group]))
-        shown = material.stack([material.demonstration(pair) for pair in group], "features")[:, 0]
-        compared = material.reader(returned), shown, material.features([p.source for p in group])
+    for group in _groups(pair_cache, pairs):
+        returned = pair_cache.examples.pipeline.decode(
+            pair_cache.latents([p.target for p in group])
+        )
+        shown = pair_cache.stack([pair_cache.demonstration(pair) for pair in group], "features")[
+            :, 0
+        ]
+        compared = (
+            pair_cache.reader(returned),
+            shown,
+            pair_cache.features([p.source for p in group]),
+        )
         preferred += (action_margin(*map(describe, compared)) > 0).tolist()
     return fmean(preferred)
 
 
-def _groups(material: Material, pairs: Sequence[EditPair]) -> Iterator[list[EditPair]]:
-    return ([pairs[place] for place in places] for places in material.by_shape(pairs))
+def _groups(pair_cache: PairCache, pairs: Sequence[EditPair]) -> Iterator[list[EditPair]]:
+    return ([pairs[place] for place in places] for places in pair_cache.by_shape(pairs))
 
 
 def _distance(a: Tensor, b: Tensor) -> Tensor:

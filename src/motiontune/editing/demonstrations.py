@@ -10,7 +10,7 @@ from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.wan.pretrained import PARTS, SamplingDefaults
 from motiontune.backbone.wan.prompts import name_long_prompts
 from motiontune.data.pairs import EditPair
-from motiontune.editing.pair_cache import Material
+from motiontune.editing.pair_cache import PairCache
 from motiontune.editing.rewriting import rewrite
 from motiontune.files.cache import Arrays
 from motiontune.files.storage import digest
@@ -40,14 +40,14 @@ def demonstrate(
 
 
 def generate_for_training(
-    material: Material, pairs: Sequence[EditPair], rewriter: VisionLanguageModel | None
+    pair_cache: PairCache, pairs: Sequence[EditPair], rewriter: VisionLanguageModel | None
 ) -> Mapping[str, Callable[[], Arrays]]:
     """For every fourth pair, by name, what fetches the features of a generated demonstration.
 
     Each stage is done for all pairs before the next, so that one large model is loaded at a time.
     """
-    examples, cache = material.examples, material.examples.cache.for_training()
-    pipeline, defaults = examples.pipeline, examples.pipeline.checkpoint.defaults
+    examples, cache = pair_cache.examples, pair_cache.examples.cache.for_training()
+    pipeline, defaults = examples.pipeline, examples.pipeline.pretrained.defaults
     chosen = with_generated(pairs)
 
     def prompt(pair: EditPair) -> str:
@@ -59,12 +59,12 @@ def generate_for_training(
         by = {"rewriter": rewriter and rewriter.name}
         return pair.prompt or cache.fetch("prompts", key | by, build)["text"].tobytes().decode()
 
-    prompts = [pipeline.checkpoint.prompt(prompt(pair)) for pair in chosen]
+    prompts = [pipeline.pretrained.prompt(prompt(pair)) for pair in chosen]
     if rewriter is not None:
         rewriter.free()
-    name_long_prompts(pipeline.checkpoint, prompts, (pair.name for pair in chosen))
+    name_long_prompts(pipeline.pretrained, prompts, (pair.name for pair in chosen))
     examples.prepare((), prompts)
-    model = pipeline.checkpoint.digest(*PARTS, cache=examples.cache)
+    model = pipeline.pretrained.digest(*PARTS, cache=examples.cache)
 
     def fetch(pair: EditPair, text: str) -> Arrays:
         frames, (height, width) = pair.source.frames, pair.source.size
@@ -74,10 +74,10 @@ def generate_for_training(
         def build() -> Arrays:
             states, negative = examples.text(text), examples.text(sampling.negative_prompt)
             [video] = demonstrate(pipeline, [states], negative, [seed], sampling, sampling.guidance)
-            return material.read_demonstration(video)
+            return pair_cache.read_demonstration(video)
 
         key = {"model": model, "prompt": text, "seed": seed, "sampling": sampling.model_dump()}
-        return cache.fetch("generated", {**key, **material.demonstration_key}, build)
+        return cache.fetch("generated", {**key, **pair_cache.demonstration_key}, build)
 
     fetchers = {p.name: partial(fetch, p, text) for p, text in zip(chosen, prompts, strict=True)}
     with bar("Generating demonstrations", len(chosen)) as progress:

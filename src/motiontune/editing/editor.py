@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from torch import Tensor, nn
 
 from motiontune.backbone.sampler import Steering
-from motiontune.backbone.wan.pretrained import Checkpoint
+from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.editing import anchors
-from motiontune.editing.adapter import CONTEXT_FRAMES, Adapters
+from motiontune.editing.adapter import CONTEXT_FRAMES, Injections
 from motiontune.editing.condition import condition, condition_width
 from motiontune.editing.source_model import Scenes
 from motiontune.errors import InputError
@@ -21,14 +21,14 @@ from motiontune.files.weights import (
     write_weights,
 )
 from motiontune.perception.behaviour import centred
-from motiontune.perception.readers import Reader, open_reader
+from motiontune.perception.readers import BehaviourReader, open_reader
 from motiontune.randomness import rng
 
 FORMAT_VERSION = 1
 _DESCRIPTION = "motiontune.editor"
 
 
-class Design(BaseModel):
+class EditorConfig(BaseModel):
     """What an editor's weights mean. It is stored with them."""
 
     model_config = ConfigDict(frozen=True)
@@ -52,17 +52,19 @@ class Editor(nn.Module):
     axes: Tensor
     """`(C, c)`: what compresses the reader's features."""
 
-    def __init__(self, design: Design, axes: Tensor, checkpoint: Checkpoint, seed: int = 0) -> None:
+    def __init__(
+        self, config: EditorConfig, axes: Tensor, pretrained: Pretrained, seed: int = 0
+    ) -> None:
         super().__init__()
-        self.design, self._patch = design, checkpoint.geometry.patch
+        self.config, self._patch = config, pretrained.geometry.patch
         self.register_buffer("axes", axes)
-        compressed, sizes = axes.shape[1], checkpoint.dimensions
-        k_width = condition_width(anchors.WIDTH * design.anchored, compressed)
-        b_width = CONTEXT_FRAMES * checkpoint.latent_channels * self._patch**2
+        compressed, sizes = axes.shape[1], pretrained.dimensions
+        k_width = condition_width(anchors.WIDTH * config.anchored, compressed)
+        b_width = CONTEXT_FRAMES * pretrained.latent_channels * self._patch**2
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(rng(seed, "editor").integers(2**63)))
-            self.adapters = Adapters(sizes.blocks, sizes.width, design.rank, k_width, b_width)
-            self.anchors = anchors.AnchorEncoder(compressed) if design.anchored else None
+            self.adapters = Injections(sizes.blocks, sizes.width, config.rank, k_width, b_width)
+            self.anchors = anchors.AnchorEncoder(compressed) if config.anchored else None
 
     def steering(self, demonstrations: Tensor, scenes: Scenes) -> Steering:
         """What makes the sampler follow `demonstrations`, a reader's features `(B, S, h, w, C)`."""
@@ -71,35 +73,35 @@ class Editor(nn.Module):
         with torch.no_grad():
             compressed = demonstrations.float() @ self.axes
             anchor = self.anchors(compressed) if self.anchors else None
-            compressed = centred(compressed) if self.design.centred else compressed
+            compressed = centred(compressed) if self.config.centred else compressed
             k = condition(anchor, compressed, (frames, height // self._patch, width // self._patch))
-        return Steering(self.adapters(k, scenes.context), self.design.gate)
+        return Steering(self.adapters(k, scenes.context), self.config.gate)
 
-    def open_reader(self) -> Reader:
-        design, side = self.design, self.design.reader_side
-        reader = open_reader(design.reader, design.reader_frames, (side, side), self.axes.device)
-        if reader.fingerprint != design.reader_weights:
+    def open_reader(self) -> BehaviourReader:
+        config, side = self.config, self.config.reader_side
+        reader = open_reader(config.reader, config.reader_frames, (side, side), self.axes.device)
+        if reader.fingerprint != config.reader_weights:
             raise InputError(
-                f"This editor was trained with other weights of the {design.reader} reader than "
+                f"This editor was trained with other weights of the {config.reader} reader than "
                 "are here. Use those, or train it again."
             )
         return reader
 
     def write(self, path: Path) -> None:
-        write_weights(path, self.state_dict(), {_DESCRIPTION: self.design.model_dump_json()})
+        write_weights(path, self.state_dict(), {_DESCRIPTION: self.config.model_dump_json()})
 
     @classmethod
-    def read(cls, path: Path, checkpoint: Checkpoint) -> Self:
+    def read(cls, path: Path, pretrained: Pretrained) -> Self:
         tensors, metadata = read_weights_and_metadata(path)
         try:
-            design, axes = Design.model_validate_json(metadata[_DESCRIPTION]), tensors["axes"]
+            config, axes = EditorConfig.model_validate_json(metadata[_DESCRIPTION]), tensors["axes"]
         except (KeyError, ValidationError) as error:
             raise InputError(
                 f"{path} is not an editor. Give the folder that `motiontune train-editor` wrote."
             ) from error
-        if design.format_version > FORMAT_VERSION:
+        if config.format_version > FORMAT_VERSION:
             raise InputError(f"{path} is from a later motiontune. Upgrade to open it.")
-        editor = cls(design, axes.float(), checkpoint)
+        editor = cls(config, axes.float(), pretrained)
         assign(editor.state_dict(), tensors, path)
         return editor
 

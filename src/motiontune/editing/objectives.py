@@ -13,7 +13,7 @@ from motiontune.data.pairs import EditPair
 from motiontune.editing import anchors
 from motiontune.editing.editor import Editor
 from motiontune.editing.losses import PRESERVATION_CAP, action_loss, appearance, preservation_loss
-from motiontune.editing.pair_cache import Material
+from motiontune.editing.pair_cache import PairCache
 from motiontune.editing.source_model import Scenes, SourceModel
 from motiontune.files.cache import Arrays
 from motiontune.flow import add_noise, clean_prediction, flow_loss, shift_level
@@ -44,8 +44,8 @@ class Draw:
 
 
 class _PairObjective(Objective[Draw]):
-    def __init__(self, editor: Editor, material: Material, pairs: Sequence[EditPair], seed: int):
-        self._editor, self._material, self._pairs, self._seed = editor, material, pairs, seed
+    def __init__(self, editor: Editor, pair_cache: PairCache, pairs: Sequence[EditPair], seed: int):
+        self._editor, self._pair_cache, self._pairs, self._seed = editor, pair_cache, pairs, seed
 
     def _draw(self, numbers: Sequence[int]) -> Draw:
         places = [in_epochs(self._seed, "order of pairs", n, len(self._pairs)) for n in numbers]
@@ -55,8 +55,8 @@ class _PairObjective(Objective[Draw]):
 class AnchorObjective(_PairObjective):
     """L_anchor. A pair's target shows its demonstration's action, and so is its partner."""
 
-    def __init__(self, editor: Editor, material: Material, pairs: Sequence[EditPair], seed: int):
-        super().__init__(editor, material, pairs, seed)
+    def __init__(self, editor: Editor, pair_cache: PairCache, pairs: Sequence[EditPair], seed: int):
+        super().__init__(editor, pair_cache, pairs, seed)
         assert editor.anchors is not None
         self._encoder, self.shared = editor.anchors, dict(editor.anchors.named_parameters())
 
@@ -64,10 +64,10 @@ class AnchorObjective(_PairObjective):
         yield self._draw(samples)
 
     def losses(self, batch: Draw, tape: Tape) -> Losses:
-        material, axes = self._material, self._editor.axes
-        versions = material.stack([material.demonstration(p) for p in batch.pairs], "features")
+        pair_cache, axes = self._pair_cache, self._editor.axes
+        versions = pair_cache.stack([pair_cache.demonstration(p) for p in batch.pairs], "features")
         clip, *controls = (versions @ axes).unbind(1)
-        partner = material.features([pair.target for pair in batch.pairs]) @ axes
+        partner = pair_cache.features([pair.target for pair in batch.pairs]) @ axes
         noise = batch.noise((2, clip.shape[1], anchors.WIDTH), axes.device).transpose(0, 1)
         parts = self._encoder.losses(clip, partner, torch.stack(controls), noise)
         return Losses(parts.total, logs={"anchor_loss": parts.total, **parts._asdict()})
@@ -91,35 +91,35 @@ class AdapterObjective(_PairObjective):
     def __init__(
         self,
         editor: Editor,
-        material: Material,
+        pair_cache: PairCache,
         pairs: Sequence[EditPair],
         seed: int,
         model: SourceModel,
         curriculum: Curriculum,
     ) -> None:
-        super().__init__(editor, material, pairs, seed)
+        super().__init__(editor, pair_cache, pairs, seed)
         self._model, self._curriculum = model, curriculum
         self.shared = dict(editor.adapters.named_parameters())
         self.surgery = partial(project, cap=PRESERVATION_CAP)
 
     def batches(self, samples: range) -> Iterator[Draw]:
-        for places in self._material.by_shape(self._draw(samples).pairs):
+        for places in self._pair_cache.by_shape(self._draw(samples).pairs):
             yield self._draw([samples[place] for place in places])
 
     def losses(self, batch: Draw, tape: Tape) -> Losses:
         step = batch.numbers[0] // self._curriculum.batch_size
         if step < self._curriculum.flow_steps:
             return self.flow_losses(batch, tape)
-        within = self._model.steps_within(self._editor.design.gate)
+        within = self._model.steps_within(self._editor.config.gate)
         stop = int(rng(self._seed, "rollout", batch.numbers[0]).integers(within))
         return self.behaviour_losses(batch, stop, tape)
 
     def flow_losses(self, batch: Draw, tape: Tape | None = None) -> Losses:
         """Direct-FM, at noise levels inside the gate."""
         scenes, shown = self._load(batch.pairs, {})
-        clean = self._material.latents([pair.target for pair in batch.pairs])
-        shift = self._model.pipeline.checkpoint.shift
-        lowest = shift_level(torch.tensor(self._editor.design.gate), 1 / shift)
+        clean = self._pair_cache.latents([pair.target for pair in batch.pairs])
+        shift = self._model.pipeline.pretrained.shift
+        lowest = shift_level(torch.tensor(self._editor.config.gate), 1 / shift)
         shares = torch.tensor([[rng(batch.seed, "level", n).random()] for n in batch.numbers])
         sigma = shift_level(1 - shares * (1 - lowest), shift).to(clean)
         noise = batch.noise(clean.shape[1:], clean.device)
@@ -132,7 +132,7 @@ class AdapterObjective(_PairObjective):
 
     def behaviour_losses(self, batch: Draw, stop: int, tape: Tape | None = None) -> Losses:
         """On the clean prediction at step `stop` of the adapters' own sampling."""
-        model, material, curriculum = self._model, self._material, self._curriculum
+        model, pair_cache, curriculum = self._model, self._pair_cache, self._curriculum
         scenes, shown = self._load(batch.pairs, curriculum.generated)
         steering = self._editor.steering(shown[:, 0], scenes)
         noise = batch.noise(scenes.sources.shape[1:], scenes.sources.device)
@@ -142,18 +142,18 @@ class AdapterObjective(_PairObjective):
         videos = decode_with_gradient(model.decoder, clean, curriculum.checkpointed)
 
         sources = [pair.source for pair in batch.pairs]
-        compared = shown[:, 0], material.features(sources), shown[:, 1], shown[:, 2]
+        compared = shown[:, 0], pair_cache.features(sources), shown[:, 1], shown[:, 2]
         references = torch.stack([describe(features) for features in compared], dim=1)
-        action = action_loss(describe(material.reader(videos)), references).mean()
+        action = action_loss(describe(pair_cache.reader(videos)), references).mean()
         if not curriculum.preservation:
             return Losses(action, logs={"action_loss": action})
-        kept = preservation_loss(appearance(videos), material.appearances(sources)).mean()
+        kept = preservation_loss(appearance(videos), pair_cache.appearances(sources)).mean()
         return Losses(action, kept, {"action_loss": action, "preservation_loss": kept})
 
     def _load(
         self, pairs: Sequence[EditPair], generated: Mapping[str, Callable[[], Arrays]]
     ) -> tuple[Scenes, Tensor]:
         """The scenes, and the features of each demonstration and its controls, `(B, 4, S, …)`."""
-        material = self._material
-        shown = [generated.get(p.name, partial(material.demonstration, p))() for p in pairs]
-        return material.scenes(pairs), material.stack(shown, "features")
+        pair_cache = self._pair_cache
+        shown = [generated.get(p.name, partial(pair_cache.demonstration, p))() for p in pairs]
+        return pair_cache.scenes(pairs), pair_cache.stack(shown, "features")

@@ -20,7 +20,7 @@ from motiontune.editing.losses import appearance
 from motiontune.editing.source_model import Scenes
 from motiontune.files.cache import Arrays, Key
 from motiontune.perception.behaviour import disordered
-from motiontune.perception.readers import Reader
+from motiontune.perception.readers import BehaviourReader
 from motiontune.progress import bar
 from motiontune.randomness import rng
 from motiontune.video.display import Pixels
@@ -29,9 +29,9 @@ _VERSION = 1
 
 
 @dataclass
-class Material:
+class PairCache:
     examples: Examples
-    reader: Reader
+    reader: BehaviourReader
     prefix: str
     """What the model expects before an instruction."""
 
@@ -39,7 +39,7 @@ class Material:
         """Fill the cache, with the text states of other `prompts` too."""
         cache, wanted = self.examples.cache.for_training(), defaultdict(list)
         instructions = [self.prefix + pair.instruction for pair in pairs]
-        name_long_prompts(self.examples.pipeline.checkpoint, instructions, (p.name for p in pairs))
+        name_long_prompts(self.examples.pipeline.pretrained, instructions, (p.name for p in pairs))
         self.examples.prepare(
             (window for pair in pairs for window in (pair.source, pair.target)),
             [*prompts, *instructions],
@@ -65,7 +65,7 @@ class Material:
         for place, pair in enumerate(pairs):
             groups[pair.source.frames, pair.source.size].append(place)
         for shape, places in groups.items():
-            together = clips_per_pass(2 * self.examples.pipeline.checkpoint.geometry.tokens(*shape))
+            together = clips_per_pass(2 * self.examples.pipeline.pretrained.geometry.tokens(*shape))
             yield from (places[i : i + together] for i in range(0, len(places), together))
 
     def scenes(self, pairs: Sequence[EditPair]) -> Scenes:
@@ -120,7 +120,7 @@ class Material:
     @cached_property
     def _scene(self) -> Labeller:
         pipeline = self.examples.pipeline
-        patch = pipeline.checkpoint.geometry.patch
+        patch = pipeline.pretrained.geometry.patch
 
         def build(frames: Pixels) -> Arrays:
             return {
@@ -128,5 +128,5 @@ class Material:
                 "appearance": appearance(torch.tensor(frames[None]))[0].numpy(),
             }
 
-        vae = pipeline.checkpoint.digest("vae", cache=self.examples.cache)
+        vae = pipeline.pretrained.digest("vae", cache=self.examples.cache)
         return Labeller("scenes", {"vae": vae, "patch": patch, "version": _VERSION}, build)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Preset:
+class EditorPreset:
     behaviour: bool = True
     """Whether a warm-up is followed by behaviour supervision. Otherwise all is flow matching."""
     preservation: bool = True
@@ -12,8 +12,8 @@ class Preset:
 
 
 PRESETS = {
-    "behaviour": Preset(),
-    "direct": Preset(behaviour=False, preservation=False),
-    "no-preservation": Preset(preservation=False),
-    "no-anchor": Preset(anchor=False),
+    "behaviour": EditorPreset(),
+    "direct": EditorPreset(behaviour=False, preservation=False),
+    "no-preservation": EditorPreset(preservation=False),
+    "no-anchor": EditorPreset(anchor=False),
 }

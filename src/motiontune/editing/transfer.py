@@ -18,7 +18,7 @@ def encode_scenes(
     pipeline: Pipeline, sources: Pixels, instructions: Sequence[Tensor], *, frozen: bool
 ) -> Scenes:
     """From `(B, T, H, W, 3)`. The `frozen` model reads no context, so none is made for it."""
-    vae, patch = pipeline.vae, pipeline.checkpoint.geometry.patch
+    vae, patch = pipeline.vae, pipeline.pretrained.geometry.patch
     context = None if frozen else torch.stack([source_context(vae, s, patch) for s in sources])
     return Scenes(encode(vae, sources), context, instructions)
 

@@ -18,7 +18,7 @@ from motiontune.video.decode import MAX_FRAMES, Picture, decode
 from motiontune.video.display import PIXELS_VERSION
 from motiontune.video.read import chosen_frames, require_room
 
-Source: TypeAlias = Callable[[Resources], AnyReader]
+ReaderFactory: TypeAlias = Callable[[Resources], AnyReader]
 Job: TypeAlias = tuple[Path, list[AnyReader]]
 
 _MOST_AHEAD = 64
@@ -31,13 +31,15 @@ _one_large_video = Lock()
 class Readings:
     """What each reader makes of each video. A video is known by the digest of its file."""
 
-    def __init__(self, sources: Iterable[Source], resources: Resources) -> None:
+    def __init__(self, sources: Iterable[ReaderFactory], resources: Resources) -> None:
         self._cache = Cache()
         self.readers = {source: resources.start(source) for source in sources}
-        self._waiting: dict[Source, dict[str, Any]] = {source: {} for source in self.readers}
-        self.found: dict[Source, dict[str, Arrays]] = {source: {} for source in self.readers}
+        self._waiting: dict[ReaderFactory, dict[str, Any]] = {source: {} for source in self.readers}
+        self.found: dict[ReaderFactory, dict[str, Arrays]] = {source: {} for source in self.readers}
 
-    def gather(self, needs: dict[str, set[Source]], files: dict[str, Path]) -> dict[str, str]:
+    def gather(
+        self, needs: dict[str, set[ReaderFactory]], files: dict[str, Path]
+    ) -> dict[str, str]:
         """Fill `found`, and return why any video could not be read."""
         work = {
             digest: missing
@@ -62,14 +64,14 @@ class Readings:
                     self._finish(source)
         return faults
 
-    def _recall(self, source: Source, digest: str) -> bool:
+    def _recall(self, source: ReaderFactory, digest: str) -> bool:
         key = self._key(source, digest)
         reading = self._cache.get("readings", key) if key else None
         if reading is not None:
             self.found[source][digest] = reading
         return reading is not None
 
-    def _finish(self, source: Source) -> None:
+    def _finish(self, source: ReaderFactory) -> None:
         batch, self._waiting[source] = self._waiting[source], {}
         readings = self.readers[source].finish(list(batch.values()))
         for digest, reading in zip(batch, readings, strict=True):
@@ -77,7 +79,7 @@ class Readings:
             if key := self._key(source, digest):
                 self._cache.put("readings", key, reading)
 
-    def _key(self, source: Source, digest: str) -> Key | None:
+    def _key(self, source: ReaderFactory, digest: str) -> Key | None:
         settings = self.readers[source].key
         if settings is None:
             return None

@@ -26,7 +26,7 @@ from motiontune.video.decode import decode
 from motiontune.video.display import Pixels
 from motiontune.video.files import content_digest
 
-Values: TypeAlias = dict[str, float | None]
+MetricValues: TypeAlias = dict[str, float | None]
 """By metric name; None where the metric is undefined."""
 
 
@@ -36,8 +36,8 @@ BLANK_DEVIATION = 2.0
 
 @dataclass(frozen=True)
 class Measured:
-    videos: dict[Path, Values]
-    sets: Values
+    videos: dict[Path, MetricValues]
+    sets: MetricValues
     """The metrics of all the videos together."""
     weights: dict[str, str]
     """By family, the SHA-256 of each learned metric's weights."""
@@ -77,9 +77,9 @@ def score_files(
             if path not in optional or len(unread) == len(group):
                 raise InputError(skipped[path])
 
-    videos: dict[Path, Values] = {path: {} for path in paths if path not in skipped}
+    videos: dict[Path, MetricValues] = {path: {} for path in paths if path not in skipped}
     clips = [path for path in reference if path not in skipped]
-    sets: Values = {}
+    sets: MetricValues = {}
     for metric in chosen:
         by_digest = readings.found[metric.reader]
         real = [by_digest[digests[path]] for path in clips] if metric in relative else []

@@ -34,8 +34,8 @@ class Tuned:
         if source is None:
             return cls(pipeline)
         weights, run = find_weights(source)
-        checkpoint = pipeline.checkpoint
-        adapters = read_adapters(weights, checkpoint.dimensions, len(checkpoint.experts))
+        pretrained = pipeline.pretrained
+        adapters = read_adapters(weights, pretrained.dimensions, len(pretrained.experts))
         for adapter in adapters.each:
             adapter.scale(strength)
         return cls(pipeline, adapters.to(pipeline.device), learned_fps(weights, run))
@@ -74,5 +74,5 @@ class Tuned:
     @property
     def _each(self) -> Sequence[Adapter | None]:
         return (
-            self.adapters.each if self.adapters else [None] * len(self.pipeline.checkpoint.experts)
+            self.adapters.each if self.adapters else [None] * len(self.pipeline.pretrained.experts)
         )

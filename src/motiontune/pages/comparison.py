@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from motiontune.evaluation.comparison.contests import Contest
 from motiontune.evaluation.comparison.criteria import MOVING_SHARE, TRAVEL, WOBBLE, criterion
 from motiontune.evaluation.comparison.pairs import Place
-from motiontune.evaluation.comparison.record import ComparedVideo, Record
+from motiontune.evaluation.comparison.record import ComparedVideo, ComparisonRecord
 from motiontune.evaluation.comparison.results import Results
 from motiontune.evaluation.comparison.table import REFERENCE
 from motiontune.pages.figures import COLOUR, Chart, Curve, curve_chart, draw
@@ -31,7 +31,10 @@ MOST_DRAWN = 16
 
 
 def write_comparison_page(
-    results: Results, contests: Sequence[Contest], record: Record, videos: Sequence[ComparedVideo]
+    results: Results,
+    contests: Sequence[Contest],
+    record: ComparisonRecord,
+    videos: Sequence[ComparedVideo],
 ) -> None:
     """Write `results.page`. The `videos` are those of the `record` that can still be read."""
     first = contests[0]
@@ -130,7 +133,7 @@ def _by_prompt(contests: Sequence[Contest]) -> dict[str, dict[str, float]]:
     return {p: {v: float(np.mean(x)) for v, x in own.items()} for p, own in effects.items()}
 
 
-def _training_charts(record: Record) -> list[Chart]:
+def _training_charts(record: ComparisonRecord) -> list[Chart]:
     if not record.logs:
         return []
     conflict = [Curve(log.variant, log.steps, log.conflict, noisy=True) for log in record.logs]

@@ -37,7 +37,7 @@ class CoTracker3:
 
     def __init__(self, weights: Path | None = None, device: str | None = None) -> None:
         say("CoTracker3 is licensed CC BY-NC 4.0: non-commercial use only.")
-        self._checkpoint = WEIGHTS.locate(weights) / WEIGHTS.files[0]
+        self._pretrained = WEIGHTS.locate(weights) / WEIGHTS.files[0]
         self._device = device
         self._lock = threading.Lock()
 
@@ -96,5 +96,5 @@ class CoTracker3:
                 f"The code of CoTracker3 ({CODE}) could not be downloaded. Run this once with a "
                 f"connection, or copy {torch.hub.get_dir()} from a machine that has."
             ) from error
-        load_checkpoint(predictor.model, self._checkpoint, WEIGHTS.title)
+        load_checkpoint(predictor.model, self._pretrained, WEIGHTS.title)
         return predictor.to(pick_device(self._device)).eval()

@@ -29,7 +29,7 @@ _VJEPA2_GRID = 4
 """Coarse, since a real demonstration is never laid out quite as the source is."""
 
 
-class Reader(ABC):
+class BehaviourReader(ABC):
     """Any video is first brought to `frames` evenly spaced frames, squeezed to a square."""
 
     name: ClassVar[str]
@@ -66,7 +66,7 @@ class Reader(ABC):
         """From normalised `(B, frames, 3, side, side)`."""
 
 
-class Vjepa2Reader(Reader):
+class Vjepa2Reader(BehaviourReader):
     """The patch tokens after V-JEPA2's eighth layer, averaged down to 4 × 4."""
 
     name = "vjepa2"
@@ -94,7 +94,7 @@ class Vjepa2Reader(Reader):
         return encoder.to(self.device).eval()
 
 
-class SmallReader(Reader):
+class SmallReader(BehaviourReader):
     """Distilled from `Vjepa2Reader` on the simulated world. It ships in the package."""
 
     name = "small"
@@ -128,7 +128,7 @@ def small_network() -> nn.Module:
     return nn.Sequential(*layers, nn.Conv3d(64, 24, 1))
 
 
-def open_reader(name: str, frames: int, size: Size, device: torch.device) -> Reader:
+def open_reader(name: str, frames: int, size: Size, device: torch.device) -> BehaviourReader:
     """The reader of that name, for videos of about this length and size."""
     if choose("reader", name, READERS) == SmallReader.name:
         return SmallReader(device)

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from motiontune.tape import Tape
-from motiontune.training.objective import Batch, Losses, Objective
+from motiontune.training.objective import Losses, NamedBatch, Objective
 
 
-class ExpertBatch(Batch, Protocol):
+class ExpertBatch(NamedBatch, Protocol):
     @property
     def expert(self) -> int:
         """The place of the expert whose noise levels these samples have."""

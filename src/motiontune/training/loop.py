@@ -17,7 +17,7 @@ from motiontune.progress import bar, say
 from motiontune.training import workers
 from motiontune.training.average import Average
 from motiontune.training.objective import B, Objective
-from motiontune.training.runs.history import History, Record, read_history
+from motiontune.training.runs.history import History, LogLine, read_history
 from motiontune.training.state import State
 from motiontune.training.step import Feed, faulty_samples, step_gradient
 
@@ -59,10 +59,10 @@ def fit(
     folder: Path,
     *,
     evaluate: Callable[[], Mapping[str, float]] = dict,
-    publish: Callable[[Sequence[Record]], None] = lambda records: None,
-    show: Callable[[Sequence[Record]], None] = lambda records: None,
-    watch: Callable[[Record], None] = lambda record: None,
-) -> list[Record]:
+    publish: Callable[[Sequence[LogLine]], None] = lambda records: None,
+    show: Callable[[Sequence[LogLine]], None] = lambda records: None,
+    watch: Callable[[LogLine], None] = lambda record: None,
+) -> list[LogLine]:
     """Train to `schedule.steps`, from the state in `folder` if it has one.
 
     Ctrl-C and SIGTERM finish the step, save, and raise `KeyboardInterrupt`. Only the first worker

@@ -10,7 +10,7 @@ from torch.nn import Parameter
 from motiontune.tape import Tape
 
 
-class Batch(Protocol):
+class NamedBatch(Protocol):
     """The samples of one forward pass."""
 
     @property
@@ -18,7 +18,7 @@ class Batch(Protocol):
         """A name for each sample, to say which one went wrong."""
 
 
-B = TypeVar("B", bound=Batch)
+B = TypeVar("B", bound=NamedBatch)
 
 
 @dataclass(frozen=True)

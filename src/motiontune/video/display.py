@@ -54,7 +54,7 @@ class Display:
         return cls((height, width), False, a < 0, d < 0)
 
 
-class Screen:
+class FrameConverter:
     """Shows frames at one size: scaled to cover it, and cropped at the centre.
 
     Args:

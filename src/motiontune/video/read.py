@@ -17,7 +17,7 @@ from motiontune.errors import InputError
 from motiontune.geometry import Size, evenly_spaced
 from motiontune.progress import counted
 from motiontune.video.decode import Picture, decode, nominal_fps
-from motiontune.video.display import Pixels, Screen, covering
+from motiontune.video.display import FrameConverter, Pixels, covering
 from motiontune.video.interlacing import progressive
 
 MAX_VIDEO_BYTES = 8 * 2**30
@@ -145,7 +145,7 @@ def chosen_frames(
     screen = None
     with _converting(path):
         for index, (picture, frame) in enumerate(progressive(decode(path))):
-            screen = screen or Screen(size or picture.display.size)
+            screen = screen or FrameConverter(size or picture.display.size)
             if wanted(index):
                 yield index, screen.show(frame, picture.display)
 
@@ -155,7 +155,7 @@ def show(path: Path, size: Size | None) -> Iterator[tuple[Picture, Pixels]]:
     screen = None
     with _converting(path):
         for picture, frame in progressive(decode(path)):
-            screen = screen or Screen(size or picture.display.size)
+            screen = screen or FrameConverter(size or picture.display.size)
             yield picture, screen.show(frame, picture.display)
 
 
@@ -164,7 +164,7 @@ def thumbnails(path: Path, least: Size) -> Iterator[tuple[Picture, Pixels]]:
     screen = None
     with _converting(path):
         for picture in decode(path):
-            screen = screen or Screen(covering(picture.display.size, least), rough=True)
+            screen = screen or FrameConverter(covering(picture.display.size, least), rough=True)
             yield picture, screen.show(picture.frame, picture.display)
 
 

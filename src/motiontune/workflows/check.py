@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.data.dataset import plan_dataset
 from motiontune.data.report import Checked, CheckedClip, DomainTotal
 from motiontune.data.split.holdout import hold_out
@@ -46,8 +46,8 @@ def check(
     choose("tracker", tracker, TRACKERS)
     if max_frames is not None and max_frames < 1:
         raise InputError(f"max_frames cannot be {max_frames}: use 1 or more.")
-    checkpoint = open_checkpoint(model)
-    request = window_request(checkpoint, frames, size, max_frames=max_frames, buckets=buckets)
+    pretrained = open_pretrained(model)
+    request = window_request(pretrained, frames, size, max_frames=max_frames, buckets=buckets)
     source, cache = Path(clips).expanduser(), Cache()
     dataset = plan_dataset(source, request, cache)
     if not dataset.clips:
@@ -55,12 +55,12 @@ def check(
     elif notes := [*dataset.notes(), *([dataset.passed_over()] if dataset.others else [])]:
         say("\n".join(notes))
 
-    name_long_captions(checkpoint, dataset.usable)
+    name_long_captions(pretrained, dataset.usable)
     claim = (
         cache.page_folder(source) if out is None else claim_folder(Path(out).expanduser(), "check")
     )
     with claim as folder:
-        faults, previews = survey_tracks(dataset.clips, checkpoint.geometry, tracker, cache)
+        faults, previews = survey_tracks(dataset.clips, pretrained.geometry, tracker, cache)
         heldout = set(hold_out(dataset.usable).heldout)
         reports = [
             CheckedClip.of(clip, clip in heldout, [faults[window] for window in clip.windows])
@@ -68,7 +68,7 @@ def check(
         ]
         page = str(folder / "report.html")
         checked = Checked(
-            reports, DomainTotal.by_domain(reports), dataset.fps, checkpoint.name, page
+            reports, DomainTotal.by_domain(reports), dataset.fps, pretrained.name, page
         )
         write_check_page(checked, previews)
     return checked

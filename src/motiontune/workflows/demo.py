@@ -5,7 +5,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from motiontune.backbone.wan.pretrained import BUILTIN, open_checkpoint
+from motiontune.backbone.wan.pretrained import BUILTIN, open_pretrained
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.results import Results
 from motiontune.files.storage import claim_folder
@@ -88,8 +88,8 @@ def _sample(run: Path, count: int) -> list[tuple[str, Video, Video]]:
     from motiontune.finetune.tuned import Tuned
     from motiontune.simulator.clips import prompts
 
-    pipeline = Pipeline(open_checkpoint(BUILTIN), pick_device())
-    sampling, asked = pipeline.checkpoint.defaults, list(islice(cycle(prompts(MOTION)), count))
+    pipeline = Pipeline(open_pretrained(BUILTIN), pick_device())
+    sampling, asked = pipeline.pretrained.defaults, list(islice(cycle(prompts(MOTION)), count))
     *texts, negative = pipeline.encode_texts([*asked, sampling.negative_prompt])
     seeds = range(_FIRST_SEED, _FIRST_SEED + count)
     base, tuned = (

@@ -15,9 +15,9 @@ from motiontune.progress import say
 from motiontune.training.runs.base_model import (
     checked_seed,
     note_other_weights,
+    pretrained_of_run,
     require_image_model,
     require_text_model,
-    run_checkpoint,
 )
 from motiontune.training.runs.folder import find_weights, learned_trigger
 from motiontune.training.runs.record import RunRecord
@@ -74,20 +74,20 @@ def generate(
         raise InputError("--strength applies to a run or a LoRA file. Name one with --run.")
     seed, paths = checked_seed(seed), [] if out is None else [output_file(out, ".mp4")]
     weights, found = (None, None) if run is None else find_weights(run)
-    checkpoint = run_checkpoint(model, found)
-    inputs = [*model_files(checkpoint.name), *(named_files(weights) if weights else [])]
+    pretrained = pretrained_of_run(model, found)
+    inputs = [*model_files(pretrained.name), *(named_files(weights) if weights else [])]
     outputs = Outputs(paths, [*inputs, Path(image).expanduser()] if image else inputs, overwrite)
 
     shape = None
     if image is None:
-        require_text_model(checkpoint, "Give one with --image.")
+        require_text_model(pretrained, "Give one with --image.")
     else:
-        require_image_model(checkpoint)
+        require_image_model(pretrained)
         height, width = read_image(image).shape[:2]
-        step = checkpoint.geometry.token_width
-        shape = bucket((height, width), checkpoint.defaults.size, step, enlarge=True)
+        step = pretrained.geometry.token_width
+        shape = bucket((height, width), pretrained.defaults.size, step, enlarge=True)
     sampling = sampling_settings(
-        checkpoint,
+        pretrained,
         size or shape,
         frames=frames,
         steps=steps,
@@ -106,11 +106,11 @@ def generate(
     from motiontune.finetune.tuned import Tuned
     from motiontune.training.memory.sampling_time import sampling_seconds, say_if_long
 
-    pipeline = Pipeline(checkpoint, pick_device(device))
+    pipeline = Pipeline(pretrained, pick_device(device))
     tuned = Tuned.open(pipeline, run, strength)
-    say_if_long(sampling_seconds(checkpoint, sampling, pipeline.device), pipeline.device)
-    note_other_weights(found, checkpoint)
-    text, negative = pipeline.encode_texts([checkpoint.prompt(prompt), sampling.negative_prompt])
+    say_if_long(sampling_seconds(pretrained, sampling, pipeline.device), pipeline.device)
+    note_other_weights(found, pretrained)
+    text, negative = pipeline.encode_texts([pretrained.prompt(prompt), sampling.negative_prompt])
     [video] = tuned.generate([text], negative, [seed], sampling, images)
     outputs.write({path: marked_mp4(video) for path in paths})
     return video

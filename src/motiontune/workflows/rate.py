@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.findings import grouped
-from motiontune.evaluation.comparison.record import RECORD, ComparedVideo, Record
+from motiontune.evaluation.comparison.record import RECORD, ComparedVideo, ComparisonRecord
 from motiontune.evaluation.comparison.table import REFERENCE
 from motiontune.evaluation.ratings import QUESTION, Answers, Key, Tally, deal, opaque_name, tally
 from motiontune.files.storage import claim_folder, digest
@@ -87,7 +87,7 @@ def rate(
         raise InputError(
             f"{folder} is not a comparison. Give the --out folder of compare or study."
         )
-    record = Record.read(folder / RECORD)
+    record = ComparisonRecord.read(folder / RECORD)
     variants = dict.fromkeys(video.variant for video in record.videos)
     names = [name for name in variants if name not in (record.control, REFERENCE)]
     if not names:

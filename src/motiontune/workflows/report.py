@@ -8,7 +8,7 @@ from pathlib import Path
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.contests import Contest, contests
 from motiontune.evaluation.comparison.criteria import criterion, default_primary
-from motiontune.evaluation.comparison.record import RECORD, SCORES, Record
+from motiontune.evaluation.comparison.record import RECORD, SCORES, ComparisonRecord
 from motiontune.evaluation.comparison.results import Results, conclude
 from motiontune.evaluation.comparison.table import read_scores, write_scores
 from motiontune.evaluation.metrics.interface import Better
@@ -63,9 +63,13 @@ def report_in_place(folder: Path) -> Results:
 
 def _read(
     path: Path, control: str | None = None, metric: str | None = None, better: Better | None = None
-) -> tuple[list[Contest], Record]:
+) -> tuple[list[Contest], ComparisonRecord]:
     beside = path.with_name(RECORD)
-    record = Record.read(beside) if path.name == SCORES and beside.exists() else Record()
+    record = (
+        ComparisonRecord.read(beside)
+        if path.name == SCORES and beside.exists()
+        else ComparisonRecord()
+    )
     scores = read_scores(path, record.names)
     scores = replace(scores, domains=scores.domains or record.domains)
     if not (control := control or record.control):
@@ -95,7 +99,7 @@ def _read(
     return judged, record
 
 
-def _write(judged: Sequence[Contest], record: Record, table: Path, out: Path) -> Results:
+def _write(judged: Sequence[Contest], record: ComparisonRecord, table: Path, out: Path) -> Results:
     from motiontune.pages.comparison import write_comparison_page
 
     videos = record.intact_videos(table.parent)

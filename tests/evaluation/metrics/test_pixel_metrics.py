@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from motiontune.evaluation.metrics.motion import Motion
+from motiontune.evaluation.metrics.motion import MotionMeter
 from motiontune.evaluation.metrics.sharpness import Sharpness
 from motiontune.evaluation.metrics.tracking import summarise
 from motiontune.perception.corners import find_corners
@@ -27,9 +27,11 @@ def test_sharpness_is_the_variance_of_scipys_laplacian():
 
 
 def test_motion_is_the_mean_absolute_change_without_wrapping_round():
-    assert measured(Motion(), NOISE) == pytest.approx(np.abs(np.diff(NOISE / 1, axis=0)).mean())
-    assert measured(Motion(), NOISE[:1].repeat(3, axis=0)) == 0
-    assert np.isnan(measured(Motion(), NOISE[:1]))
+    assert measured(MotionMeter(), NOISE) == pytest.approx(
+        np.abs(np.diff(NOISE / 1, axis=0)).mean()
+    )
+    assert measured(MotionMeter(), NOISE[:1].repeat(3, axis=0)) == 0
+    assert np.isnan(measured(MotionMeter(), NOISE[:1]))
 
 
 def test_the_trip_that_loses_a_point_counts_but_leaving_the_picture_does_not():

@@ -6,7 +6,7 @@ import pytest
 
 from motiontune import InputError, Video, read_video, write_video
 from motiontune.evaluation.comparison.table import REFERENCE
-from motiontune.workflows.compare.videos import Entry, comparable
+from motiontune.workflows.compare.videos import MatchedVideo, comparable
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def entry(tmp_path):
         texture = cv2.resize(np.random.default_rng(0).random((4, 4, 3)) * 30, (side, side))
         path = tmp_path / f"{variant}.mp4"
         write_video(Video((ramp[:, None, None, None] + texture).astype(np.uint8), fps), path)
-        return Entry(variant, 0, "a", "", path)
+        return MatchedVideo(variant, 0, "a", "", path)
 
     return entry
 

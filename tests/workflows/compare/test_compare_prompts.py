@@ -3,7 +3,7 @@ import json
 import numpy as np
 
 from motiontune import compare, generate, read_video, write_video
-from motiontune.workflows.compare.plan import Plan
+from motiontune.workflows.compare.plan import ComparisonPlan
 from motiontune.workflows.compare.settings import CompareSettings
 from motiontune.workflows.compare.sides import Side, open_sides
 
@@ -13,7 +13,7 @@ FLAGS = "--w 48 --h 32 --f 9 --d 7 --s 2 --l 3 --n a blue block"
 def planned(tmp_path, text, **settings):
     (tmp_path / "prompts.txt").write_text(text)
     given = {"prompts": tmp_path / "prompts.txt", "model": "builtin", **settings}
-    plan = Plan([Side("base"), Side("other")], CompareSettings.parse(given))
+    plan = ComparisonPlan([Side("base"), Side("other")], CompareSettings.parse(given))
     plan.check()
     return plan
 
@@ -37,7 +37,7 @@ def test_settings_given_to_the_command_win(tmp_path):
     given = {"frames": 5, "steps": 3, "guidance": 1.0, "negative_prompt": ""}
     plan = planned(tmp_path, f"a red block {FLAGS}", size="64x64", seed=0, **given)
     [case] = plan.cases
-    assert plan.sampling(case) == plan.checkpoint.defaults.model_copy(
+    assert plan.sampling(case) == plan.pretrained.defaults.model_copy(
         update={"height": 64, "width": 64, **given}
     )
     assert "seed" not in case.settings
@@ -47,7 +47,7 @@ def test_what_is_rounded_or_cannot_be_used_is_named_once(tmp_path):
     plan = planned(tmp_path, "a --w 50 --f 12 --fs 3\nb --f 1 --fs 5 --s 5000")
     first, second = map(plan.sampling, plan.cases)
     assert (first.width, first.frames) == (48, 9)
-    assert second == plan.checkpoint.defaults
+    assert second == plan.pretrained.defaults
     assert plan.notes == [
         "The prompts' settings are rounded for this model: width 50 to 48, frames 12 to 9.",
         "These settings of the prompts cannot be used: --fs, frames 1, steps 5000.",
@@ -68,5 +68,5 @@ def test_a_prompt_repeated_with_its_seed_counts_once(tmp_path):
 def test_a_prompts_placeholder_becomes_the_runs_trigger_word(quick_train, tmp_path):
     (tmp_path / "prompts.txt").write_text("[trigger] rolls --s 1")
     sides = open_sides(["base", quick_train(trigger="zork")], None, False)
-    plan = Plan(sides, CompareSettings.parse({"prompts": tmp_path / "prompts.txt"}))
+    plan = ComparisonPlan(sides, CompareSettings.parse({"prompts": tmp_path / "prompts.txt"}))
     assert [case.caption for case in plan.cases] == ["zork rolls"]

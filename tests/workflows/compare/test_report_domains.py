@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from motiontune import InputError, report
-from motiontune.evaluation.comparison.record import Record
+from motiontune.evaluation.comparison.record import ComparisonRecord
 
 GAINS = {"lab": [-0.2, -0.21, -0.19], "R&D_1": [0.1, 0.11, 0.09], "yard": [-0.1, -0.14, -0.07]}
 PROMPTS = {"lab": 8, "R&D_1": 2, "yard": 3}
@@ -130,7 +130,7 @@ def test_the_copy_of_a_comparisons_table_gains_its_domains(judge, tmp_path):
     expected = judge(rows()).domains
     judge(row[:-1] for row in rows())
     domains = {row[2]: row[-1] for row in rows()}
-    Record(control="flow", domains=domains).write(tmp_path / "out/comparison.json")
+    ComparisonRecord(control="flow", domains=domains).write(tmp_path / "out/comparison.json")
     assert report(tmp_path / "out", out=tmp_path / "copy").domains == expected
     assert report(tmp_path / "copy", control="flow", out=tmp_path / "again").domains == expected
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from motiontune import InputError, study
-from motiontune.training.memory.planner import Room
+from motiontune.training.memory.planner import MemoryPlanner
 from motiontune.workflows.study import job as study_job
 from motiontune.workflows.study.settings import StudySettings
 
@@ -123,7 +123,7 @@ def test_the_free_memory_decides_the_micro_batches_once(
         return [record(run)["settings"]["micro_batch_size"] for run in sorted(out.glob("runs/*"))]
 
     affordable = iter([2, 1, 1])
-    monkeypatch.setattr(Room, "affordable_clips", lambda *_: next(affordable))
+    monkeypatch.setattr(MemoryPlanner, "affordable_clips", lambda *_: next(affordable))
     options = {"seeds": [0], "warm_steps": 0}
     assert sizes(presets=["full", "portable"], **options) == [2, 2]
     # Runs that are under way resume as they began.

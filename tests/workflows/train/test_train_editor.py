@@ -143,7 +143,7 @@ def test_flow_matching_draws_noise_levels_inside_the_gate_only(quick_editor, mon
 
 
 def test_one_demonstration_in_four_is_generated_and_each_is_read_once(quick_editor, monkeypatch):
-    from motiontune.editing.pair_cache import Material
+    from motiontune.editing.pair_cache import PairCache
 
     curricula, start = [], AdapterObjective.__init__
     monkeypatch.setattr(
@@ -151,7 +151,7 @@ def test_one_demonstration_in_four_is_generated_and_each_is_read_once(quick_edit
     )
     quick_editor()
     assert len(curricula[0].generated) == 1
-    monkeypatch.setattr(Material, "_read", None)
+    monkeypatch.setattr(PairCache, "_read", None)
     quick_editor("again", seed=1)
 
 
@@ -248,7 +248,7 @@ def test_a_run_stopped_among_the_anchors_says_so_in_an_edit_and_then_resumes(
 def test_a_wrong_rewriter_is_refused_before_the_pairs_are_encoded(
     quick_editor, pairs, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("motiontune.editing.pair_cache.Material.prepare", None)
+    monkeypatch.setattr("motiontune.editing.pair_cache.PairCache.prepare", None)
     with pytest.raises(InputError, match=r"There is no folder .*typo"):
         quick_editor(manifest=pairs, rewriter=tmp_path / "typo")
 

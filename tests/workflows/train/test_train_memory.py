@@ -9,7 +9,7 @@ import torch
 import motiontune
 from motiontune import InputError
 from motiontune.backbone.pipeline import Pipeline
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.cli.main import run as command
 
 
@@ -114,11 +114,11 @@ def test_offloading_leaves_what_a_run_learns_alone(quick_train, request, model, 
 
 @pytest.mark.cuda
 def test_a_model_that_does_not_fit_the_card_samples_by_offloading(wan21):
-    pipeline = Pipeline(open_checkpoint(wan21), torch.device("cuda"))
+    pipeline = Pipeline(open_pretrained(wan21), torch.device("cuda"))
     texts = list(pipeline.encode_texts(["a block", ""]))
 
     def frames():
-        return pipeline.generate(texts[:1], texts[1], [0], pipeline.checkpoint.defaults)[0]
+        return pipeline.generate(texts[:1], texts[1], [0], pipeline.pretrained.defaults)[0]
 
     whole = frames()
     with patch("motiontune.backbone.pipeline.free_memory", return_value=0):
@@ -128,9 +128,9 @@ def test_a_model_that_does_not_fit_the_card_samples_by_offloading(wan21):
 
 def test_sampling_through_offloaded_layers_gives_the_same_video(a14b_text):
     def frames(offloaded):
-        pipeline = Pipeline(open_checkpoint(a14b_text), torch.device("cpu"), offloaded=offloaded)
+        pipeline = Pipeline(open_pretrained(a14b_text), torch.device("cpu"), offloaded=offloaded)
         text, negative = pipeline.encode_texts(["a block", ""])
-        return pipeline.generate([text], negative, [0], pipeline.checkpoint.defaults)[0]
+        return pipeline.generate([text], negative, [0], pipeline.pretrained.defaults)[0]
 
     assert np.array_equal(frames(3), frames(0))
 

@@ -8,7 +8,7 @@ import torch
 
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.wan.autoencoder import encode
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.data.dataset import WindowRequest, plan_dataset
 from motiontune.data.examples import Examples
 from motiontune.data.labellers import Labeller
@@ -22,7 +22,7 @@ SHARED |= {"weight_decay": 0.01, "steps": 1000, "blockwise": False, "detach_head
 
 
 def resolved(config, model):
-    return TrainSettings.gather(config, {}).resolve(open_checkpoint(model), None).model_dump()
+    return TrainSettings.gather(config, {}).resolve(open_pretrained(model), None).model_dump()
 
 
 def test_the_defaults_are_the_papers_but_keep_and_weigh_every_clip(configs_of_the_5b):
@@ -64,11 +64,11 @@ def test_a_step_follows_its_settings(quick_train, monkeypatch):
 
 
 def test_labels_and_latents_are_of_the_same_pixels(world_clips, wan21, tmp_path):
-    checkpoint, cache = open_checkpoint(wan21), Cache(tmp_path)
-    request = WindowRequest(checkpoint.geometry, fps=8, max_frames=5, frames=5, size=(32, 32))
+    pretrained, cache = open_pretrained(wan21), Cache(tmp_path)
+    request = WindowRequest(pretrained.geometry, fps=8, max_frames=5, frames=5, size=(32, 32))
     window = plan_dataset(world_clips / "far", request, cache).require_usable()[0].windows[-1]
     copier = Labeller("copies", {}, lambda pixels: {"pixels": np.array(pixels)})
-    examples = Examples(Pipeline(checkpoint, torch.device("cpu")), cache, [copier])
+    examples = Examples(Pipeline(pretrained, torch.device("cpu")), cache, [copier])
     examples.prepare([window], [])
     labelled = examples.labels(window)["pixels"]
     assert torch.equal(examples.latents(window), encode(examples.pipeline.vae, labelled[None])[0])

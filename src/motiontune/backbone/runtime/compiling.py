@@ -34,7 +34,7 @@ _failed: set[Callable[..., Any]] = set()
 """The stages that could not be compiled in this process."""
 
 
-def repays(dimensions: Dimensions, device: torch.device, tokens: float) -> bool:
+def worth_compiling(dimensions: Dimensions, device: torch.device, tokens: float) -> bool:
     """Whether to compile a job that sends so many tokens through the model, in all its passes."""
     work = tokens * dimensions.blocks * dimensions.width
     return device.type == "cuda" and work >= _LEAST_WORK and _has_compilers()

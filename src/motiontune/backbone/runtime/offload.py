@@ -10,7 +10,7 @@ from motiontune.backbone.runtime.stored_weights import stored_layers
 from motiontune.backbone.wan.forward import Transformer
 
 
-class Residence:
+class WeightOffloader:
     """Only what the models hold now will move: a LoRA that is put on them later stays where it is.
 
     Frozen weights never change, so a model leaves by falling back on its copy in main memory.

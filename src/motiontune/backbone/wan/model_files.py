@@ -8,7 +8,7 @@ from motiontune.backbone.wan.single_file import split_model
 
 
 def model_files(name: str) -> list[Path]:
-    """The files of the model whose `Checkpoint.name` this is. Nothing is opened or downloaded."""
+    """The files of the model whose `Pretrained.name` this is. Nothing is opened or downloaded."""
     file, pipeline = split_model(name)
     files = [file, *experts.paired_paths(file)] if file else []
     if folder := pipeline and _folder(pipeline):

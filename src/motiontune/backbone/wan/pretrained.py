@@ -11,7 +11,7 @@ from motiontune.backbone.wan.defaults import SamplingDefaults as SamplingDefault
 from motiontune.backbone.wan.digests import remembered_digest
 from motiontune.backbone.wan.experts import Expert, require_pair, split_at
 from motiontune.backbone.wan.hub import download
-from motiontune.backbone.wan.single_file import Header, split_model, usual_pipeline
+from motiontune.backbone.wan.single_file import TransformerHeader, split_model, usual_pipeline
 from motiontune.errors import InputError
 from motiontune.files.cache import Cache
 from motiontune.files.storage import digest, is_hub_name, read_json, real_path
@@ -42,7 +42,7 @@ class Dimensions:
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Pretrained:
     name: str
     """What opens it again: "builtin", an absolute path, a Hugging Face name@commit, or FILE+one."""
     hub_name: str | None
@@ -130,10 +130,10 @@ def builtin_model() -> Path:
 
 def sampling_defaults(model: str | Path | None = None) -> SamplingDefaults:
     """The frames, size, steps, guidance and negative prompt that `generate` uses for `model`."""
-    return open_checkpoint(model or BUILTIN).defaults
+    return open_pretrained(model or BUILTIN).defaults
 
 
-def open_checkpoint(model: str | Path | None, real: str = RECOMMENDED) -> Checkpoint:
+def open_pretrained(model: str | Path | None, real: str = RECOMMENDED) -> Pretrained:
     """A Hugging Face name, a folder in diffusers' format, or "builtin", which None also means.
 
     Or a transformer's single file, as FILE, or as FILE+PIPELINE to name the other parts.
@@ -146,8 +146,8 @@ def open_checkpoint(model: str | Path | None, real: str = RECOMMENDED) -> Checkp
         say_once(f"{file.name} holds a transformer alone. The other parts come from {pipeline}.")
     name, folder = _locate(str(pipeline))
     try:
-        checkpoint = _describe(name, folder)
-        return _with_file(checkpoint, file) if file else checkpoint
+        pretrained = _describe(name, folder)
+        return _with_file(pretrained, file) if file else pretrained
     except (KeyError, TypeError, AttributeError, IndexError) as error:
         raise InputError(
             f"The config files in {folder} are not those of a Wan model ({error!r}). "
@@ -170,7 +170,7 @@ def _locate(model: str) -> tuple[str, Path]:
     return f"{model.partition('@')[0]}@{snapshot.name}", snapshot
 
 
-def _describe(name: str, folder: Path) -> Checkpoint:
+def _describe(name: str, folder: Path) -> Pretrained:
     index, is_bernini = _read_index(name, folder)
     experts = split_at(index.get("boundary_ratio"))
     transformer, *others = (read_json(folder / each.part / "config.json") for each in experts)
@@ -190,7 +190,7 @@ def _describe(name: str, folder: Path) -> Checkpoint:
     if others:
         family = defaults.WAN_22_I2V if needs_image else defaults.WAN_22_T2V
     usual = defaults.within(geometry, defaults.BERNINI_R if is_bernini else family)
-    return Checkpoint(
+    return Pretrained(
         name=name,
         hub_name=None if name == BUILTIN or Path(name).is_absolute() else name,
         folder=folder,
@@ -240,20 +240,20 @@ def _require_supported(name: str, transformer: Any, vae: Any, others: list[Any])
     )
 
 
-def _with_file(checkpoint: Checkpoint, file: Path) -> Checkpoint:
+def _with_file(pretrained: Pretrained, file: Path) -> Pretrained:
     """With its transformer's weights from `file`, and a second expert's from that one's partner."""
-    experts, sizes = checkpoint.experts, checkpoint.dimensions
-    channels = read_json(checkpoint.folder / "transformer/config.json")["in_channels"]
-    expected = Header(sizes.blocks, sizes.width, channels)
+    experts, sizes = pretrained.experts, pretrained.dimensions
+    channels = read_json(pretrained.folder / "transformer/config.json")["in_channels"]
+    expected = TransformerHeader(sizes.blocks, sizes.width, channels)
     files = require_pair(file) if len(experts) > 1 else [file]
     for path in files:
-        if (found := Header.read(path)) != expected:
+        if (found := TransformerHeader.read(path)) != expected:
             raise InputError(
-                f"{path} has {found}, and {checkpoint.name} has {expected}. Name the pipeline "
+                f"{path} has {found}, and {pretrained.name} has {expected}. Name the pipeline "
                 f"that it was made for: --model {file}+PIPELINE"
             )
     return replace(
-        checkpoint,
-        name=f"{file}+{checkpoint.name}",
+        pretrained,
+        name=f"{file}+{pretrained.name}",
         experts=tuple(replace(e, file=path) for e, path in zip(experts, files, strict=True)),
     )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from motiontune.backbone.wan.pretrained import Checkpoint
+from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.errors import InputError
 from motiontune.progress import is_news, say
 
@@ -23,7 +23,7 @@ def cleaned(prompt: str) -> str:
 
 
 def name_long_prompts(
-    checkpoint: Checkpoint, prompts: Iterable[str], clips: Iterable[str] = ()
+    pretrained: Pretrained, prompts: Iterable[str], clips: Iterable[str] = ()
 ) -> None:
     """Say which of `prompts` the text encoder will cut short, once in a job for each.
 
@@ -42,7 +42,7 @@ def name_long_prompts(
     if not new:
         return
     try:
-        lengths = dict(zip(new, _count_tokens(checkpoint, new), strict=True))
+        lengths = dict(zip(new, _count_tokens(pretrained, new), strict=True))
     except InputError as error:
         say(f"Long captions and prompts may be cut short, but cannot be measured. {error}")
         return
@@ -59,10 +59,10 @@ def name_long_prompts(
         say(f"In all, {len(long):,} are over {TEXT_LENGTH} tokens.")
 
 
-def _count_tokens(checkpoint: Checkpoint, prompts: list[str]) -> list[int]:
+def _count_tokens(pretrained: Pretrained, prompts: list[str]) -> list[int]:
     from tokenizers import Tokenizer
 
-    path = checkpoint.part("tokenizer") / "tokenizer.json"
+    path = pretrained.part("tokenizer") / "tokenizer.json"
     try:
         tokenizer = Tokenizer.from_buffer(path.read_bytes())
     except (OSError, ValueError) as error:

@@ -42,7 +42,7 @@ def split_model(model: str) -> tuple[Path | None, str | None]:
 
 
 @dataclass(frozen=True)
-class Header:
+class TransformerHeader:
     blocks: int
     width: int
     channels: int
@@ -81,7 +81,7 @@ class Header:
 
 def usual_pipeline(path: Path) -> str:
     """The published pipeline whose transformer has the sizes of the one in `path`."""
-    header = Header.read(path)
+    header = TransformerHeader.read(path)
     sizes = header.width, header.channels
     fitting = [name for key, name in _PIPELINES.items() if key[:2] == sizes]
     if not fitting:

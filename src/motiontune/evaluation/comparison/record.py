@@ -56,7 +56,7 @@ class TrainingLog(BaseModel, frozen=True):
     cosine: list[float]
 
 
-class Record(Stored, frozen=True):
+class ComparisonRecord(Stored, frozen=True):
     control: str = ""
     metric: str | None = None
     """The primary metric, as it was settled before any video was scored."""
@@ -78,7 +78,7 @@ class Record(Stored, frozen=True):
         """Of its sides and prompts."""
         return {name for video in self.videos for name in (video.variant, video.prompt)}
 
-    def after(self, earlier: "Record") -> Self:
+    def after(self, earlier: "ComparisonRecord") -> Self:
         """This record in the place of an `earlier` one. Trying until something wins must show."""
         revisions = list(earlier.revisions)
         if earlier.metric not in (None, self.metric):

@@ -7,7 +7,7 @@ from pathlib import Path
 from motiontune.evaluation.comparison.contests import Contest
 from motiontune.evaluation.comparison.effects import Effect
 from motiontune.evaluation.comparison.findings import Findings, by_domain, judge_all
-from motiontune.evaluation.comparison.record import Record, Stored
+from motiontune.evaluation.comparison.record import ComparisonRecord, Stored
 from motiontune.evaluation.comparison.summary import Summary
 from motiontune.evaluation.comparison.verdict import caveats
 from motiontune.evaluation.comparison.verdict.decision import GIVE_CLIPS, Outcome, Verdict
@@ -69,7 +69,7 @@ class Results(Stored, frozen=True):
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes), f"Open {self.page}"])
 
 
-def conclude(contests: Sequence[Contest], record: Record, page: Path) -> Results:
+def conclude(contests: Sequence[Contest], record: ComparisonRecord, page: Path) -> Results:
     first, verdicts = contests[0], judge_all(contests)
     found = Findings.of(contests, verdicts)
     screen = all(contest.is_screen for contest in contests)

@@ -17,7 +17,7 @@ from motiontune.evaluation.gates.verdict import ACTION, Gate, Gates, unjudged_ac
 from motiontune.perception.behaviour import action_margin, describe, disordered
 from motiontune.perception.encoders import Dinov2
 from motiontune.perception.language import VisionLanguageModel
-from motiontune.perception.readers import Reader, SmallReader
+from motiontune.perception.readers import BehaviourReader, SmallReader
 from motiontune.randomness import rng
 from motiontune.video.arranging import stretch
 from motiontune.video.display import Pixels
@@ -50,7 +50,7 @@ def footage_gates(
     reference: Pixels | None,
     instruction: str,
     *,
-    reader: Reader | None,
+    reader: BehaviourReader | None,
     judge: VisionLanguageModel | None,
     device: str | None = None,
 ) -> Gates:
@@ -64,7 +64,7 @@ def footage_gates(
 
 @torch.no_grad()
 def _action(
-    output: Pixels, source: Pixels, reference: Pixels | None, reader: Reader | None
+    output: Pixels, source: Pixels, reference: Pixels | None, reader: BehaviourReader | None
 ) -> tuple[Gate, Gate, Gate]:
     """Each gate asks that the output be nearer the reference than to its rivals.
 

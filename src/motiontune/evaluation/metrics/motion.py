@@ -8,7 +8,7 @@ from motiontune.files.cache import Arrays
 from motiontune.video.display import Pixels
 
 
-class Motion(Meter):
+class MotionMeter(Meter):
     """The mean of |x_{t+1} − x_t| over frames, pixels and colours, in levels of 0–255."""
 
     def __init__(self) -> None:
@@ -28,7 +28,7 @@ METRICS = [
     VideoMetric(
         name="motion",
         about="Mean absolute change between adjacent frames. A frozen video scores 0.",
-        reader=lambda _: FrameReader({"metric": "motion", "version": 1}, lambda _: Motion()),
+        reader=lambda _: FrameReader({"metric": "motion", "version": 1}, lambda _: MotionMeter()),
         value=lambda reading: reading["value"].item(),
         better=None,
         pairing="log_ratio",

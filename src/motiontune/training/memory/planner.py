@@ -22,7 +22,7 @@ Shape = tuple[int, Size]
 
 
 @dataclass(frozen=True)
-class Room:
+class MemoryPlanner:
     """Where a job would run, and what is settled about how."""
 
     device: torch.device

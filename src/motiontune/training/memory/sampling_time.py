@@ -2,7 +2,7 @@
 
 import torch
 
-from motiontune.backbone.wan.pretrained import Checkpoint, SamplingDefaults
+from motiontune.backbone.wan.pretrained import Pretrained, SamplingDefaults
 from motiontune.progress import clock, say
 from motiontune.training.memory.cost import StepCost
 from motiontune.training.memory.duration import seconds_per_clip
@@ -12,12 +12,12 @@ _WORTH_SAYING = 30
 
 
 def sampling_seconds(
-    checkpoint: Checkpoint, sampling: SamplingDefaults, device: torch.device, streams: int = 1
+    pretrained: Pretrained, sampling: SamplingDefaults, device: torch.device, streams: int = 1
 ) -> float:
     """The transformer's time for one video. An edit has two `streams`, its source and itself."""
-    tokens = streams * checkpoint.geometry.tokens(sampling.frames, sampling.size)
+    tokens = streams * pretrained.geometry.tokens(sampling.frames, sampling.size)
     passes = 2 if sampling.guidance > 1 else 1
-    sizes = checkpoint.dimensions
+    sizes = pretrained.dimensions
     cost = StepCost(sizes, device, frozen=0, trainable=0, tokens=tokens, clips=passes)
     # This is a training step with the backward pass through every block taken away.
     forward = seconds_per_clip(cost, checkpoints=0, second_gradient_blocks=-sizes.blocks)

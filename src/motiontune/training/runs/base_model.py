@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from pathlib import Path
 
-from motiontune.backbone.wan.pretrained import PARTS, Checkpoint, open_checkpoint
+from motiontune.backbone.wan.pretrained import PARTS, Pretrained, open_pretrained
 from motiontune.backbone.wan.prompts import name_long_prompts
 from motiontune.backbone.wan.single_file import split_model
 from motiontune.data.clips import Clip
@@ -20,7 +20,7 @@ MAX_SEED = 2**63 - 1
 
 
 def window_request(
-    checkpoint: Checkpoint,
+    pretrained: Pretrained,
     frames: int | None = None,
     size: str | None = None,
     *,
@@ -28,9 +28,9 @@ def window_request(
     buckets: bool = True,
 ) -> WindowRequest:
     """The request that `check` and `train` share. It refuses what the model cannot take."""
-    defaults = checkpoint.defaults
+    defaults = pretrained.defaults
     return WindowRequest(
-        geometry=checkpoint.geometry,
+        geometry=pretrained.geometry,
         fps=defaults.fps,
         max_frames=max_frames or defaults.frames,
         frames=frames,
@@ -50,19 +50,19 @@ def remembered_model(chosen: str | None, record: RunRecord | None) -> str | None
     return record.model if same else chosen
 
 
-def run_checkpoint(model: str | Path | None, run: Run | None) -> Checkpoint:
+def pretrained_of_run(model: str | Path | None, run: Run | None) -> Pretrained:
     """`model`, or else the run's."""
-    return open_checkpoint(model or (run.record.model if run else None))
+    return open_pretrained(model or (run.record.model if run else None))
 
 
-def note_other_weights(run: Run | None, checkpoint: Checkpoint) -> None:
-    if run and run.record.hashes.get("model") != checkpoint.digest(*PARTS, cache=Cache()):
-        say(f"{run.folder} was trained on other weights than {checkpoint.name} now has.")
+def note_other_weights(run: Run | None, pretrained: Pretrained) -> None:
+    if run and run.record.hashes.get("model") != pretrained.digest(*PARTS, cache=Cache()):
+        say(f"{run.folder} was trained on other weights than {pretrained.name} now has.")
 
 
-def name_long_captions(checkpoint: Checkpoint, clips: Sequence[Clip]) -> None:
-    prompts = [checkpoint.prompt(clip.caption) for clip in clips]
-    name_long_prompts(checkpoint, prompts, [clip.name for clip in clips])
+def name_long_captions(pretrained: Pretrained, clips: Sequence[Clip]) -> None:
+    prompts = [pretrained.prompt(clip.caption) for clip in clips]
+    name_long_prompts(pretrained, prompts, [clip.name for clip in clips])
 
 
 def checked_seed(seed: object) -> int:
@@ -71,14 +71,14 @@ def checked_seed(seed: object) -> int:
     return int(seed)
 
 
-def require_image_model(checkpoint: Checkpoint) -> None:
-    if not checkpoint.takes_image:
+def require_image_model(pretrained: Pretrained) -> None:
+    if not pretrained.takes_image:
         raise InputError(
-            f"{checkpoint.name} makes video from text alone. For image-to-video, use Wan 2.2 "
+            f"{pretrained.name} makes video from text alone. For image-to-video, use Wan 2.2 "
             "TI2V-5B or I2V-A14B."
         )
 
 
-def require_text_model(checkpoint: Checkpoint, remedy: str) -> None:
-    if checkpoint.needs_image:
-        raise InputError(f"{checkpoint.name} starts every video from an image. {remedy}")
+def require_text_model(pretrained: Pretrained, remedy: str) -> None:
+    if pretrained.needs_image:
+        raise InputError(f"{pretrained.name} starts every video from an image. {remedy}")

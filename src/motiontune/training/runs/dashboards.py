@@ -8,10 +8,10 @@ from typing import Literal, TypeAlias
 
 from motiontune.errors import InputError
 from motiontune.files.storage import digest
-from motiontune.training.runs.history import Record
+from motiontune.training.runs.history import LogLine
 
 Dashboard: TypeAlias = Literal["tensorboard", "wandb"]
-Watcher: TypeAlias = Callable[[Record], None]
+Watcher: TypeAlias = Callable[[LogLine], None]
 
 _PRIVATE = ("model", "init", "trigger", "rewriter")
 """Settings that can hold a path or a user's word."""
@@ -38,7 +38,7 @@ def dashboard(
 def _tensorboard(folder: Path, settings: Mapping[str, object]) -> Iterator[Watcher]:
     from torch.utils.tensorboard import SummaryWriter
 
-    def watch(record: Record) -> None:
+    def watch(record: LogLine) -> None:
         for key in record.keys() - {"step"}:
             writer.add_scalar(key, record[key], record["step"])
 

@@ -10,10 +10,10 @@ from typing import TypeAlias
 from motiontune.files.storage import read_text, write_text, writing
 from motiontune.training.runs.folder import HISTORY
 
-Record: TypeAlias = dict[str, float]
+LogLine: TypeAlias = dict[str, float]
 
 
-def read_history(folder: Path) -> list[Record]:
+def read_history(folder: Path) -> list[LogLine]:
     """The whole lines. A kill or a full disk can tear the last."""
     path = folder / HISTORY
     records = []
@@ -31,7 +31,7 @@ class History:
     """The log of a run that continues after step `keep_through`, or starts if that is None."""
 
     def __init__(
-        self, folder: Path, keep_through: int | None, watch: Callable[[Record], None]
+        self, folder: Path, keep_through: int | None, watch: Callable[[LogLine], None]
     ) -> None:
         self._path, self._watch = folder / HISTORY, watch
         last = -1 if keep_through is None else keep_through

@@ -8,7 +8,7 @@ from motiontune.errors import InputError
 from motiontune.evaluation.comparison.record import RECORD, SCORES
 from motiontune.evaluation.comparison.results import Results
 from motiontune.files.storage import claim_folder, spare_inputs
-from motiontune.workflows.compare.plan import Plan
+from motiontune.workflows.compare.plan import ComparisonPlan
 from motiontune.workflows.compare.settings import CompareSettings
 from motiontune.workflows.compare.sides import open_sides
 from motiontune.workflows.report import REPORT_FILES
@@ -33,9 +33,11 @@ def compare(
     if not contenders:
         raise InputError(f"Name what to set against {control}, as in: compare base RUN --out DIR")
     folder = Path(out).expanduser()
-    plan = Plan(open_sides([control, *contenders], chosen.seed, chosen.checkpoints), chosen)
+    plan = ComparisonPlan(
+        open_sides([control, *contenders], chosen.seed, chosen.checkpoints), chosen
+    )
     plan.check()
-    spare_inputs(comparison_outputs(folder, samples=bool(plan.checkpoint)), _inputs(plan))
+    spare_inputs(comparison_outputs(folder, samples=bool(plan.pretrained)), _inputs(plan))
     if chosen.checkpoints:
         plan.notes.append(
             "The best of many checkpoints scores a little too well, by luck. Confirm it on other "
@@ -54,7 +56,7 @@ def comparison_outputs(folder: Path, *, samples: bool) -> list[Path]:
     return [folder / name for name in (RECORD, SCORES, *REPORT_FILES, "resized", *sampled)]
 
 
-def _inputs(plan: Plan) -> Iterator[Path]:
+def _inputs(plan: ComparisonPlan) -> Iterator[Path]:
     for side in plan.sides:
         yield from side.videos.values() if side.videos else filter(None, [side.weights])
     yield from (case.clip.path for case in (*plan.cases, *plan.reference) if case.clip)

@@ -13,7 +13,7 @@ from motiontune.evaluation.comparison.record import (
     RECORD,
     SCORES,
     ComparedVideo,
-    Record,
+    ComparisonRecord,
     TrainingLog,
 )
 from motiontune.evaluation.comparison.results import Results
@@ -27,24 +27,26 @@ from motiontune.pages.run import logged_curve
 from motiontune.progress import counted
 from motiontune.training.runs.history import read_history
 from motiontune.video import Video, write_video
-from motiontune.workflows.compare.plan import Plan
+from motiontune.workflows.compare.plan import ComparisonPlan
 from motiontune.workflows.compare.settings import WATCHED
 from motiontune.workflows.compare.sides import Side
-from motiontune.workflows.compare.videos import Entry, comparable
+from motiontune.workflows.compare.videos import MatchedVideo, comparable
 from motiontune.workflows.report import report_in_place
 
 if TYPE_CHECKING:
     from motiontune.workflows.compare.models import Models
 
 
-def run_comparison(plan: Plan, folder: Path, of_methods: bool = True) -> Results:
+def run_comparison(plan: ComparisonPlan, folder: Path, of_methods: bool = True) -> Results:
     """`plan` has been checked, and the caller holds `folder`.
 
     Args:
         of_methods: Whether the sides stand for training methods, as in a study. If not, a
             fine-tune is meant to move otherwise than the base model.
     """
-    earlier = Record.read(folder / RECORD) if (folder / RECORD).exists() else Record()
+    earlier = (
+        ComparisonRecord.read(folder / RECORD) if (folder / RECORD).exists() else ComparisonRecord()
+    )
     given, rows, hashes = _gather(plan, folder)
     given += _reference(plan, folder)
     controls = [entry.path for entry in given if entry.variant == plan.sides[0].name]
@@ -59,11 +61,11 @@ def run_comparison(plan: Plan, folder: Path, of_methods: bool = True) -> Results
     control = measured[plan.sides[0].name]
     hashes |= {f"weights of the metric {name}": each for name, each in control.weights.items()}
     hashes |= {
-        f"weights of {plan.title(side)}": adapter_digest(side.weights, plan.checkpoint.experts)
+        f"weights of {plan.title(side)}": adapter_digest(side.weights, plan.pretrained.experts)
         for side in plan.sides
-        if side.weights and plan.checkpoint
+        if side.weights and plan.pretrained
     }
-    record = Record(
+    record = ComparisonRecord(
         control=plan.sides[0].name,
         metric=metric,
         settings=settings,
@@ -89,7 +91,7 @@ def run_comparison(plan: Plan, folder: Path, of_methods: bool = True) -> Results
 
 
 def run_models(
-    plan: Plan, models: "Models", folder: Path
+    plan: ComparisonPlan, models: "Models", folder: Path
 ) -> dict[int, tuple[list[Path], list[Score]]]:
     """The videos and losses of each side that is a model, by its place. Workers share the sides.
 
@@ -113,14 +115,16 @@ def run_models(
     }
 
 
-def _gather(plan: Plan, folder: Path) -> tuple[list[Entry], list[Score], dict[str, str]]:
+def _gather(
+    plan: ComparisonPlan, folder: Path
+) -> tuple[list[MatchedVideo], list[Score], dict[str, str]]:
     """Every side's videos, the scores that only a model can give, and the model's hash."""
-    if plan.checkpoint is None:
+    if plan.pretrained is None:
         return [entry for side in plan.sides for entry in _in_folder(side, plan)], [], {}
 
     from motiontune.workflows.compare.models import Models, sampling_seed
 
-    models, gathered, rows = Models(plan), list[Entry](), list[Score]()
+    models, gathered, rows = Models(plan), list[MatchedVideo](), list[Score]()
     made = run_models(plan, models, folder)
     for place, side in enumerate(plan.sides):
         if not side.is_model:
@@ -128,7 +132,7 @@ def _gather(plan: Plan, folder: Path) -> tuple[list[Entry], list[Score], dict[st
             continue
         paths, losses = made[place]
         gathered += [
-            Entry(
+            MatchedVideo(
                 side.name,
                 side.seed,
                 case.prompt,
@@ -152,13 +156,15 @@ def _gather(plan: Plan, folder: Path) -> tuple[list[Entry], list[Score], dict[st
     return gathered, rows, {"model": models.digest}
 
 
-def _in_folder(side: Side, plan: Plan) -> Iterator[Entry]:
+def _in_folder(side: Side, plan: ComparisonPlan) -> Iterator[MatchedVideo]:
     for case in plan.cases:
         if side.videos and case.prompt in side.videos:
-            yield Entry(side.name, side.seed, case.prompt, case.caption, side.videos[case.prompt])
+            yield MatchedVideo(
+                side.name, side.seed, case.prompt, case.caption, side.videos[case.prompt]
+            )
 
 
-def _attainable(plan: Plan, models: "Models", folder: Path) -> Iterator[Score]:
+def _attainable(plan: ComparisonPlan, models: "Models", folder: Path) -> Iterator[Score]:
     """The guards' reference. Against the clips themselves, the VAE's own blur would be the fault
     of whichever model learned them best."""
     paths = [folder / f"{number:04d}-decoded.mp4" for number in range(1, len(plan.reference) + 1)]
@@ -170,18 +176,18 @@ def _attainable(plan: Plan, models: "Models", folder: Path) -> Iterator[Score]:
             yield Score(REFERENCE, str(plan.sides[0].seed), case.prompt, metric, value)
 
 
-def _reference(plan: Plan, folder: Path) -> Iterator[Entry]:
+def _reference(plan: ComparisonPlan, folder: Path) -> Iterator[MatchedVideo]:
     seed = plan.sides[0].seed
     for name, path in plan.reference_files.items():
-        yield Entry(REFERENCE, seed, name, "", path)
+        yield MatchedVideo(REFERENCE, seed, name, "", path)
     for number, case in enumerate(plan.reference, start=1):
         assert case.window
         path = folder / "reference" / f"{number:04d}.mp4"
         write_video(Video(case.window.read(), case.window.fps), path)
-        yield Entry(REFERENCE, seed, case.prompt, case.caption, path)
+        yield MatchedVideo(REFERENCE, seed, case.prompt, case.caption, path)
 
 
-def _score(plan: Plan, entries: Sequence[Entry]) -> dict[str, Measured]:
+def _score(plan: ComparisonPlan, entries: Sequence[MatchedVideo]) -> dict[str, Measured]:
     """By variant."""
     clips = [entry.path for entry in entries if entry.variant == REFERENCE]
     resources = plan.settings.resources  # All variants share it, and so its loaded models.
@@ -197,7 +203,9 @@ def _score(plan: Plan, entries: Sequence[Entry]) -> dict[str, Measured]:
 
 
 def _rows(
-    given: Sequence[Entry], readable: Sequence[Entry], measured: Mapping[str, Measured]
+    given: Sequence[MatchedVideo],
+    readable: Sequence[MatchedVideo],
+    measured: Mapping[str, Measured],
 ) -> Iterator[Score]:
     """An unreadable video has undefined values, unless no side can show its prompt at all."""
     paths = {(entry.variant, entry.seed, entry.prompt): entry.path for entry in readable}
@@ -212,7 +220,7 @@ def _rows(
                 yield Score(entry.variant, str(entry.seed), entry.prompt, metric, value)
 
 
-def _tuned_from(plan: Plan) -> dict[str, str]:
+def _tuned_from(plan: ComparisonPlan) -> dict[str, str]:
     """The fine-tunes that are set against the base model with no clips to show their aim."""
     control = plan.sides[0]
     if not control.is_base or plan.reference:
@@ -220,14 +228,14 @@ def _tuned_from(plan: Plan) -> dict[str, str]:
     return {side.name: control.name for side in plan.sides if side.weights}
 
 
-def _without_paths(note: str, entries: Sequence[Entry]) -> str:
+def _without_paths(note: str, entries: Sequence[MatchedVideo]) -> str:
     """A comparison gets passed on, so a note names a video by its side and its prompt."""
     for entry in entries:
         note = note.replace(str(entry.path), f"{entry.variant}/{entry.prompt}{entry.path.suffix}")
     return note
 
 
-def _describe(entry: Entry, folder: Path) -> ComparedVideo:
+def _describe(entry: MatchedVideo, folder: Path) -> ComparedVideo:
     # Links are resolved, since ".." leads out of the real folder and not out of a link to it.
     path = os.path.relpath(entry.path.parent.resolve() / entry.path.name, folder.resolve())
     return ComparedVideo(
@@ -241,20 +249,20 @@ def _describe(entry: Entry, folder: Path) -> ComparedVideo:
     )
 
 
-def _settings(plan: Plan) -> dict[str, str]:
+def _settings(plan: ComparisonPlan) -> dict[str, str]:
     settings = {
         "Prompts": str(len(plan.cases)),
         "Seeds": ", ".join(dict.fromkeys(str(side.seed) for side in plan.sides)),
         "Reference clips": str(len(plan.reference or plan.reference_files) or "none"),
     }
-    if plan.checkpoint is None:
+    if plan.pretrained is None:
         return settings
     samplings = [plan.sampling(case) for case in plan.cases]
     shapes = (f"{s.frames}×{s.height}×{s.width}" for s in samplings)
     negatives = (s.negative_prompt or "none" for s in samplings)
     start = "each clip's first frame" if plan.from_image else "text"
     return settings | {
-        "Model": Path(plan.checkpoint.experts[0].file or plan.checkpoint.name).name,
+        "Model": Path(plan.pretrained.experts[0].file or plan.pretrained.name).name,
         "Frames × height × width": ", ".join(dict.fromkeys(shapes)),
         "Sampling": f"{'; '.join(dict.fromkeys(map(_schedule, samplings)))}, from {start}",
         "Negative prompt": " | ".join(dict.fromkeys(negatives)),

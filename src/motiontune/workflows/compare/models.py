@@ -26,7 +26,7 @@ from motiontune.training.runs.base_model import MAX_SEED, name_long_captions
 from motiontune.training.runs.record import library_versions
 from motiontune.video import Video, write_video
 from motiontune.workflows.compare.cases import Case
-from motiontune.workflows.compare.plan import Plan
+from motiontune.workflows.compare.plan import ComparisonPlan
 from motiontune.workflows.compare.sides import Side
 
 _SEED_STRIDE = 1000
@@ -43,30 +43,30 @@ def sampling_seed(side: Side, index: int, case: Case) -> int:
 class Models:
     """One loaded pipeline, on which each side's weights take their turn."""
 
-    plan: Plan
+    plan: ComparisonPlan
 
     def __post_init__(self) -> None:
-        assert self.plan.checkpoint
+        assert self.plan.pretrained
         device = pick_device(self.plan.settings.device)
-        self._pipeline = Pipeline(self.plan.checkpoint, device, videos=len(self.plan.cases))
+        self._pipeline = Pipeline(self.plan.pretrained, device, videos=len(self.plan.cases))
         self._examples = Examples(self._pipeline, Cache())
         for side in self.plan.sides:
             Tuned.open(self._pipeline, side.weights)  # A file that does not fit is refused now.
         captions = [case.caption for case in (*self.plan.cases, *self.plan.reference)]
         negatives = [self.plan.sampling(case).negative_prompt for case in self.plan.cases]
         cases = [*self.plan.cases, *self.plan.reference]
-        name_long_captions(self.plan.checkpoint, [case.clip for case in cases if case.clip])
-        self._examples.prepare([], [*negatives, *map(self.plan.checkpoint.prompt, captions)])
+        name_long_captions(self.plan.pretrained, [case.clip for case in cases if case.clip])
+        self._examples.prepare([], [*negatives, *map(self.plan.pretrained.prompt, captions)])
 
     @cached_property
     def digest(self) -> str:
-        return self._pipeline.checkpoint.digest(*PARTS, cache=self._examples.cache)
+        return self._pipeline.pretrained.digest(*PARTS, cache=self._examples.cache)
 
     def generate(self, side: Side, folder: Path, on_pass: Callable[[], None]) -> list[Path]:
         """A video and its caption for each case. What an earlier call finished is kept."""
         cases, cache = self.plan.cases, self._examples.cache
         tuned = Tuned.open(self._pipeline, side.weights)
-        experts = self._pipeline.checkpoint.experts
+        experts = self._pipeline.pretrained.experts
         weights = adapter_digest(side.weights, experts) if side.weights else None
         paths = [folder / f"{index + 1:04d}.mp4" for index in range(len(cases))]
         begun = False
@@ -98,7 +98,7 @@ class Models:
     def losses(self, side: Side) -> Iterator[Score]:
         """The held-out loss and the order contrast of each reference clip."""
         cases, tuned = self.plan.reference, Tuned.open(self._pipeline, side.weights)
-        geometry = self._pipeline.checkpoint.geometry
+        geometry = self._pipeline.pretrained.geometry
         tokens = max(geometry.tokens(c.window.frames, c.window.size) for c in cases if c.window)
         clips = [case.clip for case in cases if case.clip]
         samples = FixedSamples(clips, self._examples, clips_per_pass(tokens), self.plan.from_image)
@@ -122,7 +122,7 @@ class Models:
         for index, case in enumerate(self.plan.cases):
             by_shape[self.plan.sampling(case)].append(index)
         for sampling, indices in by_shape.items():
-            geometry = self._pipeline.checkpoint.geometry
+            geometry = self._pipeline.pretrained.geometry
             together = clips_per_pass(geometry.tokens(sampling.frames, sampling.size))
             for start in range(0, len(indices), together):
                 yield sampling, indices[start : start + together]

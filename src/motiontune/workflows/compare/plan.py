@@ -8,9 +8,9 @@ from typing import Any
 
 from motiontune.backbone.wan.pretrained import (
     BUILTIN,
-    Checkpoint,
+    Pretrained,
     SamplingDefaults,
-    open_checkpoint,
+    open_pretrained,
 )
 from motiontune.data.split.holdout import FEWEST_TO_JUDGE
 from motiontune.data.triggers import fill_placeholder, with_trigger
@@ -35,7 +35,7 @@ from motiontune.workflows.compare.sides import Side, by_relative_path
 
 
 @dataclass(frozen=True)
-class Plan:
+class ComparisonPlan:
     sides: Sequence[Side]
     """The control comes first."""
     settings: CompareSettings
@@ -44,12 +44,12 @@ class Plan:
     def check(self) -> None:
         """Refuse now whatever would be refused after hours of sampling."""
         scored = [metric.name for metric in self.settings.scored()]
-        if self.checkpoint:
-            self.settings.check_start(self.checkpoint, self.from_image)
+        if self.pretrained:
+            self.settings.check_start(self.pretrained, self.from_image)
         for case in self.cases:
-            if self.checkpoint:
+            if self.pretrained:
                 self.sampling(case)
-            if self.checkpoint and self.from_image and not case.clip:
+            if self.pretrained and self.from_image and not case.clip:
                 raise InputError(NO_FIRST_FRAME)
         if self.settings.metric == HELDOUT_LOSS and not self.measures_loss:
             raise InputError(f"{HELDOUT_LOSS} needs --reference clips, and a model on every side.")
@@ -96,12 +96,12 @@ class Plan:
     def from_image(self) -> bool:
         if self.settings.from_image is not None:
             return self.settings.from_image
-        if self.checkpoint and self.checkpoint.needs_image:
+        if self.pretrained and self.pretrained.needs_image:
             return True
         return self._trained("image_share") == 1 and not (self.settings.prompts or self._folders)
 
     @cached_property
-    def checkpoint(self) -> Checkpoint | None:
+    def pretrained(self) -> Pretrained | None:
         if not any(side.is_model for side in self.sides):
             return None
         if not self.settings.model and len({run.hashes.get("model") for run in self._runs}) > 1:
@@ -109,13 +109,13 @@ class Plan:
                 "These runs were trained on different models. Generate each one's videos into a "
                 "folder and compare the folders, or name one --model for all."
             )
-        return open_checkpoint(self.settings.model or (self._runs[0].model if self._runs else None))
+        return open_pretrained(self.settings.model or (self._runs[0].model if self._runs else None))
 
     def sampling(self, case: Case) -> SamplingDefaults:
-        assert self.checkpoint
+        assert self.pretrained
         if window := case.window:
-            return self.settings.sampling(self.checkpoint, window.size, window.frames)
-        usual = self.settings.sampling(self.checkpoint, self._asked("size"), self._asked("frames"))
+            return self.settings.sampling(self.pretrained, window.size, window.frames)
+        usual = self.settings.sampling(self.pretrained, self._asked("size"), self._asked("frames"))
         own = {name: value for name, value in case.settings.items() if name != "seed"}
         if "guidance" in own:  # As with --guidance, it holds for both experts.
             own["low_guidance"] = self.settings.low_guidance
@@ -131,7 +131,7 @@ class Plan:
             return self.reference
         if self._heldout:
             return self._unseen(None) if self.from_image else cases_of_prompts(self._heldout)
-        suite = "builtin" if self.checkpoint and self.checkpoint.name == BUILTIN else "motion"
+        suite = "builtin" if self.pretrained and self.pretrained.name == BUILTIN else "motion"
         self.notes.append(f"There are no held-out clips, so the prompts are the suite {suite!r}.")
         return cases_of_prompts(read_suite(suite))
 
@@ -139,14 +139,14 @@ class Plan:
     def reference(self) -> list[Case]:
         """The real clips, cut as the model takes them."""
         if self.settings.reference:
-            return self._unseen(self.settings.reference) if self.checkpoint else []
+            return self._unseen(self.settings.reference) if self.pretrained else []
         by_default = self.sides[0].is_base and not (self.settings.prompts or self._folders)
         return self._unseen(None) if by_default and self._heldout else []
 
     @cached_property
     def reference_files(self) -> dict[str, Path]:
         """The real clips by relative path, where there is no model to cut them for."""
-        if self.checkpoint or not self.settings.reference:
+        if self.pretrained or not self.settings.reference:
             return {}
         folder = Path(self.settings.reference).expanduser()
         if not folder.is_dir() or not (videos := find_videos(folder)):
@@ -171,9 +171,9 @@ class Plan:
         """Those of --prompts. Their settings matter only where a model samples them."""
         prompts = read_suite(self.settings.prompts) if self.settings.prompts else []
         prompts = [replace(p, text=fill_placeholder(p.text, self._trigger)) for p in prompts]
-        if not self.checkpoint:
+        if not self.pretrained:
             return prompts
-        return fit_prompts(prompts, self.settings, self.checkpoint.geometry, self.notes)
+        return fit_prompts(prompts, self.settings, self.pretrained.geometry, self.notes)
 
     @property
     def _trigger(self) -> str | None:
@@ -189,9 +189,9 @@ class Plan:
 
     def _unseen(self, source: str | None) -> list[Case]:
         """The clips in `source` that no side trained on. None is the first run's held-out clips."""
-        assert self.checkpoint
+        assert self.pretrained
         request = window_request(
-            self.checkpoint,
+            self.pretrained,
             self._asked("frames"),
             self._asked("size"),
             max_frames=self._trained("max_frames"),

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from motiontune.backbone.sampling_settings import sampling_settings
-from motiontune.backbone.wan.pretrained import Checkpoint, SamplingDefaults
+from motiontune.backbone.wan.pretrained import Pretrained, SamplingDefaults
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.criteria import (
     CYCLE_ERROR,
@@ -91,20 +91,20 @@ class CompareSettings(Settings):
         for start in dict.fromkeys(metric.reader for metric in scored):
             start(self.resources)
 
-    def check_start(self, checkpoint: Checkpoint, from_image: bool) -> None:
+    def check_start(self, pretrained: Pretrained, from_image: bool) -> None:
         """Refuse now a model that cannot start from what it would be given."""
         if not from_image:
-            require_text_model(checkpoint, "Give clips with --reference, and --from-image.")
+            require_text_model(pretrained, "Give clips with --reference, and --from-image.")
             return
-        require_image_model(checkpoint)
+        require_image_model(pretrained)
         if self.prompts:
             raise InputError(NO_FIRST_FRAME)
 
     def sampling(
-        self, checkpoint: Checkpoint, size: str | Size | None, frames: int | None
+        self, pretrained: Pretrained, size: str | Size | None, frames: int | None
     ) -> SamplingDefaults:
         own = self.model_dump(include={"steps", "guidance", "low_guidance", "negative_prompt"})
-        return sampling_settings(checkpoint, size, frames=frames, **own)
+        return sampling_settings(pretrained, size, frames=frames, **own)
 
     @property
     def resources(self) -> Resources:

@@ -31,7 +31,7 @@ _TOO_SLOW = "counted as lost for a lower frame rate than the control's"
 
 
 @dataclass(frozen=True)
-class Entry:
+class MatchedVideo:
     """A video file, and its place in the table."""
 
     variant: str
@@ -42,7 +42,9 @@ class Entry:
     sampling_seed: int | None = None
 
 
-def comparable(entries: Sequence[Entry], folder: Path, notes: list[str]) -> list[Entry]:
+def comparable(
+    entries: Sequence[MatchedVideo], folder: Path, notes: list[str]
+) -> list[MatchedVideo]:
     """The entries that can be scored, with copies in `folder` of those that had to be changed.
 
     The first entry's variant is the control. Copies are lossless, so that no side alone is
@@ -76,7 +78,7 @@ def comparable(entries: Sequence[Entry], folder: Path, notes: list[str]) -> list
     return kept
 
 
-def _readable(entries: Sequence[Entry], notes: list[str]) -> dict[Entry, Form]:
+def _readable(entries: Sequence[MatchedVideo], notes: list[str]) -> dict[MatchedVideo, Form]:
     """The forms of the entries that can be read. It is an error if that leaves nothing to judge."""
     forms, faults = {}, {}
     for entry in entries:

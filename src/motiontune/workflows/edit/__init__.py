@@ -74,25 +74,25 @@ def edit(
     demo = demo if demo is None or isinstance(demo, Video) else Path(demo).expanduser()
     paths = [] if out is None else output_paths(out, generates=not (frozen or demo))
     found = None if run is None else open_run(run, "editor")
-    checkpoint = open_editing_model(model or (found.record.model if found else None))
-    weights = None if frozen else found.weights if found else shipped_editor(checkpoint)
+    pretrained = open_editing_model(model or (found.record.model if found else None))
+    weights = None if frozen else found.weights if found else shipped_editor(pretrained)
     inputs = [given for given in (source, demo, weights) if isinstance(given, Path)]
-    outputs = Outputs(paths, [*inputs, *model_files(checkpoint.name)], overwrite)
+    outputs = Outputs(paths, [*inputs, *model_files(pretrained.name)], overwrite)
     count = tries or (1 if frozen or found else _BUILTIN_TRIES)
     seeds = [checked_seed(seed + _SEED_STRIDE * number) for number in range(count)]
 
     name = "The source" if isinstance(source, Video) else str(source)
-    if model is None and found is None and size_of(source) != checkpoint.defaults.size:
+    if model is None and found is None and size_of(source) != pretrained.defaults.size:
         raise InputError(_not_a_miniature(name, size_of(source), instruction))
-    original = read_source(source, checkpoint, name)
+    original = read_source(source, pretrained, name)
     shown = None if demo is None else read_demonstration(demo)
-    sampling = edit_sampling(checkpoint, original, name, found, steps)
+    sampling = edit_sampling(pretrained, original, name, found, steps)
 
     from motiontune.workflows.edit.job import EditJob
 
-    note_other_weights(found, checkpoint)
+    note_other_weights(found, pretrained)
     result = EditJob(
-        checkpoint,
+        pretrained,
         sampling,
         original,
         instruction,

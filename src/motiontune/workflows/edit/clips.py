@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from motiontune.backbone.sampling_settings import sampling_settings
-from motiontune.backbone.wan.pretrained import BUILTIN, Checkpoint, SamplingDefaults
+from motiontune.backbone.wan.pretrained import BUILTIN, Pretrained, SamplingDefaults
 from motiontune.errors import InputError
 from motiontune.geometry import Size
 from motiontune.progress import say
@@ -26,9 +26,9 @@ def size_of(source: Path | Video) -> Size:
     return next(decode(source)).display.size
 
 
-def read_source(clip: Path | Video, checkpoint: Checkpoint, name: str) -> Video:
+def read_source(clip: Path | Video, pretrained: Pretrained, name: str) -> Video:
     """No more of a file is held than the model could take."""
-    best = checkpoint.defaults.frames / checkpoint.defaults.fps
+    best = pretrained.defaults.frames / pretrained.defaults.fps
     longest = MAX_STRETCH * best
     too_long = InputError(
         f"{name} lasts over {longest:.1f} s, the most that this model takes. "
@@ -62,13 +62,13 @@ def _moving(clip: Video, name: str) -> Video:
 
 
 def edit_sampling(
-    checkpoint: Checkpoint, source: Video, name: str, run: Run | None, steps: int | None
+    pretrained: Pretrained, source: Video, name: str, run: Run | None, steps: int | None
 ) -> SamplingDefaults:
     """The whole source, in its own shape, at the model's rate if its length allows that.
 
     An editor that was trained with a size or a number of frames keeps to them.
     """
-    defaults, geometry = checkpoint.defaults, checkpoint.geometry
+    defaults, geometry = pretrained.defaults, pretrained.geometry
     trained = run.record.settings if run else {}
     count, height, width = source.frames.shape[:3]
     seconds, most = count / source.fps, trained.get("frames") or defaults.frames
@@ -79,7 +79,7 @@ def edit_sampling(
         say(
             f"{name} is longer than {longest:.1f} s, so it is edited at {frames / seconds:.2g} fps."
         )
-    if checkpoint.name == BUILTIN:  # it was trained at one length only
+    if pretrained.name == BUILTIN:  # it was trained at one length only
         frames = most
-    shape = window_request(checkpoint, size=trained.get("size")).size_for((height, width))
-    return sampling_settings(checkpoint, shape, frames=frames, steps=steps)
+    shape = window_request(pretrained, size=trained.get("size")).size_for((height, width))
+    return sampling_settings(pretrained, shape, frames=frames, steps=steps)

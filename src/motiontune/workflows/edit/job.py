@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from motiontune.backbone.pipeline import Pipeline
-from motiontune.backbone.wan.pretrained import BUILTIN, Checkpoint, SamplingDefaults
+from motiontune.backbone.wan.pretrained import BUILTIN, Pretrained, SamplingDefaults
 from motiontune.devices import pick_device, within_memory
 from motiontune.editing.demonstrations import demonstrate
 from motiontune.editing.editor import Editor, has_learned
@@ -18,7 +18,7 @@ from motiontune.evaluation.gates.footage import footage_gates
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.evaluation.gates.world import world_gates
 from motiontune.perception.language import VisionLanguageModel
-from motiontune.perception.readers import Reader
+from motiontune.perception.readers import BehaviourReader
 from motiontune.progress import say
 from motiontune.simulator.instructions import named_motion
 from motiontune.training.memory.sampling_time import sampling_seconds, say_if_long
@@ -32,7 +32,7 @@ from motiontune.workflows.edit.results import Edit
 
 @dataclass
 class EditJob:
-    checkpoint: Checkpoint
+    pretrained: Pretrained
     sampling: SamplingDefaults
     source: Video
     instruction: str
@@ -69,7 +69,7 @@ class EditJob:
 
     def _caveats(self) -> Iterable[str]:
         if not self._on_world:
-            return [OFF_WORLD.format("source")] if self.checkpoint.name == BUILTIN else []
+            return [OFF_WORLD.format("source")] if self.pretrained.name == BUILTIN else []
         if self.demo:
             demo = stretch(self.demo.frames, self.sampling.frames, self.sampling.size)
             return demonstration_caveats(self._frames, self.instruction, demo)
@@ -77,13 +77,13 @@ class EditJob:
 
     def _seconds_per_try(self, generates: bool) -> float:
         """For an edit, and for its demonstration if the job `generates` one."""
-        checkpoint, sampling, device = self.checkpoint, self.sampling, self._pipeline.device
+        pretrained, sampling, device = self.pretrained, self.sampling, self._pipeline.device
         editing = sampling.model_copy(update={"guidance": self._guidance})
-        demonstration = sampling_seconds(checkpoint, sampling, device) if generates else 0
-        return demonstration + sampling_seconds(checkpoint, editing, device, streams=2)
+        demonstration = sampling_seconds(pretrained, sampling, device) if generates else 0
+        return demonstration + sampling_seconds(pretrained, editing, device, streams=2)
 
     def _rewrite(self) -> str:
-        rewriter = choose_rewriter(self.rewriter, self.checkpoint, self._pipeline.device)
+        rewriter = choose_rewriter(self.rewriter, self.pretrained, self._pipeline.device)
         prompt = rewrite(self._frames, self.instruction, rewriter)
         if rewriter is not None:
             rewriter.free()
@@ -95,12 +95,12 @@ class EditJob:
     ) -> Iterator[tuple[Pixels, Video | None]]:
         """For each seed, the edit at the model's size, and its demonstration."""
         pipeline, sampling = self._pipeline, self.sampling
-        editing = require_editing(self.checkpoint)
+        editing = require_editing(self.pretrained)
         negative, instruction, wanted = pipeline.encode_texts(
             [
                 sampling.negative_prompt,
                 editing.edit_prefix + self.instruction,
-                self.checkpoint.prompt(prompt or ""),
+                self.pretrained.prompt(prompt or ""),
             ]
         )
         model = SourceModel(pipeline, negative, sampling.steps, self._guidance)
@@ -149,18 +149,18 @@ class EditJob:
     def _editor(self) -> Editor | None:
         if self.weights is None:
             return None
-        editor = Editor.read(self.weights, self.checkpoint).to(self._pipeline.device)
+        editor = Editor.read(self.weights, self.pretrained).to(self._pipeline.device)
         if not has_learned(self.weights):
             say(f"{self.weights} has learned nothing yet. Run its train-editor command to go on.")
         return editor
 
     @cached_property
-    def _reader(self) -> Reader | None:
+    def _reader(self) -> BehaviourReader | None:
         return self._editor.open_reader() if self._editor else None
 
     @property
     def _guidance(self) -> float:
-        return require_editing(self.checkpoint).guidance if self.guidance is None else self.guidance
+        return require_editing(self.pretrained).guidance if self.guidance is None else self.guidance
 
     @property
     def _templated(self) -> bool:
@@ -169,7 +169,7 @@ class EditJob:
 
     @cached_property
     def _on_world(self) -> bool:
-        return in_world(self.checkpoint.name, self._frames)
+        return in_world(self.pretrained.name, self._frames)
 
     @cached_property
     def _frames(self) -> Pixels:
@@ -177,4 +177,4 @@ class EditJob:
 
     @cached_property
     def _pipeline(self) -> Pipeline:
-        return Pipeline(self.checkpoint, pick_device(self.device))
+        return Pipeline(self.pretrained, pick_device(self.device))

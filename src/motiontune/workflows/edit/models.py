@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from motiontune.backbone.wan.pretrained import (
     BERNINI,
     BUILTIN,
-    Checkpoint,
     Editing,
+    Pretrained,
     builtin_model,
-    open_checkpoint,
+    open_pretrained,
 )
 from motiontune.errors import InputError
 from motiontune.training.runs.folder import LAST
@@ -20,24 +20,24 @@ if TYPE_CHECKING:
     from motiontune.perception.language import VisionLanguageModel
 
 
-def open_editing_model(model: str | Path | None) -> Checkpoint:
-    checkpoint = open_checkpoint(model, real=BERNINI)
-    require_editing(checkpoint)
-    return checkpoint
+def open_editing_model(model: str | Path | None) -> Pretrained:
+    pretrained = open_pretrained(model, real=BERNINI)
+    require_editing(pretrained)
+    return pretrained
 
 
-def require_editing(checkpoint: Checkpoint) -> Editing:
-    if checkpoint.editing is None:
+def require_editing(pretrained: Pretrained) -> Editing:
+    if pretrained.editing is None:
         raise InputError(
-            f"{checkpoint.name} was not trained to read a source video, so it cannot edit one. "
+            f"{pretrained.name} was not trained to read a source video, so it cannot edit one. "
             f"Use --model {BERNINI}."
         )
-    return checkpoint.editing
+    return pretrained.editing
 
 
-def shipped_editor(checkpoint: Checkpoint) -> Path:
-    if checkpoint.name != BUILTIN:
-        name = checkpoint.name.partition("@")[0]
+def shipped_editor(pretrained: Pretrained) -> Path:
+    if pretrained.name != BUILTIN:
+        name = pretrained.name.partition("@")[0]
         raise InputError(
             f"No editor comes with {name}: you must train one, with `motiontune train-editor PAIRS "
             f"--model {name} --out RUN`, and give it with --run. Or use --frozen for the model's "
@@ -47,11 +47,11 @@ def shipped_editor(checkpoint: Checkpoint) -> Path:
 
 
 def choose_rewriter(
-    name: str | Path | None, checkpoint: Checkpoint, device: "torch.device"
+    name: str | Path | None, pretrained: Pretrained, device: "torch.device"
 ) -> "VisionLanguageModel | None":
     """The named model, or the default one. None is the built-in model's template."""
     from motiontune.perception.language import DEFAULT_MODEL, VisionLanguageModel
 
-    if name is None and checkpoint.name == BUILTIN:
+    if name is None and pretrained.name == BUILTIN:
         return None
     return VisionLanguageModel(name or DEFAULT_MODEL, device)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, cast
 
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.results import Results
 from motiontune.evaluation.prompts import read_prompts
@@ -104,19 +104,19 @@ def _checked(chosen: StudySettings, folder: Path) -> dict[str, object]:
     start = find_weights(base.init)[1] if base.init else None
     earlier = [read_record(path.parent) for path in folder.glob(f"**/{RECORD}")]
     remembered = next((record.model for record in earlier), start.record.model if start else None)
-    checkpoint = open_checkpoint(base.model or remembered)
+    pretrained = open_pretrained(base.model or remembered)
     for arm in arms:
-        TrainSettings.parse({**shared, **arm.settings}).resolve(checkpoint, None)
+        TrainSettings.parse({**shared, **arm.settings}).resolve(pretrained, None)
     if comparing.reference and not Path(comparing.reference).expanduser().exists():
         raise InputError(f"There are no reference clips at {comparing.reference}. Check the path.")
-    comparing.sampling(checkpoint, comparing.size, comparing.frames)
-    from_image = checkpoint.needs_image if comparing.from_image is None else comparing.from_image
-    comparing.check_start(checkpoint, from_image)
+    comparing.sampling(pretrained, comparing.size, comparing.frames)
+    from_image = pretrained.needs_image if comparing.from_image is None else comparing.from_image
+    comparing.check_start(pretrained, from_image)
     if comparing.prompts:
         read_prompts(comparing.prompts)
     on_heldout = arms[0].name == BASE and not comparing.prompts and base.heldout != 0
     comparing.check_metrics(bool(comparing.reference) or on_heldout)
-    return {**shared, "model": checkpoint.name}
+    return {**shared, "model": pretrained.name}
 
 
 def _estimate(

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import cast
 
-from motiontune.backbone.wan.pretrained import PARTS, open_checkpoint
+from motiontune.backbone.wan.pretrained import PARTS, open_pretrained
 from motiontune.devices import pick_device
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.results import Results
@@ -20,7 +20,7 @@ from motiontune.training.runs.record import RECORD, read_record
 from motiontune.training.state import saved_step
 from motiontune.workflows.compare.job import run_comparison, run_models
 from motiontune.workflows.compare.models import Models
-from motiontune.workflows.compare.plan import Plan
+from motiontune.workflows.compare.plan import ComparisonPlan
 from motiontune.workflows.compare.sides import BASE, Side
 from motiontune.workflows.study.settings import Arm, StudySettings
 from motiontune.workflows.train import train
@@ -48,11 +48,11 @@ def run_study(
         if chosen.screens:
             with _claim(folder / "screens") as apart:
                 sides = trainer.sides(chosen.screens, apart)
-                results = _compare(Plan(sides, chosen.comparing), apart)
+                results = _compare(ComparisonPlan(sides, chosen.comparing), apart)
             notes.append("The screens in screens/report.html are no part of this result.")
         if chosen.arms:
             sides = trainer.sides(chosen.arms, folder)
-            results = _compare(Plan(sides, chosen.comparing, notes), folder)
+            results = _compare(ComparisonPlan(sides, chosen.comparing, notes), folder)
         return results
 
 
@@ -104,7 +104,7 @@ class _Trainer:
         return open_run(folder)
 
     def _digest(self) -> str:
-        return open_checkpoint(self._model).digest(*PARTS, cache=Cache())
+        return open_pretrained(self._model).digest(*PARTS, cache=Cache())
 
 
 def _claim(folder: Path) -> AbstractContextManager[Path]:
@@ -112,7 +112,7 @@ def _claim(folder: Path) -> AbstractContextManager[Path]:
     return claim_folder(folder, "comparison") if workers.is_first() else nullcontext(folder)
 
 
-def _compare(plan: Plan, folder: Path) -> Results:
+def _compare(plan: ComparisonPlan, folder: Path) -> Results:
     """All workers generate, and the first writes the report."""
     records = [side.run.record for side in plan.sides if side.run]
     found = {frozenset((clip.name, clip.heldout) for clip in record.clips) for record in records}

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.training.runs.base_model import (
     remembered_model,
     require_image_model,
@@ -39,12 +39,12 @@ def train(
     chosen = TrainSettings.gather(config, settings)
     require_installed(chosen.dashboard)
     earlier = earlier_record(folder)
-    checkpoint = open_checkpoint(_model(chosen, earlier))
-    window_request(checkpoint, chosen.frames, chosen.size)  # refuses before torch has loaded
+    pretrained = open_pretrained(_model(chosen, earlier))
+    window_request(pretrained, chosen.frames, chosen.size)  # refuses before torch has loaded
     if chosen.image_share:
-        require_image_model(checkpoint)
+        require_image_model(pretrained)
     if chosen.image_share not in (None, 1):
-        require_text_model(checkpoint, "Drop --image-share.")
+        require_text_model(pretrained, "Drop --image-share.")
 
     from motiontune.training.state import saved_step
     from motiontune.workflows.train.job import run_job
@@ -55,7 +55,7 @@ def train(
     begun = earlier if done else None
     chosen = with_recorded(chosen, begun) if begun else chosen
     source = Path(clips).expanduser()
-    plan = plan_training(source, folder, chosen, checkpoint, begun, done, dry_run)
+    plan = plan_training(source, folder, chosen, pretrained, begun, done, dry_run)
     return plan.estimate() if dry_run else run_job(plan, folder, has_record=earlier is not None)
 
 

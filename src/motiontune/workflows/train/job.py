@@ -27,14 +27,14 @@ from motiontune.training.runs.dashboards import dashboard
 from motiontune.training.runs.record import write_record
 from motiontune.training.shards import cache_shard
 from motiontune.workflows.train.monitor import Monitor
-from motiontune.workflows.train.plan import Plan
+from motiontune.workflows.train.plan import TrainingPlan
 from motiontune.workflows.train.results import Trained
 from motiontune.workflows.train.resume import describe_run, steps_done
 
 _NAMED = 10
 
 
-def run_job(plan: Plan, folder: Path, *, has_record: bool) -> Trained:
+def run_job(plan: TrainingPlan, folder: Path, *, has_record: bool) -> Trained:
     if refusal := plan.refusal:
         raise InputError(refusal)
     remedy = "Plan for less with --memory, or use a smaller --size or --max-frames."
@@ -54,7 +54,7 @@ def run_job(plan: Plan, folder: Path, *, has_record: bool) -> Trained:
         return _train(_gate(plan, examples), examples, schedule, folder)
 
 
-def _schedule(plan: Plan) -> Schedule:
+def _schedule(plan: TrainingPlan) -> Schedule:
     settings = plan.settings
     # The rate never depends on the number of steps, so a longer run continues a shorter one.
     return Schedule(
@@ -70,24 +70,24 @@ def _schedule(plan: Plan) -> Schedule:
     )
 
 
-def _prepare(plan: Plan) -> Examples:
-    settings, checkpoint = plan.settings, plan.checkpoint
-    labellers = [track_labeller(checkpoint.geometry, settings.tracker)] * settings.tracked
+def _prepare(plan: TrainingPlan) -> Examples:
+    settings, pretrained = plan.settings, plan.pretrained
+    labellers = [track_labeller(pretrained.geometry, settings.tracker)] * settings.tracked
     if signal := settings.own_signal:
-        labellers.append(signal.labeller(checkpoint.geometry))
-    pipeline = Pipeline(checkpoint, plan.cost.device, plan.cost.fp8, plan.cost.offloaded)
+        labellers.append(signal.labeller(pretrained.geometry))
+    pipeline = Pipeline(pretrained, plan.cost.device, plan.cost.fp8, plan.cost.offloaded)
     examples = Examples(pipeline, Cache(), labellers)
     clips = cache_shard(plan.clips.split.all, examples.cache)
     with workers.apart("encoding the clips") as check:
         examples.prepare(
             (window for clip in clips for window in clip.windows),
-            [checkpoint.defaults.negative_prompt, *(checkpoint.prompt(c.caption) for c in clips)],
+            [pretrained.defaults.negative_prompt, *(pretrained.prompt(c.caption) for c in clips)],
             on_window=check,
         )
     return examples
 
 
-def _gate(plan: Plan, examples: Examples) -> Plan:
+def _gate(plan: TrainingPlan, examples: Examples) -> TrainingPlan:
     """Name the clips without valid structure, and drop their windows if the settings say so."""
     if not plan.settings.tracked:
         return plan
@@ -110,7 +110,7 @@ def _gate(plan: Plan, examples: Examples) -> Plan:
     return replace(plan, clips=clips, notes=plan.notes + notes)
 
 
-def _train(plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> Trained:
+def _train(plan: TrainingPlan, examples: Examples, schedule: Schedule, folder: Path) -> Trained:
     settings, experts = plan.settings, examples.pipeline.experts
     adapters = plan.adapters.to(plan.cost.device)
     samples = TrainingSamples(

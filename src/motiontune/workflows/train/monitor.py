@@ -17,8 +17,8 @@ from motiontune.pages.run import RunPage, VideoRow, write_run_page
 from motiontune.progress import counted, say
 from motiontune.training.loop import Schedule
 from motiontune.training.runs.folder import BEST, LAST, PAGE, checkpoint_path
-from motiontune.training.runs.history import Record
-from motiontune.workflows.train.plan import Plan
+from motiontune.training.runs.history import LogLine
+from motiontune.workflows.train.plan import TrainingPlan
 from motiontune.workflows.train.previews import Previews
 from motiontune.workflows.train.results import Trained, learning_summary
 
@@ -28,7 +28,9 @@ _FEEDBACK_CLIPS = 4
 
 
 class Monitor:
-    def __init__(self, plan: Plan, examples: Examples, schedule: Schedule, folder: Path) -> None:
+    def __init__(
+        self, plan: TrainingPlan, examples: Examples, schedule: Schedule, folder: Path
+    ) -> None:
         self._plan, self._schedule, self._folder = plan, schedule, folder
         settings, shown = plan.settings, plan.heldout or plan.training
         from_image = settings.image_share == 1
@@ -42,7 +44,7 @@ class Monitor:
         self._tuned = Tuned(examples.pipeline, plan.adapters, plan.clips.fps)
         self._previews = Previews(self._tuned, examples, shown[: settings.previews], from_image)
         self._rows: Sequence[VideoRow] = ()
-        self._saved: Sequence[Record] = ()
+        self._saved: Sequence[LogLine] = ()
         """The log as far as the latest save."""
         self._started, self._previewing = time.monotonic(), 0.0
 
@@ -54,7 +56,7 @@ class Monitor:
             measured["heldout_track_error"], measured["heldout_track_zero"] = errors
         return measured
 
-    def publish(self, records: Sequence[Record]) -> None:
+    def publish(self, records: Sequence[LogLine]) -> None:
         step = int(records[-1]["step"])
         bring = self._tuned.pipeline.experts.bring
         share = max((own.measure(bring(own.samples.expert)) for own in self._shares), default=0.0)
@@ -67,7 +69,7 @@ class Monitor:
             self._plan.adapters.write(path, step, share)
         self._saved = list(records)
 
-    def show(self, records: Sequence[Record]) -> None:
+    def show(self, records: Sequence[LogLine]) -> None:
         step = int(records[-1]["step"])
         if step and self._schedule.evaluates(step):
             self._preview(step)
@@ -85,7 +87,7 @@ class Monitor:
                 write_run_page(self._folder / PAGE, page)
             raise
 
-    def result(self, records: Sequence[Record]) -> Trained:
+    def result(self, records: Sequence[LogLine]) -> Trained:
         before, after = _first_and_last_loss(records)
         return Trained(
             run=self._folder,
@@ -99,13 +101,13 @@ class Monitor:
 
     def _head_errors(self) -> Sequence[float]:
         """Those of the expert that serves the head's noise level. Empty without a head."""
-        checkpoint = self._plan.checkpoint
-        expert = checkpoint.expert_at(TRACK_LEVEL)
+        pretrained = self._plan.pretrained
+        expert = pretrained.expert_at(TRACK_LEVEL)
         adapter = self._plan.adapters.each[expert]
         if adapter.head is None:
             return []
         model = self._tuned.pipeline.experts.bring(expert)
-        return head_errors(model, adapter, self._heldout, checkpoint.geometry.token_width)
+        return head_errors(model, adapter, self._heldout, pretrained.geometry.token_width)
 
     def _preview(self, step: int) -> None:
         start = time.monotonic()
@@ -120,10 +122,10 @@ class Monitor:
         self._tuned.pipeline.rest_vae()
         self._previewing += time.monotonic() - start
 
-    def _describe(self, records: Sequence[Record]) -> RunPage:
+    def _describe(self, records: Sequence[LogLine]) -> RunPage:
         plan, settings, step = self._plan, self._plan.settings, int(records[-1]["step"])
         facts = {
-            "Model": plan.checkpoint.title,
+            "Model": plan.pretrained.title,
             "Preset": settings.preset,
             "Clips": f"{len(plan.training)} trained on, {len(plan.heldout)} held out",
             "Frame rate": f"{plan.clips.fps:.4g} fps",
@@ -150,15 +152,15 @@ class Monitor:
         )
 
 
-def _evaluated(records: Sequence[Record]) -> list[Record]:
+def _evaluated(records: Sequence[LogLine]) -> list[LogLine]:
     return [record for record in records if "heldout_loss" in record]
 
 
-def _first_and_last_loss(records: Sequence[Record]) -> tuple[float | None, float | None]:
+def _first_and_last_loss(records: Sequence[LogLine]) -> tuple[float | None, float | None]:
     losses = [record["heldout_loss"] for record in _evaluated(records)]
     return (losses[0], losses[-1]) if losses else (None, None)
 
 
-def _best_step(records: Sequence[Record]) -> int | None:
+def _best_step(records: Sequence[LogLine]) -> int | None:
     best = min(_evaluated(records), key=lambda record: record["heldout_loss"], default=None)
     return None if best is None else int(best["step"])

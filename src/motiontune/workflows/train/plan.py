@@ -9,8 +9,8 @@ from statistics import median_low, mode
 
 from motiontune.backbone.lora.layers import Lora, target_layers
 from motiontune.backbone.pipeline import clips_per_pass, count_parameters
-from motiontune.backbone.runtime.compiling import repays
-from motiontune.backbone.wan.pretrained import Checkpoint
+from motiontune.backbone.runtime.compiling import worth_compiling
+from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.data.clips import Clip
 from motiontune.data.dataset import plan_dataset
 from motiontune.files.cache import Cache
@@ -21,7 +21,7 @@ from motiontune.tracks.modules import Feedback, Head, Readout
 from motiontune.training import workers
 from motiontune.training.memory.cost import StepCost
 from motiontune.training.memory.duration import COMPILE_SECONDS, seconds_per_clip
-from motiontune.training.memory.planner import Room, Shape
+from motiontune.training.memory.planner import MemoryPlanner, Shape
 from motiontune.training.memory.plans import MemoryPlan
 from motiontune.training.runs.base_model import name_long_captions, window_request
 from motiontune.training.runs.folder import find_weights
@@ -32,13 +32,13 @@ from motiontune.workflows.train.settings import ResolvedSettings, TrainSettings
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     settings: ResolvedSettings
-    checkpoint: Checkpoint
+    pretrained: Pretrained
     clips: RunClips
     adapters: Adapters
     """As they stand at step 0."""
-    room: Room
+    planner: MemoryPlanner
     memory: MemoryPlan
     notes: list[str]
     finished: bool
@@ -71,8 +71,8 @@ class Plan:
     @property
     def compiled(self) -> bool:
         clips = self.settings.batch_size * self.settings.steps / workers.count()
-        return self.room.is_here and repays(
-            self.checkpoint.dimensions, self.cost.device, clips * self._usual_tokens
+        return self.planner.is_here and worth_compiling(
+            self.pretrained.dimensions, self.cost.device, clips * self._usual_tokens
         )
 
     def estimate(self, done: int = 0) -> Estimate:
@@ -88,9 +88,9 @@ class Plan:
             checkpointed_blocks=self.memory.checkpoints,
             offloaded_blocks=self.cost.offloaded,
             fp8=self.cost.fp8,
-            seconds=self._seconds(settings.steps - done) if self.room.is_here else None,
+            seconds=self._seconds(settings.steps - done) if self.planner.is_here else None,
             memory_bytes=self.memory.device_bytes,
-            free_bytes=self.room.budget.device,
+            free_bytes=self.planner.budget.device,
             host_memory_bytes=self.cost.host_bytes,
             refusal=self.refusal,
             settings=settings.model_dump(),
@@ -99,14 +99,14 @@ class Plan:
     @property
     def refusal(self) -> str | None:
         """Why the memory cannot hold this job, and the setting that would fit."""
-        geometry = self.checkpoint.geometry
+        geometry = self.pretrained.geometry
         largest = max(_shapes(self.clips.split.all), key=lambda s: geometry.tokens(*s))
         flag = "--frames" if self.settings.frames else "--max-frames"
-        return self.room.refusal(self.memory, geometry, largest, flag)
+        return self.planner.refusal(self.memory, geometry, largest, flag)
 
     @property
     def _usual_tokens(self) -> int:
-        tokens, shapes = self.checkpoint.geometry.tokens, _shapes(self.training)
+        tokens, shapes = self.pretrained.geometry.tokens, _shapes(self.training)
         return sum(tokens(*shape) * n for shape, n in shapes.items()) // shapes.total()
 
     def _seconds(self, steps: int) -> float:
@@ -121,42 +121,42 @@ def plan_training(
     source: Path,
     folder: Path,
     chosen: TrainSettings,
-    checkpoint: Checkpoint,
+    pretrained: Pretrained,
     earlier: RunRecord | None,
     done: int,
     dry_run: bool = False,
-) -> Plan:
+) -> TrainingPlan:
     """`earlier` is the record of the run in `folder` that this would resume, after `done` steps."""
-    room, experts = Room.find(chosen, earlier, dry_run), len(checkpoint.experts)
-    dimensions, geometry = checkpoint.dimensions, checkpoint.geometry
+    planner, experts = MemoryPlanner.find(chosen, earlier, dry_run), len(pretrained.experts)
+    dimensions, geometry = pretrained.dimensions, pretrained.geometry
     starts: Sequence[Adapter | None] = [None] * experts
     if chosen.init:
         starts = read_adapters(find_weights(chosen.init)[0], dimensions, experts).each
     rank = max((start.lora.rank for start in starts if start), default=None)
-    settings = chosen.resolve(checkpoint, rank)
-    firsts = [_first_adapter(settings, checkpoint, start) for start in starts]
+    settings = chosen.resolve(pretrained, rank)
+    firsts = [_first_adapter(settings, pretrained, start) for start in starts]
     adapters, notes = Adapters([adapter for adapter, _ in firsts]), firsts[0][1]
     trainable = sum(parameter.numel() for parameter in adapters.parameters.values())
     wide = any(layer.name.startswith("ffn") for layer in adapters.each[0].lora.factors)
-    frozen = count_parameters(checkpoint)
-    cost = StepCost(dimensions, room.device, frozen, trainable, 1, 1, experts, feed_forward=wide)
+    frozen = count_parameters(pretrained)
+    cost = StepCost(dimensions, planner.device, frozen, trainable, 1, 1, experts, feed_forward=wide)
 
     def planned(max_frames: int) -> RunClips:
         request = window_request(
-            checkpoint, chosen.frames, chosen.size, max_frames=max_frames, buckets=chosen.buckets
+            pretrained, chosen.frames, chosen.size, max_frames=max_frames, buckets=chosen.buckets
         )
         if earlier:
             return resumed_clips(source, request, chosen, folder, earlier)
         return new_clips(plan_dataset(source, request, Cache()), chosen)
 
-    longest = chosen.max_frames or checkpoint.defaults.frames
+    longest = chosen.max_frames or pretrained.defaults.frames
     clips = planned(longest)
     shapes, fixed = _shapes(clips.split.all), chosen.max_frames or chosen.frames
-    if not fixed and (fewer := room.affordable_frames(cost, geometry, shapes)):
+    if not fixed and (fewer := planner.affordable_frames(cost, geometry, shapes)):
         notes.append(f"The memory allows windows of at most {counted(fewer, 'frame')}.")
         longest, clips = fewer, planned(fewer)
     notes += clips.notes
-    name_long_captions(checkpoint, clips.split.all)
+    name_long_captions(pretrained, clips.split.all)
     finished = done == settings.steps and not dry_run
     if not finished:
         say_once(*notes)
@@ -164,14 +164,14 @@ def plan_training(
     tokens = max(geometry.tokens(*shape) for shape in _shapes(clips.split.all))
     each = math.ceil(settings.batch_size / workers.count())
     cost = replace(cost, tokens=tokens, clips=min(clips_per_pass(tokens), each))
-    together = chosen.micro_batch_size or room.affordable_clips(cost)
+    together = chosen.micro_batch_size or planner.affordable_clips(cost)
     together = min(together, settings.batch_size)
     if settings.batch_size <= together * (workers.count() - 1):
         say_once(f"Some workers will idle. Use --batch-size {together * workers.count()} or more.")
-    memory = room.plan(replace(cost, clips=together))
+    memory = planner.plan(replace(cost, clips=together))
     settled = {"max_frames": longest, "micro_batch_size": together, "fp8": memory.cost.fp8}
     settings = settings.model_copy(update=settled)
-    return Plan(settings, checkpoint, clips, adapters, room, memory, notes, finished)
+    return TrainingPlan(settings, pretrained, clips, adapters, planner, memory, notes, finished)
 
 
 def _shapes(clips: Sequence[Clip]) -> Counter[Shape]:
@@ -179,10 +179,10 @@ def _shapes(clips: Sequence[Clip]) -> Counter[Shape]:
 
 
 def _first_adapter(
-    settings: ResolvedSettings, checkpoint: Checkpoint, start: Adapter | None
+    settings: ResolvedSettings, pretrained: Pretrained, start: Adapter | None
 ) -> tuple[Adapter, list[str]]:
     """A new adapter, with all of the warm start that the preset has a place for."""
-    preset, dimensions = PRESETS[settings.preset], checkpoint.dimensions
+    preset, dimensions = PRESETS[settings.preset], pretrained.dimensions
     layers = target_layers(dimensions, settings.feed_forward)
     lora = Lora.fresh(
         dimensions, layers, settings.rank, settings.seed, start.lora if start else None

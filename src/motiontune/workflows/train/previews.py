@@ -49,9 +49,9 @@ class Previews:
     def _sample(self, model: Tuned, seed: int) -> Video:
         """From the caption of clip number `seed`, in that clip's shape."""
         clip, pipeline = self.clips[seed], model.pipeline
-        window, steps = clip.middle_window, min(pipeline.checkpoint.defaults.steps, _MOST_STEPS)
+        window, steps = clip.middle_window, min(pipeline.pretrained.defaults.steps, _MOST_STEPS)
         sampling = sampling_settings(
-            pipeline.checkpoint, window.size, frames=window.frames, steps=steps
+            pipeline.pretrained, window.size, frames=window.frames, steps=steps
         )
         text = self.examples.caption(clip.caption)
         negative = self.examples.text(sampling.negative_prompt)

@@ -16,25 +16,25 @@ from motiontune.training.runs.folder import BEST, CHECKPOINTS, HISTORY, LAST, ST
 from motiontune.training.runs.record import RECORD, RunRecord, library_versions, read_record
 from motiontune.training.runs.resumed_clips import ResumedClips
 from motiontune.training.state import saved_step
-from motiontune.workflows.train.plan import Plan
+from motiontune.workflows.train.plan import TrainingPlan
 
 
-def describe_run(plan: Plan) -> RunRecord:
+def describe_run(plan: TrainingPlan) -> RunRecord:
     clips = plan.clips.records()
     hashes = {
-        "model": plan.checkpoint.digest(*PARTS, cache=Cache()),
+        "model": plan.pretrained.digest(*PARTS, cache=Cache()),
         "data": digest([clip.model_dump() for clip in clips]),
     }
     if plan.settings.init:
         start = find_weights(plan.settings.init)[0]
-        hashes["init"] = adapter_digest(start, plan.checkpoint.experts)
+        hashes["init"] = adapter_digest(start, plan.pretrained.experts)
     return RunRecord(
         settings=plan.settings.model_dump(),
         hashes=hashes,
         versions=library_versions(),
         source=str(plan.clips.source.resolve()),
         fps=plan.clips.fps,
-        shift=plan.checkpoint.shift,
+        shift=plan.pretrained.shift,
         clips=clips,
         listing=plan.clips.listing,
         usual_window=plan.usual_window,

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from motiontune.backbone.wan.pretrained import Checkpoint
+from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.data.layouts.entries import clean_text
 from motiontune.errors import InputError
 from motiontune.finetune.presets import PAPER_SETTINGS, PRESETS, TRACK_WEIGHT, VISIBILITY_WEIGHT
@@ -129,9 +129,9 @@ class TrainSettings(Settings):
         stored = paths_beside(path, stored, ("model", "init"))
         return cls.parse({**stored, **given.model_dump(exclude_unset=True)})
 
-    def resolve(self, checkpoint: Checkpoint, start_rank: int | None) -> "ResolvedSettings":
+    def resolve(self, pretrained: Pretrained, start_rank: int | None) -> "ResolvedSettings":
         """With the defaults that follow from the model, and from the warm start's rank."""
-        blocks, width = checkpoint.dimensions.blocks, checkpoint.dimensions.width
+        blocks, width = pretrained.dimensions.blocks, pretrained.dimensions.width
         if self.tap is not None and self.tap > blocks:
             raise InputError(f"tap cannot be {self.tap}: this model has {blocks} blocks.")
         if self.rank and start_rank and self.rank < start_rank:
@@ -144,11 +144,11 @@ class TrainSettings(Settings):
             "rank": start_rank or 8,
             # Adam moves every weight by about lr, so a layer's output moves by lr · width.
             "lr": 0.5 / width,
-            "image_share": 1.0 if checkpoint.needs_image else 0.25 * checkpoint.takes_image,
+            "image_share": 1.0 if pretrained.needs_image else 0.25 * pretrained.takes_image,
             "tap": max(blocks // 2, 1),
             "micro_batch_size": 1,
         }
-        given = {**self.model_dump(exclude_none=True), "model": checkpoint.name}
+        given = {**self.model_dump(exclude_none=True), "model": pretrained.name}
         return ResolvedSettings.parse({**defaults, **given})
 
 

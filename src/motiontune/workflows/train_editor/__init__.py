@@ -59,25 +59,25 @@ def train_editor(
     chosen = EditorSettings.parse({k: v for k, v in settings.items() if v is not None})
     require_installed(chosen.dashboard)
     earlier = earlier_record(folder, "editor")
-    checkpoint = open_editing_model(remembered_model(chosen.model, earlier))
+    pretrained = open_editing_model(remembered_model(chosen.model, earlier))
     # A run that has taken no step may restart with other settings.
     begun = earlier if earlier and _has_stepped(folder) else None
     chosen = with_recorded(chosen, begun) if begun else chosen
-    resolved = chosen.resolve(checkpoint)
+    resolved = chosen.resolve(pretrained)
     if not sum(resolved.phases):
         raise InputError("There is nothing to train in 0 steps. Raise --steps.")
     source = Path(pairs).expanduser()
-    found = read_pairs(source, window_request(checkpoint, chosen.frames, chosen.size), Cache())
+    found = read_pairs(source, window_request(pretrained, chosen.frames, chosen.size), Cache())
 
     from motiontune.workflows.train_editor.job import EditorJob
 
-    job = EditorJob(resolved, checkpoint, source, found, folder, begun)
+    job = EditorJob(resolved, pretrained, source, found, folder, begun)
     editor, records, edits = job.run(resuming=earlier is not None)
     return TrainedEditor(
         run=folder,
         steps=sum(resolved.phases),
         trainable_parameters=sum(parameter.numel() for parameter in editor.parameters()),
-        gate=editor.design.gate,
+        gate=editor.config.gate,
         heldout_loss=records[-1].get("heldout_loss"),
         heldout_action_loss=records[-1].get("heldout_action_loss"),
         edits=edits,

@@ -9,17 +9,17 @@ from statistics import fmean
 import torch
 
 from motiontune.backbone.pipeline import Pipeline, clips_per_pass
-from motiontune.backbone.runtime.compiling import repays
-from motiontune.backbone.wan.pretrained import PARTS, Checkpoint
+from motiontune.backbone.runtime.compiling import worth_compiling
+from motiontune.backbone.wan.pretrained import PARTS, Pretrained
 from motiontune.data.examples import Examples
 from motiontune.data.pairs import EditPair
 from motiontune.devices import pick_device, within_memory
 from motiontune.editing import checks
 from motiontune.editing.condition import principal_axes
 from motiontune.editing.demonstrations import generate_for_training, with_generated
-from motiontune.editing.editor import Design, Editor
+from motiontune.editing.editor import Editor, EditorConfig
 from motiontune.editing.objectives import AdapterObjective, AnchorObjective, Curriculum, Draw
-from motiontune.editing.pair_cache import Material
+from motiontune.editing.pair_cache import PairCache
 from motiontune.editing.presets import PRESETS
 from motiontune.editing.source_model import SourceModel
 from motiontune.errors import InputError
@@ -34,7 +34,7 @@ from motiontune.training.loop import Schedule, fit
 from motiontune.training.rates import rise_and_fall
 from motiontune.training.runs.dashboards import dashboard
 from motiontune.training.runs.folder import LAST
-from motiontune.training.runs.history import Record
+from motiontune.training.runs.history import LogLine
 from motiontune.training.runs.record import RunRecord, library_versions, write_record
 from motiontune.training.state import saved_step
 from motiontune.workflows.edit.models import choose_rewriter, require_editing
@@ -52,14 +52,14 @@ _ANCHOR_BATCH, _ANCHOR_RATE = 32, 4e-3
 @dataclass
 class EditorJob:
     settings: ResolvedEditorSettings
-    checkpoint: Checkpoint
+    pretrained: Pretrained
     source: Path
     pairs: Sequence[EditPair]
     folder: Path
     begun: RunRecord | None
     """The record of the run to resume, if it has taken a step."""
 
-    def run(self, *, resuming: bool) -> tuple[Editor, list[Record], tuple[Gates, ...]]:
+    def run(self, *, resuming: bool) -> tuple[Editor, list[LogLine], tuple[Gates, ...]]:
         settings, record = self.settings, self._describe()
         with (
             claim_folder(self.folder, "editor", recognised=resuming),
@@ -74,34 +74,38 @@ class EditorJob:
                 f"Training on {counted(len(self._training), 'pair')}, "
                 f"with {len(self._chosen.split.heldout)} held out."
             )
-            self._material.prepare(
-                self._chosen.split.all, [self.checkpoint.defaults.negative_prompt]
+            self._pair_cache.prepare(
+                self._chosen.split.all, [self.pretrained.defaults.negative_prompt]
             )
-            editor = Editor.read(self.folder / LAST, self.checkpoint) if begun else self._start()
-            editor.to(self._material.reader.device)
+            editor = Editor.read(self.folder / LAST, self.pretrained) if begun else self._start()
+            editor.to(self._pair_cache.reader.device)
             # Once the adapters have learned from the anchors, those must not change.
             if editor.anchors is not None and not saved_step(self.folder):
                 self._train_anchors(editor)
             records = self._train_adapters(editor)
             shown = (self._heldout or self._training)[: min(self._few, 4)]
             gates = write_editor_page(
-                self.folder, settings, editor, self._model, self._material, shown, records
+                self.folder, settings, editor, self._model, self._pair_cache, shown, records
             )
             return editor, records, gates
 
     def _start(self) -> Editor:
         """A new editor, if the two checks allow one."""
-        settings, material, preset = self.settings, self._material, PRESETS[self.settings.preset]
+        settings, pair_cache, preset = (
+            self.settings,
+            self._pair_cache,
+            PRESETS[self.settings.preset],
+        )
         sample, gate = self._spread(self._few)[: self._few], settings.gate
         if gate is None:
-            gate, shares = checks.choose_gate(self._model, material, sample)
+            gate, shares = checks.choose_gate(self._model, pair_cache, sample)
             measured = ", ".join(f"{share:.0%} from σ = {at:g}" for at, share in shares.items())
             say(
                 f"Injection test: of {counted(len(sample), 'target')}, the frozen model finishes "
                 f"{measured}. So the adapters act down to σ = {gate:g} (--gate)."
             )
         sample = self._spread(_READER_TESTS)
-        share = checks.reader_preference(material, sample)
+        share = checks.reader_preference(pair_cache, sample)
         say(f"Reader test: it prefers the target to the source in {share:.0%} of {len(sample)}.")
         if settings.phases[1] and settings.check_reader and share < checks.READER_BAR:
             raise InputError(
@@ -110,9 +114,9 @@ class EditorJob:
                 "teach their actions. Use pairs that differ more, another --reader, or "
                 "--preset direct."
             )
-        reader = material.reader
-        features = (material.features([pair.target]) for pair in self._spread(_AXES_FROM))
-        design = Design(
+        reader = pair_cache.reader
+        features = (pair_cache.features([pair.target]) for pair in self._spread(_AXES_FROM))
+        config = EditorConfig(
             reader=reader.name,
             reader_frames=reader.frames,
             reader_side=reader.side,
@@ -123,7 +127,7 @@ class EditorJob:
             anchored=preset.anchor,
         )
         editor = Editor(
-            design, principal_axes(features, _COMPRESSED), self.checkpoint, settings.seed
+            config, principal_axes(features, _COMPRESSED), self.pretrained, settings.seed
         )
         editor.write(self.folder / LAST)
         return editor
@@ -134,21 +138,21 @@ class EditorJob:
 
     def _train_anchors(self, editor: Editor) -> None:
         steps = self.settings.anchor_steps
-        objective = AnchorObjective(editor, self._material, self._training, self.settings.seed)
+        objective = AnchorObjective(editor, self._pair_cache, self._training, self.settings.seed)
         optimiser = torch.optim.AdamW(objective.parameters.values(), _ANCHOR_RATE, fused=True)
         schedule = Schedule(steps, _ANCHOR_BATCH, rate=lambda step: rise_and_fall(step, steps))
         fit(objective, [optimiser], schedule, self.folder / ANCHORS)
 
-    def _train_adapters(self, editor: Editor) -> list[Record]:
-        settings, material = self.settings, self._material
+    def _train_adapters(self, editor: Editor) -> list[LogLine]:
+        settings, pair_cache = self.settings, self._pair_cache
         flow_steps, behaviour_steps = settings.phases
-        generated = generate_for_training(material, self._supervised, self._rewriter)
+        generated = generate_for_training(pair_cache, self._supervised, self._rewriter)
         preservation = PRESETS[settings.preset].preservation
         curriculum = Curriculum(
             settings.batch_size, flow_steps, preservation, generated, checkpointed=self._large
         )
         objective = AdapterObjective(
-            editor, material, self._training, settings.seed, self._model, curriculum
+            editor, pair_cache, self._training, settings.seed, self._model, curriculum
         )
 
         def rate(step: int) -> float:
@@ -162,8 +166,8 @@ class EditorJob:
             flow_steps + behaviour_steps,
             settings.batch_size,
             rate=rate,
-            checkpoints=self.checkpoint.dimensions.blocks * self._large,
-            compiled=repays(self.checkpoint.dimensions, material.reader.device, tokens),
+            checkpoints=self.pretrained.dimensions.blocks * self._large,
+            compiled=worth_compiling(self.pretrained.dimensions, pair_cache.reader.device, tokens),
             evaluations=5,
         )
         optimiser = torch.optim.AdamW(
@@ -183,8 +187,8 @@ class EditorJob:
     @torch.no_grad()
     def _evaluate(self, objective: AdapterObjective, editor: Editor) -> dict[str, float]:
         """Both losses on held-out pairs at fixed noise; L_act at the last step within the gate."""
-        last = self._model.steps_within(editor.design.gate) - 1
-        groups = list(self._material.by_shape(self._heldout))
+        last = self._model.steps_within(editor.config.gate) - 1
+        groups = list(self._pair_cache.by_shape(self._heldout))
         draws = [Draw([self._heldout[place] for place in places], places, 0) for places in groups]
         losses = {
             "heldout_loss": [objective.flow_losses(draw) for draw in draws],
@@ -199,14 +203,14 @@ class EditorJob:
             kind="editor",
             settings=self.settings.model_dump(),
             hashes={
-                "model": self.checkpoint.digest(*PARTS, cache=Cache()),
+                "model": self.pretrained.digest(*PARTS, cache=Cache()),
                 "data": digest([clip.model_dump() for clip in clips]),
-                "reader": self._material.reader.fingerprint,
+                "reader": self._pair_cache.reader.fingerprint,
             },
             versions=library_versions(),
             source=str(self.source.resolve()),
             fps=self.pairs[0].source.fps,
-            shift=self.checkpoint.shift,
+            shift=self.pretrained.shift,
             clips=clips,
             listing=self._chosen.listing,
         )
@@ -214,7 +218,7 @@ class EditorJob:
     @cached_property
     def _tokens(self) -> int:
         """Of the largest pair, source and target together."""
-        tokens = self.checkpoint.geometry.tokens
+        tokens = self.pretrained.geometry.tokens
         return 2 * max(tokens(pair.source.frames, pair.source.size) for pair in self.pairs)
 
     @property
@@ -248,19 +252,19 @@ class EditorJob:
 
     @cached_property
     def _rewriter(self) -> VisionLanguageModel | None:
-        device = self._material.reader.device
-        return choose_rewriter(self.settings.rewriter, self.checkpoint, device)
+        device = self._pair_cache.reader.device
+        return choose_rewriter(self.settings.rewriter, self.pretrained, device)
 
     @cached_property
-    def _material(self) -> Material:
+    def _pair_cache(self) -> PairCache:
         device, first = pick_device(self.settings.device), self.pairs[0].source
         reader = open_reader(self.settings.reader, first.frames, first.size, device)
-        examples = Examples(Pipeline(self.checkpoint, device), Cache())
-        return Material(examples, reader, require_editing(self.checkpoint).edit_prefix)
+        examples = Examples(Pipeline(self.pretrained, device), Cache())
+        return PairCache(examples, reader, require_editing(self.pretrained).edit_prefix)
 
     @cached_property
     def _model(self) -> SourceModel:
-        examples, defaults = self._material.examples, self.checkpoint.defaults
+        examples, defaults = self._pair_cache.examples, self.pretrained.defaults
         negative = examples.text(defaults.negative_prompt)
-        guidance = require_editing(self.checkpoint).guidance
+        guidance = require_editing(self.pretrained).guidance
         return SourceModel(examples.pipeline, negative, defaults.steps, guidance)

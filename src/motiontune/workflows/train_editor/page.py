@@ -5,7 +5,7 @@ from pathlib import Path
 
 from motiontune.data.pairs import EditPair
 from motiontune.editing.editor import Editor
-from motiontune.editing.pair_cache import Material
+from motiontune.editing.pair_cache import PairCache
 from motiontune.editing.source_model import SourceModel
 from motiontune.editing.transfer import transfer
 from motiontune.evaluation.gates.choice import in_world
@@ -14,7 +14,7 @@ from motiontune.evaluation.gates.verdict import Gates
 from motiontune.evaluation.gates.world import world_gates
 from motiontune.pages.run import RunPage, VideoRow, write_run_page
 from motiontune.training.runs.folder import PAGE
-from motiontune.training.runs.history import Record
+from motiontune.training.runs.history import LogLine
 from motiontune.video import Video
 from motiontune.workflows.train_editor.settings import ResolvedEditorSettings
 
@@ -26,12 +26,12 @@ def write_editor_page(
     settings: ResolvedEditorSettings,
     editor: Editor,
     model: SourceModel,
-    material: Material,
+    pair_cache: PairCache,
     pairs: Sequence[EditPair],
-    records: Sequence[Record],
+    records: Sequence[LogLine],
 ) -> tuple[Gates, ...]:
     """With an edit of each of `pairs` beside its target. Returns the gates of those edits."""
-    rows, judged = zip(*(_edit(editor, model, material, pair) for pair in pairs), strict=True)
+    rows, judged = zip(*(_edit(editor, model, pair_cache, pair) for pair in pairs), strict=True)
     flow_steps, behaviour_steps = settings.phases
     page = RunPage(
         title=folder.resolve().name,
@@ -43,7 +43,7 @@ def write_editor_page(
             "Model": Path(settings.model).name.partition("@")[0],
             "Preset": settings.preset,
             "Steps": f"{flow_steps} of flow matching, {behaviour_steps} of behaviour supervision",
-            "Adapters": f"rank {settings.rank}, down to σ = {editor.design.gate:g}",
+            "Adapters": f"rank {settings.rank}, down to σ = {editor.config.gate:g}",
             "Reader": settings.reader,
         },
         notes=[_RISING] if behaviour_steps else [],
@@ -55,13 +55,13 @@ def write_editor_page(
 
 
 def _edit(
-    editor: Editor, model: SourceModel, material: Material, pair: EditPair
+    editor: Editor, model: SourceModel, pair_cache: PairCache, pair: EditPair
 ) -> tuple[VideoRow, Gates]:
-    scenes, shown = material.scenes([pair]), material.demonstration(pair)
-    steering = editor.steering(material.stack([shown], "features")[:, 0], scenes)
+    scenes, shown = pair_cache.scenes([pair]), pair_cache.demonstration(pair)
+    steering = editor.steering(pair_cache.stack([shown], "features")[:, 0], scenes)
     [edited] = transfer(model, scenes, [0], steering)
-    source, target, reader = pair.source.read(), pair.target.read(), material.reader
-    if in_world(model.pipeline.checkpoint.name, source):
+    source, target, reader = pair.source.read(), pair.target.read(), pair_cache.reader
+    if in_world(model.pipeline.pretrained.name, source):
         gates = world_gates(edited, source, reference=target)
     else:
         gates = footage_gates(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from motiontune.backbone.wan.pretrained import BUILTIN, Checkpoint
+from motiontune.backbone.wan.pretrained import BUILTIN, Pretrained
 from motiontune.editing.presets import PRESETS
 from motiontune.settings import DeviceName, PathText, Settings, choose
 from motiontune.training.runs.base_model import MAX_SEED
@@ -54,16 +54,16 @@ class EditorSettings(Settings):
     """Also send the log to tensorboard (RUN/tensorboard) or to wandb. Each needs its extra."""
     device: DeviceName = None
 
-    def resolve(self, checkpoint: Checkpoint) -> "ResolvedEditorSettings":
+    def resolve(self, pretrained: Pretrained) -> "ResolvedEditorSettings":
         behaviour = PRESETS[self.preset].behaviour
-        lr = self.lr or 0.8 / checkpoint.dimensions.width
+        lr = self.lr or 0.8 / pretrained.dimensions.width
         defaults = {
             "steps": 200 if behaviour else 2500,
             "lr": lr,
             "behaviour_lr": 0.3 * lr,
-            "reader": "small" if checkpoint.name == BUILTIN else "vjepa2",
+            "reader": "small" if pretrained.name == BUILTIN else "vjepa2",
         }
-        given = {**self.model_dump(exclude_none=True), "model": checkpoint.name}
+        given = {**self.model_dump(exclude_none=True), "model": pretrained.name}
         return ResolvedEditorSettings.parse({**defaults, **given})
 
 
