@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, starmap, zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from motiontune.errors import InputError
@@ -21,12 +21,6 @@ _HEADER_WITHIN = 50
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _MISSING = frozenset({"", "-", "—", "na", "n/a", "#n/a", "nan", "none", "null"})
 _NUMBER_SIGNS = str.maketrans("−–’٫٬", "--'.'", "\u200e\u200f\u061c")
-_LATEX = str.maketrans(
-    {sign: rf"\{sign}" for sign in "#$%&_{}"}
-    | {sign: rf"\symbol{{{ord(sign)}}}" for sign in "^~"}
-    | {sign: f"${sign}$" for sign in "<>|"}
-    | {"\\": r"\textbackslash{}", "−": "$-$", "\n": r"\linebreak{}"}
-)
 
 
 @dataclass(frozen=True)
@@ -140,32 +134,6 @@ def aligned(rows: Sequence[Sequence[str]], left: Container[int]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     forms = [f"{'<' if index in left else '>'}{width}" for index, width in enumerate(widths)]
     return "\n".join(filter(None, ("  ".join(map(format, row, forms)).rstrip() for row in rows)))
-
-
-def latex(
-    rows: Sequence[Sequence[str]], left: Container[int], widths: Sequence[float], note: str
-) -> str:
-    """The same as a LaTeX `tabular` that needs no package, with the first row as its header.
-
-    It is as wide as the line: cells wrap, in columns that share it in proportion to `widths`.
-    """
-
-    def cell(index: int, text: str) -> str:
-        # TeX would break neither the first word of a cell nor a name like track_weight=0.3.
-        parts = (part.translate(_LATEX) for part in re.split(r"(?<=[_:=])(?=\w)", text))
-        side = "right" if index in left else "left"
-        return rf"\ragged{side}" + "".join(rf"\hspace{{0pt}}{part}" for part in parts)
-
-    gap, whole = 0.012, 0.995  # The rest is room for rounding.
-    unit = (whole - gap * (len(widths) - 1)) / sum(widths)
-    columns = rf"@{{\hspace{{{gap}\linewidth}}}}".join(
-        rf"p{{{unit * width:.3f}\linewidth}}" for width in widths
-    )
-    head, *body = (" & ".join(starmap(cell, enumerate(row))) + r" \tabularnewline" for row in rows)
-    foot = rf"\multicolumn{{{len(widths)}}}{{@{{}}p{{{whole}\linewidth}}@{{}}}}"
-    lines = [rf"\noindent{{\footnotesize\begin{{tabular}}{{@{{}}{columns}@{{}}}}"]
-    lines += [r"\hline", head, r"\hline", *body, r"\hline", f"{foot}{{{note.translate(_LATEX)}}}"]
-    return "\n".join([*lines, r"\end{tabular}}", ""])
 
 
 def readings(text: str) -> dict[str, float]:

@@ -11,7 +11,8 @@ from motiontune.evaluation.comparison.effects import Effect
 from motiontune.evaluation.comparison.findings import Findings
 from motiontune.evaluation.comparison.guards import MARGINS
 from motiontune.files.storage import write_text
-from motiontune.files.tables import aligned, latex, write_table
+from motiontune.files.tables import aligned, write_table
+from motiontune.pages.latex import latex
 
 ALL = "(all)"
 _DOMAIN = 1
