@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from motiontune.backbone.wan.pretrained import builtin_model, sampling_defaults
-    from motiontune.errors import InputError
+    from motiontune.errors import InputError, Stopped
+    from motiontune.progress import Message, Progress, Reporter
     from motiontune.video import Video, read_video, write_video
     from motiontune.workflows.attach import attach
     from motiontune.workflows.check import check
@@ -30,6 +31,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "InputError",
+    "Message",
+    "Progress",
+    "Reporter",
+    "Stopped",
     "Video",
     "attach",
     "builtin_model",
@@ -53,6 +58,10 @@ __all__ = [
 
 _OUTSIDE_WORKFLOWS = {
     "InputError": "errors",
+    "Message": "progress",
+    "Progress": "progress",
+    "Reporter": "progress",
+    "Stopped": "errors",
     "Video": "video",
     "builtin_model": "backbone.wan.pretrained",
     "read_video": "video",

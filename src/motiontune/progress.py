@@ -1,24 +1,97 @@
-"""Telling the user what is going on, on stderr, so that stdout holds only the result."""
+"""Telling the user what is going on: on stderr, or as events for a program that calls us."""
 
 import os
 import time
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar, Token
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from threading import Event
 from types import ModuleType
+from typing import Self
 
+from rich import progress as rich
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from motiontune.errors import Stopped
 
 _LOG_SECONDS = 30
 SPEAKS = os.environ.get("RANK", "0") == "0"
 """Of the workers that `torchrun` starts, only the first reports progress and results."""
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=not SPEAKS)
+
+
+@dataclass(frozen=True)
+class Message:
+    """Something that a command would print on stderr."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a task, such as "Training", has come."""
+
+    task: str
+    done: int
+    total: int
+    note: str = ""
+
+
+class Reporter:
+    """Follows the calls that one thread makes inside `with reporter:`, and can stop them.
+
+    Args:
+        on_event: Takes each `Message` and `Progress`, in the thread that made the call. Without
+            it, they go to stderr.
+    """
+
+    def __init__(self, on_event: Callable[[Message | Progress], object] | None = None) -> None:
+        self.on_event = on_event
+        self._stop = Event()
+        self._entries: list[Token[Reporter]] = []
+
+    def stop(self) -> None:
+        """Make the call raise `Stopped`. Training first finishes its step and saves.
+
+        Any thread may call this. The request lasts until the `with` block ends.
+        """
+        self._stop.set()
+
+    @property
+    def stopping(self) -> bool:
+        return self._stop.is_set()
+
+    def __enter__(self) -> Self:
+        self._entries.append(_reporter.set(self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _reporter.reset(self._entries.pop())
+        self._stop.clear()
+
+
+_TO_STDERR = Reporter()
+_reporter = ContextVar("reporter", default=_TO_STDERR)
 _said: set[Hashable] = set()
 
 
+def stop_requested() -> bool:
+    return _reporter.get().stopping
+
+
 def say(text: str) -> None:
-    _console.print(text, soft_wrap=True)
+    if on_event := _reporter.get().on_event:
+        on_event(Message(text))
+    else:
+        _console.print(text, soft_wrap=True)
+
+
+def say_once(*lines: str) -> None:
+    """Say the lines that this job has not said yet. A study plans the same clips for every run."""
+    for line in filter(is_news, lines):
+        say(line)
 
 
 def is_news(subject: Hashable) -> bool:
@@ -30,12 +103,6 @@ def is_news(subject: Hashable) -> bool:
 
 def forget_what_was_said() -> None:
     _said.clear()
-
-
-def say_once(*lines: str) -> None:
-    """Those lines that this job has not said yet. A study plans the same clips for every run."""
-    for line in filter(is_news, lines):
-        say(line)
 
 
 def counted(count: int, noun: str) -> str:
@@ -53,38 +120,59 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
+@dataclass
 class Bar:
-    """A bar with the time left. Where stderr is a log, it writes a line now and then instead."""
-
-    def __init__(self, display: Progress, description: str, total: int, done: int) -> None:
-        self._display = display
-        self._task = display.add_task(description, total=total, completed=done, note="")
-        self._logged = time.monotonic()
+    _progress: Progress
+    _show: Callable[[Progress], object]
+    _stoppable: bool
 
     def advance(self, count: int = 1, note: str = "") -> None:
-        self._display.update(self._task, advance=count, note=note)
-        if not _console.is_terminal and time.monotonic() - self._logged > _LOG_SECONDS:
-            self._logged = time.monotonic()
-            task = self._display.tasks[0]
-            left = f", {clock(task.time_remaining)} left" if task.time_remaining else ""
-            say(f"{task.description}: {task.completed:.0f}/{task.total}{left} {note}".rstrip())
+        self._progress = replace(self._progress, done=self._progress.done + count, note=note)
+        self._show(self._progress)
+        if self._stoppable and stop_requested():
+            raise Stopped
 
 
 @contextmanager
-def bar(description: str, total: int, done: int = 0) -> Iterator[Bar]:
-    with Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.fields[note]}", markup=False),
+def bar(task: str, total: int, done: int = 0, *, stoppable: bool = True) -> Iterator[Bar]:
+    """Report a task's progress. One that is not `stoppable` checks `stop_requested` itself."""
+    start, on_event = Progress(task, done, total), _reporter.get().on_event
+    display: AbstractContextManager[Callable[[Progress], object]]
+    display = nullcontext(on_event) if on_event else _on_stderr(start)
+    with display as show:
+        progress = Bar(start, show, stoppable)
+        progress.advance(0)
+        yield progress
+
+
+@contextmanager
+def _on_stderr(start: Progress) -> Iterator[Callable[[Progress], None]]:
+    """Draw a bar with the time left. Where stderr is a log, write a line now and then instead."""
+    display = rich.Progress(
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.MofNCompleteColumn(),
+        rich.TimeRemainingColumn(),
+        rich.TextColumn("{task.fields[note]}", markup=False),
         console=_console,
         transient=True,
         redirect_stdout=False,
         speed_estimate_period=300,
         disable=not _console.is_terminal,
-    ) as display:
-        yield Bar(display, description, total, done)
+    )
+    task = display.add_task(start.task, total=start.total, completed=start.done, note="")
+    logged_at = time.monotonic()
+
+    def show(now: Progress) -> None:
+        nonlocal logged_at
+        display.update(task, completed=now.done, note=now.note)
+        if not _console.is_terminal and time.monotonic() - logged_at > _LOG_SECONDS:
+            logged_at, seconds = time.monotonic(), display.tasks[0].time_remaining
+            left = f", {clock(seconds)} left" if seconds else ""
+            say(f"{now.task}: {now.done}/{now.total}{left} {now.note}".rstrip())
+
+    with display:
+        yield show
 
 
 @contextmanager

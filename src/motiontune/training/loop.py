@@ -12,8 +12,8 @@ from pathlib import Path
 from torch.optim import Optimizer
 
 from motiontune.backbone.runtime.compiling import compiled
-from motiontune.errors import InputError
-from motiontune.progress import bar, say
+from motiontune.errors import InputError, Stopped
+from motiontune.progress import bar, say, stop_requested
 from motiontune.training import workers
 from motiontune.training.average import Average
 from motiontune.training.objective import B, Objective
@@ -65,8 +65,8 @@ def fit(
 ) -> list[LogLine]:
     """Train to `schedule.steps`, from the state in `folder` if it has one.
 
-    Ctrl-C and SIGTERM finish the step, save, and raise `KeyboardInterrupt`. Only the first worker
-    calls the four functions.
+    Ctrl-C, SIGTERM and `Reporter.stop` finish the step, save, and raise `Stopped`. Only the first
+    worker calls the four functions.
 
     Args:
         evaluate: Measures the weights as they stand, for that step's line of `metrics.jsonl`.
@@ -106,7 +106,10 @@ def fit(
     display()
     feed = Feed(objective, schedule.share, end=schedule.steps * schedule.batch_size)
     skipped, saved_at = 0, time.monotonic()
-    with _stop_requests() as stop, bar("Training", schedule.steps, done) as progress:
+    with (
+        _stop_requests() as stop,
+        bar("Training", schedule.steps, done, stoppable=False) as progress,
+    ):
         for step in range(done + 1, schedule.steps + 1):
             for group, rate in rates:
                 group["lr"] = rate * schedule.rate(step)
@@ -118,13 +121,13 @@ def fit(
                 _report_skip(step, suspects, skipped, schedule.precision)
             progress.advance(note=" ".join(f"{k} {v:.3f}" for k, v in list(logs.items())[:1]))
 
-            stopping = any(workers.gather(stop.is_set(), "training"))
+            stopping = any(workers.gather(stop.is_set() or stop_requested(), "training"))
             due = schedule.saves(step) or time.monotonic() - saved_at > SAVE_SECONDS
             record(step, logs, save=stopping or due)
             if stopping:
                 say(f"Saved at step {step}. The same command resumes from there.")
                 workers.gather(None, "saving")
-                raise KeyboardInterrupt
+                raise Stopped
             if due:
                 saved_at = time.monotonic()
                 display()
