@@ -1,7 +1,8 @@
 import pytest
 
 from motiontune.errors import InputError
-from motiontune.settings import Settings, read_toml
+from motiontune.files.toml import read_toml
+from motiontune.settings import Settings
 
 
 class Example(Settings):

@@ -9,7 +9,7 @@ from motiontune.data import scans
 from motiontune.data.cutting import choose_frames
 from motiontune.data.windows import WindowRequest, read_windows
 from motiontune.errors import InputError
-from motiontune.files.storage import claim_folder
+from motiontune.files.outputs import claim_folder
 from motiontune.geometry import Geometry
 from motiontune.video import Scan, decode, find_videos, read, read_video
 

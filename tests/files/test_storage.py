@@ -3,7 +3,8 @@ import errno
 import pytest
 
 from motiontune import InputError
-from motiontune.files.storage import atomic, claim_folder, read_text
+from motiontune.files.outputs import claim_folder
+from motiontune.files.storage import atomic, read_text
 
 
 def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):

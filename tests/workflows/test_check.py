@@ -13,7 +13,7 @@ from motiontune.data.dataset import plan_dataset
 from motiontune.data.examples import Examples
 from motiontune.data.windows import Window
 from motiontune.files.cache import Cache
-from motiontune.files.storage import claim_folder
+from motiontune.files.outputs import claim_folder
 from motiontune.simulator.clips import draw_clip
 from motiontune.tracks.labels import track_labeller
 from motiontune.training.runs.base_model import window_request

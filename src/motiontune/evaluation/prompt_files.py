@@ -11,7 +11,7 @@ from motiontune.data.layouts.json_tables import read_json_table
 from motiontune.errors import InputError
 from motiontune.files.storage import read_json, read_text
 from motiontune.files.tables import column_name, read_table, readings
-from motiontune.settings import read_toml
+from motiontune.files.toml import read_toml
 
 _MOST_BYTES = 4 * 2**20
 _TEXTS = ("prompt", "caption", "text", "prompt_en")

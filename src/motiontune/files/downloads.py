@@ -1,9 +1,17 @@
 """Fetching a file whole, and the ways in which a download fails."""
 
+import re
 from http.client import HTTPException
+from pathlib import Path
 from urllib.request import urlopen
 
 _SILENT_SECONDS = 60
+
+
+def is_hub_name(name: str) -> bool:
+    """Whether `name` may be sent to Hugging Face. A mistyped path whose parent is here may not."""
+    well_formed = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", name)
+    return bool(well_formed) and not Path(name).parent.exists()
 
 
 def read_address(address: str) -> bytes:

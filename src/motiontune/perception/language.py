@@ -12,8 +12,7 @@ from safetensors import SafetensorError
 
 from motiontune.devices import pick_device, release_memory, within_memory, working_dtype
 from motiontune.errors import InputError
-from motiontune.files.downloads import download_faults
-from motiontune.files.storage import is_hub_name
+from motiontune.files.downloads import download_faults, is_hub_name
 from motiontune.video.arranging import stretch
 from motiontune.video.display import Pixels
 

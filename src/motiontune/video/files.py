@@ -9,7 +9,8 @@ from itertools import filterfalse
 from pathlib import Path
 
 from motiontune.errors import InputError
-from motiontune.files.storage import digest, file_digest, folder_mark, reading
+from motiontune.files.outputs import folder_mark
+from motiontune.files.storage import digest, file_digest, reading
 from motiontune.geometry import Size
 
 _VIDEO = re.compile(

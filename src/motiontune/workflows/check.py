@@ -8,7 +8,7 @@ from motiontune.data.report import Checked, CheckedClip, DomainTotal
 from motiontune.data.split.holdout import hold_out
 from motiontune.errors import InputError
 from motiontune.files.cache import Cache
-from motiontune.files.storage import claim_folder
+from motiontune.files.outputs import claim_folder
 from motiontune.perception.trackers import TRACKERS
 from motiontune.progress import say
 from motiontune.settings import choose

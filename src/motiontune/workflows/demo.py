@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from motiontune.backbone.wan.pretrained import BUILTIN, open_pretrained
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.results import Results
-from motiontune.files.storage import claim_folder
+from motiontune.files.outputs import claim_folder
 from motiontune.progress import counted
 from motiontune.simulator.motions import FPS, MOTIONS
 from motiontune.training.runs.folder import PAGE

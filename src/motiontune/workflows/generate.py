@@ -9,7 +9,7 @@ from motiontune.backbone.wan.model_files import model_files
 from motiontune.data.buckets import bucket
 from motiontune.data.triggers import has_trigger
 from motiontune.errors import InputError
-from motiontune.files.storage import Outputs, output_file
+from motiontune.files.outputs import Outputs, output_file
 from motiontune.geometry import Size
 from motiontune.progress import say
 from motiontune.training.runs.base_model import (

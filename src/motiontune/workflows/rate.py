@@ -10,7 +10,8 @@ from motiontune.evaluation.comparison.findings import grouped
 from motiontune.evaluation.comparison.record import RECORD, ComparedVideo, ComparisonRecord
 from motiontune.evaluation.comparison.table import REFERENCE
 from motiontune.evaluation.ratings import QUESTION, Answers, Key, Tally, deal, opaque_name, tally
-from motiontune.files.storage import claim_folder, digest
+from motiontune.files.outputs import claim_folder
+from motiontune.files.storage import digest
 from motiontune.files.tables import aligned
 from motiontune.progress import bar, counted, say
 from motiontune.settings import choose

@@ -12,7 +12,8 @@ from motiontune.evaluation.comparison.record import RECORD, SCORES, ComparisonRe
 from motiontune.evaluation.comparison.results import Results, conclude
 from motiontune.evaluation.comparison.table import read_scores, write_scores
 from motiontune.evaluation.metrics.interface import Better
-from motiontune.files.storage import claim_folder, file_digest, spare_inputs, write_json
+from motiontune.files.outputs import claim_folder, spare_inputs
+from motiontune.files.storage import file_digest, write_json
 from motiontune.files.tables import write_table
 from motiontune.settings import choose
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from motiontune.errors import InputError
-from motiontune.files.storage import claim_folder, read_json, write_bytes, write_json, write_text
+from motiontune.files.outputs import claim_folder
+from motiontune.files.storage import read_json, write_bytes, write_json, write_text
 from motiontune.geometry import parse_size
 from motiontune.progress import bar, counted
 from motiontune.settings import choose

@@ -14,7 +14,9 @@ from motiontune.backbone.wan.hub import download
 from motiontune.backbone.wan.single_file import TransformerHeader, split_model, usual_pipeline
 from motiontune.errors import InputError
 from motiontune.files.cache import Cache
-from motiontune.files.storage import digest, is_hub_name, read_json, real_path
+from motiontune.files.downloads import is_hub_name
+from motiontune.files.outputs import real_path
+from motiontune.files.storage import digest, read_json
 from motiontune.geometry import Geometry
 from motiontune.progress import say_once
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.record import RECORD, SCORES
 from motiontune.evaluation.comparison.results import Results
-from motiontune.files.storage import claim_folder, spare_inputs
+from motiontune.files.outputs import claim_folder, spare_inputs
 from motiontune.workflows.compare.plan import ComparisonPlan
 from motiontune.workflows.compare.settings import CompareSettings
 from motiontune.workflows.compare.sides import open_sides

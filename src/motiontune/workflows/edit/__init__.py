@@ -6,7 +6,7 @@ from pathlib import Path
 from motiontune.backbone.wan.model_files import model_files
 from motiontune.backbone.wan.pretrained import BERNINI, BUILTIN
 from motiontune.errors import InputError
-from motiontune.files.storage import Outputs
+from motiontune.files.outputs import Outputs
 from motiontune.geometry import Size
 from motiontune.training.runs.base_model import checked_seed, note_other_weights
 from motiontune.training.runs.folder import open_run

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from motiontune.evaluation.gates.verdict import Gates
-from motiontune.files.storage import Outputs, output_file
+from motiontune.files.outputs import Outputs, output_file
 from motiontune.progress import say
 from motiontune.video import Video
 from motiontune.video.arranging import side_by_side

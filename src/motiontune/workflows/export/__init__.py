@@ -8,7 +8,7 @@ from motiontune.backbone.wan.experts import NAMES
 from motiontune.backbone.wan.model_files import model_files
 from motiontune.backbone.wan.pretrained import BUILTIN
 from motiontune.errors import InputError
-from motiontune.files.storage import Outputs, output_file
+from motiontune.files.outputs import Outputs, output_file
 from motiontune.training.runs.folder import TRAINED_ON, is_part_of_run, open_run
 from motiontune.workflows.export.card import comfyui_steps, learned_from, model_card, provenance
 

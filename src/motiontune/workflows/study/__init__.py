@@ -9,7 +9,7 @@ from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.results import Results
 from motiontune.evaluation.prompts import read_prompts
-from motiontune.files.storage import spare_inputs
+from motiontune.files.outputs import spare_inputs
 from motiontune.progress import clock, counted
 from motiontune.training.runs.folder import find_weights
 from motiontune.training.runs.record import RECORD, read_record

@@ -12,7 +12,7 @@ from motiontune.errors import InputError
 from motiontune.evaluation.comparison.results import Results
 from motiontune.evaluation.prompts import distinct
 from motiontune.files.cache import Cache
-from motiontune.files.storage import claim_folder
+from motiontune.files.outputs import claim_folder
 from motiontune.progress import say
 from motiontune.training import workers
 from motiontune.training.runs.folder import Run, open_run

@@ -14,7 +14,7 @@ from motiontune.data.split.holdout import Split
 from motiontune.devices import within_memory, working_dtype
 from motiontune.errors import InputError
 from motiontune.files.cache import Cache
-from motiontune.files.storage import claim_folder
+from motiontune.files.outputs import claim_folder
 from motiontune.finetune.objective import Supervision, TrackObjective
 from motiontune.finetune.presets import PRESETS
 from motiontune.finetune.tuned import Tuned

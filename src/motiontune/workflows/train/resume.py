@@ -8,7 +8,8 @@ from motiontune.backbone.wan.experts import adapter_digest
 from motiontune.backbone.wan.pretrained import PARTS
 from motiontune.errors import InputError
 from motiontune.files.cache import Cache
-from motiontune.files.storage import digest, spare_inputs
+from motiontune.files.outputs import spare_inputs
+from motiontune.files.storage import digest
 from motiontune.finetune.adapters import read_loras_of_run
 from motiontune.progress import say
 from motiontune.training.runs.changes import flags_to_restore, what_changed

@@ -25,7 +25,8 @@ from motiontune.editing.source_model import SourceModel
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.files.cache import Cache
-from motiontune.files.storage import claim_folder, digest
+from motiontune.files.outputs import claim_folder
+from motiontune.files.storage import digest
 from motiontune.geometry import evenly_spaced
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.perception.readers import open_reader
