@@ -9,11 +9,10 @@ from motiontune.data.split.takes import Footage, already_seen, name_takes
 
 class Row(NamedTuple):
     footage: tuple
-    group: str
 
 
 def row(file, start=0, stop=100, group=""):
-    return Row((Footage(file, range(start, stop)),), group)
+    return Row((Footage(file, range(start, stop), group=group),))
 
 
 def partition(rows):
@@ -56,8 +55,8 @@ def test_takes_are_what_comparing_every_two_rows_gives(rows):
     expected = list(range(len(rows)))
     for (i, one), (j, other) in combinations(enumerate(rows), 2):
         [a], [b] = one.footage, other.footage
-        joined = not (one.group and other.group) or set(a.span) & set(b.span)
-        if (one.group and one.group == other.group) or (a.digest == b.digest and joined):
+        joined = not (a.group and b.group) or set(a.span) & set(b.span)
+        if (a.group and a.group == b.group) or (a.digest == b.digest and joined):
             low, high = sorted((expected[i], expected[j]))
             expected = [low if take == high else take for take in expected]
     assert partition(rows) == expected

@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -96,6 +97,35 @@ def test_a_run_resumes_on_todays_windows_and_then_records_them(raw, monkeypatch)
     monkeypatch.setattr("motiontune.training.runs.record.version", lambda _: "a later release")
     motiontune.train("clips", out="run", steps=4)
     assert windows_of_the_long_clip() == first
+
+
+def test_an_old_run_says_that_a_held_out_clip_was_trained_on(raw, capsys):
+    motiontune.train("clips", out="run", steps=3)
+    assert "copies or other parts of 1 held-out clip," in capsys.readouterr().err
+    assert "of 1 held-out clip," in Path("run/report.html").read_text()
+
+
+def test_an_old_run_resumes_beside_a_file_that_its_release_could_not_read(raw):
+    before = record()
+    frames = [PIL.Image.fromarray(frame) for frame in motiontune.read_video("clips/c.mp4").frames]
+    frames[0].save("clips/new.webp", save_all=True, append_images=frames[1:], duration=125)
+    Path("clips/new.txt").write_text("a block")
+    motiontune.train("clips", out="run", steps=3)
+    assert roles(record()) == roles(before)
+
+
+def test_an_old_run_resumes_where_new_cuts_leave_no_window(raw, monkeypatch, tmp_path):
+    monkeypatch.setenv("MOTIONTUNE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("motiontune.video.scan.dissolve_cuts", lambda s: np.arange(4, len(s), 4))
+    before = record()
+    motiontune.train("clips", out="run", steps=3)
+    assert roles(record()) == roles(before)
+
+
+def test_a_comparison_says_that_an_old_runs_moved_clips_are_unknown(raw):
+    Path("clips").rename("moved")
+    results = motiontune.compare("base", "run", out="verdict", reference="moved", steps=1)
+    assert any("Not all the clips that run was trained on" in note for note in results.notes)
 
 
 def test_a_comparison_leaves_out_the_copy_that_an_old_run_held_out(raw):

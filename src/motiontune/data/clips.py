@@ -40,8 +40,6 @@ class Clip:
     windows: tuple[Window, ...] = ()
     footage: tuple[Footage, ...] = ()
     """The frames from its start to its end."""
-    group: str = ""
-    """As its row names it."""
     take: str = ""
     """Shared by the clips that show one performance."""
 
@@ -72,8 +70,7 @@ def plan_clip(entry: Entry, name: str, source: Source | str, request: WindowRequ
         frames=scan.frames,
         fps=scan.fps,
         notes=_notes(entry, scan, span),
-        footage=(Footage(source.digest, span, scan.fingerprint(span)),),
-        group=entry.group,
+        footage=(Footage.of(source.digest, scan, span, entry.group),),
     )
     try:
         is_picture = is_image(entry.path) and scan.frames == 1

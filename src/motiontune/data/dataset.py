@@ -118,13 +118,14 @@ def _with_takes(clips: list[Clip]) -> list[Clip]:
 def _note_copies(clips: list[Clip]) -> Iterator[Clip]:
     """Name each copy of an earlier entry. A file that is listed with a new caption is no copy."""
     first_of_frames: dict[tuple[Footage, ...], Clip] = {}
-    first_of_take: dict[tuple[str, str], Clip] = {}
+    first_of_take: dict[str, Clip] = {}
     for clip in clips:
         twin = first_of_frames.setdefault(clip.footage, clip) if clip.footage else clip
-        original = first_of_take.setdefault((clip.take, clip.group), clip) if clip.take else clip
+        ungrouped = clip.take and not clip.footage[0].group
+        original = first_of_take.setdefault(clip.take, clip) if ungrouped else clip
         if twin is not clip and (twin.path != clip.path or twin.caption == clip.caption):
             yield clip.noting(f"Duplicate of {twin.name}: the same frames count twice.")
-        elif original.digest != clip.digest and not clip.group:
+        elif original.digest != clip.digest:
             yield clip.noting(f"Copy of {original.name}: both are trained on, or both held out.")
         else:
             yield clip

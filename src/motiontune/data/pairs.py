@@ -46,7 +46,6 @@ class EditPair:
     """The target's action as a text-to-video prompt."""
     footage: tuple[Footage, ...] = ()
     """Of its source and target. A demonstration is only read, so many takes may share one."""
-    group: str = ""
     take: str = ""
     domain: str = ""
 
@@ -63,10 +62,6 @@ class _Range:
     digest: str
     scan: Scan
     span: range
-
-    @property
-    def footage(self) -> Footage:
-        return Footage(self.digest, self.span, self.scan.fingerprint(self.span))
 
     def most_frames(self, request: WindowRequest) -> int:
         """How many it gives at the model's rate, or at its own if that is slower."""
@@ -109,8 +104,7 @@ def read_pairs(path: Path, request: WindowRequest, cache: Cache) -> list[EditPai
         if row["source"]:
             name = f"{name_within(table.path, files[row['source']][0])} ({name})"
         try:
-            pair = _plan(name, row, ranges, sources, request)
-            pairs.append(replace(pair, group=group_of(row, table.path)))
+            pairs.append(_plan(name, row, ranges, sources, request, group_of(row, table.path)))
         except InputError as error:
             faults.append(f"{name}: Not used. {error}")
     if len(faults) > _LISTED:
@@ -147,6 +141,7 @@ def _plan(
     ranges: Mapping[str, RangeColumns],
     sources: Mapping[str, tuple[Path, Source | str]],
     request: WindowRequest,
+    group: str,
 ) -> EditPair:
     for column in _REQUIRED:
         if not clean_text(row[column]):
@@ -172,7 +167,8 @@ def _plan(
         demo = shown.window(count, request.size_for(shown.scan.size))
     instruction, prompt = clean_text(row["instruction"]), clean_text(row["prompt"]) or None
     windows = source.window(frames, size), target.window(frames, size)
-    return EditPair(name, *windows, demo, instruction, prompt, (source.footage, target.footage))
+    footage = tuple(Footage.of(r.digest, r.scan, r.span, group) for r in (source, target))
+    return EditPair(name, *windows, demo, instruction, prompt, footage)
 
 
 def _range(

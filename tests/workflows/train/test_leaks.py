@@ -90,6 +90,17 @@ def test_the_cameras_of_an_episode_are_held_out_together(originals, tmp_path):
     assert held == 2 * held[:1] != []
 
 
+def test_a_warm_start_is_not_judged_by_another_camera_of_its_episodes(
+    originals, quick_train, tmp_path
+):
+    for camera, episodes in (0, "12"), (1, "1234"):
+        rows = [f"{originals / f'{2 * camera + n}.mp4'},e{e},{e}" for n, e in enumerate(episodes)]
+        (tmp_path / f"{camera}.csv").write_text("\n".join(["video,prompt,episode", *rows]))
+    first = quick_train("first", clips=tmp_path / "0.csv", heldout=0, preset="flow")
+    second = quick_train("second", clips=tmp_path / "1.csv", heldout=3, preset="flow", init=first)
+    assert captions(second, heldout=True) == ["e3", "e4"]
+
+
 def test_takes_within_one_recording_are_held_out_apart(originals, quick_train, tmp_path):
     frames = [motiontune.read_video(path).frames for path in sorted(originals.glob("*.mp4"))]
     motiontune.write_video(motiontune.Video(np.concatenate(frames), 8), tmp_path / "all.mp4")

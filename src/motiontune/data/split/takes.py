@@ -8,11 +8,13 @@ ranges of one file are one take too, unless each names its group.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
 from motiontune.data.split.copies import find_copies
+from motiontune.files import storage
+from motiontune.video import Scan
 from motiontune.video.decode import MAX_FRAMES
 from motiontune.video.fingerprint import Fingerprint
 
@@ -27,6 +29,12 @@ class Footage:
     span: range = WHOLE_FILE
     fingerprint: Fingerprint | None = field(default=None, compare=False, repr=False)
     """None where only the file's hash is known."""
+    group: str = field(default="", compare=False)
+    """A hash of the group that its row names, or "" if it names none."""
+
+    @classmethod
+    def of(cls, digest: str, scan: Scan, span: range, group: str = "") -> Self:
+        return cls(digest, span, scan.fingerprint(span), group and storage.digest(group))
 
     @property
     def name(self) -> str:
@@ -39,9 +47,6 @@ class Filmed(Protocol):
 
     @property
     def footage(self) -> Sequence[Footage]: ...
-
-    @property
-    def group(self) -> str: ...
 
 
 def name_takes(entries: Sequence[Filmed]) -> list[str]:
@@ -67,24 +72,26 @@ def _takes(entries: Sequence[Filmed], others: Sequence[Footage] = ()) -> dict[Fo
 
     every = list(dict.fromkeys([*(f for entry in entries for f in entry.footage), *others]))
     places = {footage: place for place, footage in enumerate(every)}
-    links = [*_by_group(entries), *_by_file(entries, every), *_by_pictures(every)]
+    links = [*_by_group(entries, others), *_by_file(entries, every), *_by_pictures(every)]
     ends = np.array([(places[one], places[other]) for one, other in links], int).reshape(-1, 2)
     graph = coo_array((np.ones(len(ends)), ends.T), shape=(len(every), len(every)))
     return dict(zip(every, csgraph.connected_components(graph, directed=False)[1], strict=True))
 
 
-def _by_group(entries: Sequence[Filmed]) -> Iterator[tuple[Footage, Footage]]:
+def _by_group(
+    entries: Sequence[Filmed], others: Sequence[Footage]
+) -> Iterator[tuple[Footage, Footage]]:
     firsts: dict[str, Footage] = {}
-    for entry in entries:
-        own = entry.footage[0]
-        first = firsts.setdefault(entry.group, own) if entry.group else own
-        yield from ((first, footage) for footage in entry.footage)
+    for together in (*(entry.footage for entry in entries), *([other] for other in others)):
+        own = together[0]
+        first = firsts.setdefault(own.group, own) if own.group else own
+        yield from ((first, footage) for footage in together)
 
 
 def _by_file(
     entries: Sequence[Filmed], every: Sequence[Footage]
 ) -> Iterator[tuple[Footage, Footage]]:
-    undivided = {f.digest for entry in entries if not entry.group for f in entry.footage}
+    undivided = {f.digest for entry in entries for f in entry.footage if not f.group}
     files = defaultdict(list)
     for footage in sorted(every, key=lambda footage: footage.span.start):
         files[footage.digest].append(footage)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -16,7 +16,7 @@ from motiontune.data.scans import Source, scan_sources
 from motiontune.data.split.takes import Footage
 from motiontune.errors import InputError
 from motiontune.files.cache import Arrays, Cache
-from motiontune.files.storage import write_bytes
+from motiontune.files.storage import file_digest, write_bytes
 from motiontune.training.runs.folder import TRAINED_ON, find_weights
 from motiontune.training.runs.record import RunRecord, path_within
 from motiontune.video.fingerprint import FINGERPRINT_VERSION
@@ -38,7 +38,7 @@ class TrainedOn:
         Cache().put("trained on", _key(record.hashes["data"], record.hashes.get("init")), arrays)
 
     def _arrays(self) -> Arrays:
-        spans = [[each.digest, int(each.span.start), int(each.span.stop)] for each in self.footage]
+        spans = [[f.digest, int(f.span.start), int(f.span.stop), f.group] for f in self.footage]
         index = json.dumps({"footage": spans, "complete": self.complete}).encode()
         return {"index": np.frombuffer(index, np.uint8)} | {
             _fingerprint_name(place): np.ascontiguousarray(each.fingerprint)
@@ -50,8 +50,8 @@ class TrainedOn:
     def from_arrays(cls, arrays: Arrays) -> Self:
         index = json.loads(arrays["index"].tobytes())
         footage = (
-            Footage(digest, range(start, stop), arrays.get(_fingerprint_name(place)))
-            for place, (digest, start, stop) in enumerate(index["footage"])
+            Footage(digest, range(start, stop), arrays.get(_fingerprint_name(place)), group)
+            for place, (digest, start, stop, group) in enumerate(index["footage"])
         )
         return cls(tuple(footage), index["complete"])
 
@@ -78,13 +78,15 @@ def trained_on_by_run(
     }
     sources = scan_sources(files, Cache())
     own = [_whole_file(digest, sources[path]) for path, digest in files.items()]
-    return _of_warm_start(folder.resolve(), record, descendants).including(own)
+    before = _of_warm_start(folder.resolve(), record, descendants)
+    recognisable = all(footage.fingerprint is not None for footage in own)
+    return replace(before, complete=before.complete and recognisable).including(own)
 
 
 def _whole_file(digest: str, source: Source | str) -> Footage:
     if isinstance(source, str) or source.digest != digest:
         return Footage(digest)
-    return Footage(digest, fingerprint=source.scan.fingerprint(range(source.scan.frames)))
+    return Footage.of(digest, source.scan, range(source.scan.frames))
 
 
 def _of_warm_start(folder: Path, record: RunRecord, descendants: frozenset[Path]) -> TrainedOn:
@@ -92,10 +94,17 @@ def _of_warm_start(folder: Path, record: RunRecord, descendants: frozenset[Path]
     if not (init := record.settings.get("init")):
         return TrainedOn()
     if folder not in descendants:
-        for base in (Path(), *folder.parents):
+        for path in (base / Path(init).expanduser() for base in (Path(), *folder.parents)):
             with suppress(InputError):
-                return trained_on(base / Path(init).expanduser(), descendants | {folder})
+                if _has_held(path, record.hashes.get("init")):
+                    return trained_on(path, descendants | {folder})
     return TrainedOn(complete=False)
+
+
+def _has_held(source: Path, digest: str | None) -> bool:
+    """Whether a run or a LoRA file has weights with this hash, now or in a checkpoint."""
+    weights, run = find_weights(source)
+    return digest in map(file_digest, [weights, *(run.checkpoints() if run else [])])
 
 
 def _of_export(weights: Path) -> TrainedOn:

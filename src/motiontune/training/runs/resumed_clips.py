@@ -16,7 +16,7 @@ from motiontune.errors import InputError
 from motiontune.files.storage import digest, read_text
 from motiontune.training.runs.changes import abridged
 from motiontune.training.runs.record import ClipRecord, RunRecord, path_within
-from motiontune.video.files import content_digest, is_image
+from motiontune.video.files import content_digest
 
 _ASPECTS = {
     "digest": "content",
@@ -113,11 +113,15 @@ def _changed_files(earlier: RunRecord, source: Path, known: set[str]) -> Iterato
 def _changed_by_user(
     earlier: RunRecord, found: Sequence[ClipRecord], source: Path
 ) -> Iterator[str]:
-    """Every release reads a pair's row alike, and so it does a video with its own caption file."""
+    """Changes that no release's rules can explain.
+
+    Those are a pair's target and instruction, and a video's own caption file. Releases differ on
+    which rows of pairs they can use, and on whether a WebP file is a video.
+    """
     if earlier.kind == "editor":
-        usable = {pair.name for pair in found}
-        recorded = [pair for pair in earlier.clips if pair.name in usable]
-        yield from _differences(recorded, found, ("digest", "caption"))
+        both = {pair.name for pair in found} & {pair.name for pair in earlier.clips}
+        before, now = ([p for p in pairs if p.name in both] for pairs in (earlier.clips, found))
+        yield from _differences(before, now, ("digest", "caption"))
         return
     captions, locator = defaultdict(list), Locator()
     for clip in earlier.clips:
@@ -126,7 +130,7 @@ def _changed_by_user(
         path = path_within(source, clip.name)
         text = _own_caption(path, locator)
         as_trained = {text, f"{earlier.trigger} {text}"}
-        if clip.caption in as_trained and not is_image(path):
+        if clip.caption in as_trained and path.suffix.lower() != ".webp":
             if not captions[clip.name]:
                 yield f"{clip.name} was added"
             elif as_trained.isdisjoint(captions[clip.name]):

@@ -50,7 +50,7 @@ def _trained_on(sides: Sequence[Side], notes: list[str]) -> list[Footage]:
     known = [(side.name, trained_on(side.weights)) for side in models.values() if side.weights]
     if unknown := " or ".join(dict.fromkeys(name for name, own in known if not own.complete)):
         notes.append(
-            f"A LoRA file does not say which clips it trained on. If {unknown} saw the reference "
+            f"Not all the clips that {unknown} was trained on are known. If it saw the reference "
             "clips, its gain may be memory rather than learning."
         )
     return [footage for _, own in known for footage in own.footage]

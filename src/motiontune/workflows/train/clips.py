@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 from motiontune.data.clips import Clip, plan_clip
 from motiontune.data.dataset import Dataset, plan_dataset
 from motiontune.data.layouts.entries import Entry
-from motiontune.data.scans import scan_sources
+from motiontune.data.scans import Source, scan_sources
 from motiontune.data.split.holdout import FEWEST_TO_JUDGE, Split, hold_out
 from motiontune.data.split.takes import already_seen
 from motiontune.data.triggers import trigger_remarks, with_trigger
@@ -75,14 +76,18 @@ def resumed_clips(
         return replace(new_clips(dataset, chosen), resumed=resumed)
     split = restored_split(resumed.clips, lambda clip: clip.as_clip(source))
     seen = trained_on_by_run(folder, earlier.model_copy(update={"source": str(source)}))
-    notes = list(_notes(dataset, split, chosen))
+    notes = [*_notes(dataset, split, chosen), *_leak_notes(dataset, split, seen)]
     return RunClips(source, split, earlier.fps, listing_hash(found), seen, notes, resumed)
 
 
 def _cut_anew(source: Path, request: WindowRequest, recorded: ClipRecord) -> ClipRecord | None:
     path = path_within(source, recorded.name)
     scanned = scan_sources([path], Cache())[path]
-    clip = plan_clip(Entry(path, recorded.caption), recorded.name, scanned, request)
+    entry = Entry(path, recorded.caption)
+    clip = plan_clip(entry, recorded.name, scanned, request)
+    if not clip.usable and isinstance(scanned, Source):  # The run trained across its cuts.
+        uncut = replace(scanned, scan=replace(scanned.scan, cuts=scanned.scan.cuts[:0]))
+        clip = plan_clip(entry, recorded.name, uncut, request)
     return ClipRecord.of(replace(clip, take=clip.digest), source) if clip.usable else None
 
 
@@ -97,6 +102,18 @@ def _notes(dataset: Dataset, split: Split[Clip], chosen: TrainSettings) -> Itera
             "for its --reference."
         )
     yield from trigger_remarks(dataset.usable, chosen.trigger)
+
+
+def _leak_notes(dataset: Dataset, split: Split[Clip], trained: TrainedOn) -> Iterator[str]:
+    """An earlier release may have held out part of a take, and a run keeps its split."""
+    clips = dataset.usable
+    seen = compress(clips, already_seen(clips, trained.footage))
+    leaked = {clip.take for clip in seen}
+    if count := sum(clip.take in leaked for clip in split.heldout):
+        yield (
+            f"This run has trained on copies or other parts of {counted(count, 'held-out clip')}, "
+            "so its held-out loss is too low. `compare` leaves those out."
+        )
 
 
 def _warm_start_notes(
