@@ -107,7 +107,7 @@ def varied_studies(shape, spread, gain=0.0, slowed=0.0, wobble=None, studies=300
 @pytest.mark.parametrize("wobble", [None, 0.64])
 @pytest.mark.parametrize("shape", [(3, 5), (3, 24), (1, 24)])
 def test_the_doubts_spare_honest_gains_between_videos_that_vary_widely(shape, wobble):
-    """Taking jitter out of real clips lowers wobble by over twice as much as cycle error."""
+    """Steadying real clips lowers wobble about twice as much as cycle error, or more."""
     gains, wins = varied_studies(shape, spread=2, gain=0.2, wobble=wobble)
     assert wins > 0.85 * gains > 0 and wins >= gains - 0.05
 

@@ -18,7 +18,7 @@ from motiontune.evaluation.table import BySeed
 
 TRACKING = ("cycle_error", "cycle_delta", "survival")
 """How the name of a tracking metric ends, whichever tracker measured it."""
-LEAST_STEADYING = math.log(0.85)
+LEAST_STEADYING = math.log(0.8)
 """Wobble must fall by this much, and so must its ratio to the moving share."""
 NEGLIGIBLE = 0.003
 """This is added to both shares, since a ratio of two that are nearly zero means nothing."""
@@ -37,7 +37,7 @@ def only_easier_to_track(contest: Contest) -> Iterator[str]:
 def _no_steadier(wobble: Pairs, moving: Pairs) -> Iterator[str]:
     """Both tests are needed: a moving overlay raises the moving share, and steadies nothing."""
     if wobble.estimate > LEAST_STEADYING:
-        yield "its videos wobble about as much or more, so they may only be easier to track"
+        yield "its videos do not wobble much less, so they may only be easier to track"
     elif wobble.per(moving).estimate > LEAST_STEADYING:
         yield "less of its picture moves, which may explain that"
 
