@@ -64,7 +64,7 @@ def _shares(greys: Iterable[NDArray[np.uint8]], least_texture: float) -> tuple[f
     rows, columns = (np.arange(CELL // 2, side - CELL // 3, CELL) for side in now.shape)
     cells = np.dstack(np.meshgrid(columns, rows)).reshape(-1, 2).astype(np.float32)
     (came, found_before, texture), (went, found_after, _) = (
-        cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
+        cv2.calcOpticalFlowPyrLK(
             now,
             other,
             cells,
@@ -87,7 +87,7 @@ def _above(lengths: NDArray[np.float32], limit: float) -> NDArray[np.floating]:
 
 
 def _reader(_: Resources) -> FrameReader:
-    return FrameReader({"metric": "wobble", "version": 1}, lambda _: Wobble())
+    return FrameReader({"metric": "wobble", "version": 2}, lambda _: Wobble())
 
 
 METRICS = [
