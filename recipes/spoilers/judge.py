@@ -16,15 +16,15 @@ import numpy as np
 import spoilers
 import tyro
 
-from motiontune.cache import Cache
-from motiontune.evaluation.contests import contests
-from motiontune.evaluation.criteria import CYCLE_ERROR, MOVING_SHARE, WOBBLE, criterion
-from motiontune.evaluation.flattery import only_easier_to_track
-from motiontune.evaluation.guards import MARGINS
+from motiontune.evaluation.comparison.contests import contests
+from motiontune.evaluation.comparison.criteria import CYCLE_ERROR, MOVING_SHARE, WOBBLE, criterion
+from motiontune.evaluation.comparison.guards import MARGINS
+from motiontune.evaluation.comparison.table import Score, tabulate
+from motiontune.evaluation.comparison.verdict.decision import judge
+from motiontune.evaluation.comparison.verdict.flattery import only_easier_to_track
 from motiontune.evaluation.metrics.interface import Resources
 from motiontune.evaluation.metrics.registry import select
-from motiontune.evaluation.table import Score, tabulate
-from motiontune.evaluation.verdicts import judge
+from motiontune.files.cache import Cache
 from motiontune.video import find_videos, read_video
 from motiontune.video.files import content_digest
 
