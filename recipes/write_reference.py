@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from motiontune.cli.arguments import REQUIRED, Argument, arguments_of, summary_of
+from motiontune.cli.arguments import REQUIRED, Argument, summary_of
+from motiontune.cli.groups import grouped_arguments
 from motiontune.cli.main import COMMANDS, function_of
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
@@ -27,7 +28,8 @@ def reference() -> str:
 
 def _section(command: str) -> str:
     function = function_of(command)
-    arguments = [each for each in arguments_of(function) if each.name != "json"]
+    groups = grouped_arguments(function).values()
+    arguments = [each for group in groups for each in group if each.name != "json"]
     needed = [
         f"{each.spelling} {each.name.upper()}" if each.form == "flag" else each.spelling
         for each in arguments

@@ -7,7 +7,7 @@ import pytest
 
 import motiontune
 from motiontune.cli.arguments import arguments_of
-from motiontune.cli.main import COMMANDS, run
+from motiontune.cli.main import COMMANDS, function_of, run
 
 
 def test_no_help_imports_torch():
@@ -106,6 +106,19 @@ def test_the_help_of_a_flag_that_turns_something_off_says_so(capsys):
     with pytest.raises(SystemExit, match="0"):
         run(["check", "--help"])
     assert re.search(r"--no-buckets\s+Turns off: Keep", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("command", ["train", "study", "train-editor"])
+def test_help_shows_the_common_flags_first_and_every_other_in_a_group(command, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "80")
+    with pytest.raises(SystemExit, match="0"):
+        run([command, "--help"])
+    _, _, common, *groups = capsys.readouterr().out.split("╭")
+    first, later = (re.findall(r"│ (--[\w-]+)", text) for text in (common, "".join(groups)))
+    assert first[:2] == ["--out", "--model"] and "--lr" in first and len(first) <= 12
+    assert any("Memory options" in group and "--device" in group for group in groups)
+    flags = {f"--{each.name.replace('_', '-')}" for each in arguments_of(function_of(command))[1:]}
+    assert flags <= {*first, *later}
 
 
 def test_every_device_flag_has_the_same_help_which_names_the_variable():

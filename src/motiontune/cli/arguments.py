@@ -22,23 +22,23 @@ class Argument:
     sentence: str
     default: object
     form: Literal["positional", "several", "flag", "setting"] = "flag"
-    """A setting is passed on only if it is typed, so that it overrides a settings file."""
+    """A setting is passed on only if it was typed, so that its default hides no settings file."""
 
     @property
     def spelling(self) -> str:
         if self.form in ("positional", "several"):
-            return self.name.upper() + "..." * (self.form == "several")
+            return f"{self.name.upper()}..." if self.form == "several" else self.name.upper()
         flag = self.name.replace("_", "-")
         return f"--no-{flag}" if self.default is True else f"--{flag}"
 
     @property
     def meaning(self) -> str:
-        """Of the flag as it is spelled."""
-        return "Turns off: " * (self.default is True) + self.sentence
+        """The help text, which for a `--no-` flag says that it turns something off."""
+        return f"Turns off: {self.sentence}" if self.default is True else self.sentence
 
     @property
     def shown_default(self) -> str:
-        """As it would be typed. Empty for a switch, and where the sentence gives it."""
+        """The default as it would be typed. It is empty for a switch, or if there is none."""
         if isinstance(self.default, tuple | list):
             return " ".join(map(str, self.default))
         unsaid = self.default in (REQUIRED, None) or isinstance(self.default, bool)
@@ -59,7 +59,8 @@ def arguments_of(function: Callable[..., object]) -> list[Argument]:
     sentences.setdefault("device", DEVICE_HELP)
     signature = inspect.signature(function, eval_str=True)
     returned = signature.return_annotation
-    needs_file = isinstance(returned, type) and issubclass(returned, Video)  # no terminal shows one
+    # A terminal cannot show a video, so a command that returns one needs --out.
+    needs_file = isinstance(returned, type) and issubclass(returned, Video)
 
     found: list[Argument] = []
     for name, parameter in signature.parameters.items():
@@ -73,9 +74,8 @@ def arguments_of(function: Callable[..., object]) -> list[Argument]:
         elif parameter.kind is not parameter.KEYWORD_ONLY and parameter.default is REQUIRED:
             found.append(Argument(*own, REQUIRED, "positional"))
         else:
-            found.append(
-                Argument(*own, REQUIRED if needs_file and name == "out" else parameter.default)
-            )
+            default = REQUIRED if needs_file and name == "out" else parameter.default
+            found.append(Argument(*own, default))
     return [*found, Argument("json", bool, "Print the result as one JSON document.", False)]
 
 

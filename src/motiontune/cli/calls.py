@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, make_dataclass
 from typing import Annotated, Any
 
 import tyro
-from tyro.conf import DisallowNone, FlagCreatePairsOff, Positional, arg
+from tyro.conf import DisallowNone, FlagCreatePairsOff, OmitArgPrefixes, Positional, arg
 
-from motiontune.cli.arguments import REQUIRED, Argument, arguments_of, summary_of
+from motiontune.cli.arguments import REQUIRED, Argument, summary_of
+from motiontune.cli.groups import grouped_arguments
 from motiontune.cli.hints import flag_hints, switch_hints
 from motiontune.cli.values import check_values
 from motiontune.progress import say
@@ -22,20 +23,26 @@ class Call:
 
 
 def parse_call(function: Callable[..., object], typed: Sequence[str]) -> Call:
-    arguments = arguments_of(function)
+    groups = grouped_arguments(function)
+    arguments = [argument for group in groups.values() for argument in group]
     check_values(typed, arguments)
+    # tyro shows the fields of each nested dataclass in a box, under the title "NAME options".
+    boxes = [(title, _dataclass(group)) for title, group in groups.items() if title]
     try:
         parsed: object = tyro.cli(
-            make_dataclass("Arguments", map(_field, arguments), kw_only=True),
+            _dataclass(groups[""], *boxes),
             prog=f"motiontune {function.__name__.replace('_', '-')}",
             description=summary_of(function),
             args=typed,
+            config=[OmitArgPrefixes],
         )
     except SystemExit:
         for hint in (*flag_hints(typed, arguments), *switch_hints(typed, arguments)):
             say(hint)
         raise
     values = dict(vars(parsed))
+    for title, _ in boxes:
+        values |= vars(values.pop(title))
     positional: list[object] = []
     for argument in arguments:
         if argument.form == "positional":
@@ -44,6 +51,10 @@ def parse_call(function: Callable[..., object], typed: Sequence[str]) -> Call:
             positional.extend(values.pop(argument.name))
     json = values.pop("json")
     return Call(function, positional, {k: v for k, v in values.items() if v is not None}, json)
+
+
+def _dataclass(arguments: Sequence[Argument], *boxes: tuple[str, type]) -> type:
+    return make_dataclass("Arguments", [*map(_field, arguments), *boxes], kw_only=True)
 
 
 def _field(argument: Argument) -> tuple[str, Any, Any]:
