@@ -12,6 +12,7 @@ import pytest
 
 import motiontune
 from motiontune.errors import InputError
+from motiontune.evaluation.comparison.matching import MatchedVideo, comparable
 from motiontune.evaluation.metrics import registry
 from motiontune.evaluation.metrics.interface import FrameReader, Meter, pixel_metric
 from motiontune.evaluation.scoring import score_files
@@ -19,7 +20,6 @@ from motiontune.pages.rating import BlindPair, write_rating_package
 from motiontune.pages.videos import embed_file
 from motiontune.video import read_video
 from motiontune.video.write import write_frames
-from motiontune.workflows.compare.videos import MatchedVideo, comparable
 
 FRAMES, SIDE = 120, 192
 

@@ -13,8 +13,9 @@ from motiontune.evaluation.comparison.results import Results, conclude
 from motiontune.evaluation.comparison.table import read_scores, write_scores
 from motiontune.evaluation.metrics.interface import Better
 from motiontune.files.outputs import claim_folder, spare_inputs
-from motiontune.files.storage import file_digest, write_json
+from motiontune.files.storage import file_digest, write_json, write_text
 from motiontune.files.tables import write_table
+from motiontune.pages.latex import summary_latex
 from motiontune.settings import choose
 
 REPORT_FILES = ("report.html", "results.json", "effects.csv", "summary.csv", "summary.tex")
@@ -113,7 +114,8 @@ def _write(judged: Sequence[Contest], record: ComparisonRecord, table: Path, out
     write_comparison_page(results, judged, record, videos)
     rows = [effect.cells() for effect in results.effects]
     write_table(out / "effects.csv", list(rows[0]), [list(row.values()) for row in rows])
-    results.summary.write(out)
+    results.summary.write_csv(out / "summary.csv")
+    write_text(out / "summary.tex", summary_latex(results.summary))
     # Without the page's path, equal results are equal files wherever they are written.
     write_json(out / "results.json", results.model_dump(mode="json", exclude={"page"}))
     return results

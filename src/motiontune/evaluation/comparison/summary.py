@@ -10,16 +10,12 @@ from motiontune.evaluation.comparison.criteria import criterion
 from motiontune.evaluation.comparison.effects import Effect
 from motiontune.evaluation.comparison.findings import Findings
 from motiontune.evaluation.comparison.guards import MARGINS
-from motiontune.files.storage import write_text
 from motiontune.files.tables import aligned, write_table
-from motiontune.pages.latex import latex
 
 ALL = "(all)"
-_DOMAIN = 1
-_WORDS = (0, _DOMAIN, 6)
-"""The columns that are not numbers."""
-_WIDTHS = (42, 44, 33, 70, 42, 42, 45)
-"""Of the columns on paper, in proportion."""
+_DOMAIN_COLUMN = 1
+TEXT_COLUMNS = (0, _DOMAIN_COLUMN, 6)
+"""The columns that hold words, and so are aligned to the left."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +41,9 @@ class Summary:
 
     @property
     def columns(self) -> dict[int, bool]:
-        """The columns of `cells` that a screen shows, and whether each holds words."""
-        return {i: i in _WORDS for i in range(len(_WIDTHS)) if self.domains or i != _DOMAIN}
+        """The columns of `cells` to show on a page or in a terminal, and whether each is text."""
+        shown = (i for i in range(len(self.cells[0])) if self.domains or i != _DOMAIN_COLUMN)
+        return {index: index in TEXT_COLUMNS for index in shown}
 
     @property
     def caption(self) -> str:
@@ -67,10 +64,8 @@ class Summary:
         left = [place for place, words in enumerate(columns.values()) if words]
         return f"{aligned(rows, left)}\n{self.caption}"
 
-    def write(self, folder: Path) -> None:
-        """`summary.tex` is `cells`, and `summary.csv` has every metric, as numbers."""
-        stacked = [[cell.replace(" (", "\n(") for cell in row] for row in self.cells]
-        write_text(folder / "summary.tex", latex(stacked, _WORDS, _WIDTHS, self.caption))
+    def write_csv(self, path: Path) -> None:
+        """Write a row of plain numbers for each contender, domain and metric."""
         columns = "variant domain primary_verdict metric pairs control_mean contender_mean"
         columns += " pairing effect effect_low effect_high percent percent_low percent_high"
         rows = (
@@ -79,7 +74,7 @@ class Summary:
             for effect in found.effects
             if effect.variant == variant
         )
-        write_table(folder / "summary.csv", columns.split(), rows)
+        write_table(path, columns.split(), rows)
 
     def _parts(self) -> Iterator[tuple[str, str, Findings]]:
         for variant in self.overall.verdicts:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from motiontune.backbone.wan.experts import adapter_digest
 from motiontune.backbone.wan.pretrained import SamplingDefaults
 from motiontune.evaluation.comparison.criteria import default_primary
+from motiontune.evaluation.comparison.matching import MatchedVideo, comparable
 from motiontune.evaluation.comparison.record import (
     RECORD,
     SCORES,
@@ -30,7 +31,6 @@ from motiontune.video import Video, write_video
 from motiontune.workflows.compare.plan import ComparisonPlan
 from motiontune.workflows.compare.settings import WATCHED
 from motiontune.workflows.compare.sides import Side
-from motiontune.workflows.compare.videos import MatchedVideo, comparable
 from motiontune.workflows.report import report_in_place
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from motiontune.backbone.wan.model_files import model_files
 from motiontune.backbone.wan.pretrained import BUILTIN
 from motiontune.errors import InputError
 from motiontune.files.outputs import Outputs, output_file
+from motiontune.finetune.model_card import comfyui_steps, learned_from, model_card, provenance
 from motiontune.training.runs.folder import TRAINED_ON, is_part_of_run, open_run
-from motiontune.workflows.export.card import comfyui_steps, learned_from, model_card, provenance
 
 if TYPE_CHECKING:
     from torch import Tensor

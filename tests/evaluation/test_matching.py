@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from motiontune import InputError, Video, read_video, write_video
+from motiontune.evaluation.comparison.matching import MatchedVideo, comparable
 from motiontune.evaluation.comparison.table import REFERENCE
-from motiontune.workflows.compare.videos import MatchedVideo, comparable
 
 
 @pytest.fixture
