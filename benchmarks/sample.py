@@ -19,6 +19,8 @@ from random_wan import (
     start_race,
 )
 
+from motiontune.backbone.conditions import Conditions
+from motiontune.backbone.denoiser import Denoiser, GuidedExpert
 from motiontune.backbone.sampler import sample, seeded_noise
 
 STEPS, GUIDANCE = 12, 5.0
@@ -49,11 +51,11 @@ def rows(options: Options) -> Iterator[Row]:
         torch.randn(tokens, TEXT_WIDTH).to(DEVICE) for tokens in (PROMPT_TOKENS, NEGATIVE_TOKENS)
     )
 
-    # Each side gives the way from the noise, which both share and which would hide a difference.
+    # Both sides subtract the noise that they start from, since it would hide a small difference.
     def ours(videos: int) -> torch.Tensor:
-        given = model, scheduler, noise, [prompt], negative
-        clean = sample(*given, steps=STEPS, guidance=GUIDANCE, videos=videos)
-        return clean - noise
+        expert, conditions = GuidedExpert(lambda: model, GUIDANCE), Conditions([prompt], negative)
+        denoiser = Denoiser([expert], conditions, job_steps=videos * STEPS)
+        return sample(denoiser, scheduler, noise, STEPS) - noise
 
     def stock() -> torch.Tensor:
         clean = pipeline(

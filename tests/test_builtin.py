@@ -9,6 +9,8 @@ import torch
 from diffusers import WanImageToVideoPipeline, WanPipeline
 
 from motiontune import builtin_model, sampling_defaults
+from motiontune.backbone.conditions import Conditions
+from motiontune.backbone.denoiser import Denoiser, GuidedExpert
 from motiontune.backbone.sampler import sample, seeded_noise
 from motiontune.backbone.wan.autoencoder import decode, encode
 from motiontune.backbone.wan.text import encode_text
@@ -85,8 +87,9 @@ def test_asked_to_edit_it_recolours_but_replays_the_motion_of_the_source(pipelin
     )
     sources = encode(pipeline.vae, np.stack([pair.source.frames for pair in pairs]))
     noise = seeded_noise(sources.shape[1:], range(len(pairs)))
-    model = pipeline.transformer, pipeline.scheduler
-    edits = sample(*model, noise, texts, negative, steps=16, guidance=1, sources=[sources])
+    expert = GuidedExpert(lambda: pipeline.transformer, guidance=1)
+    denoiser = Denoiser([expert], Conditions(texts, negative, sources=[sources]))
+    edits = sample(denoiser, pipeline.scheduler, noise, steps=16)
     seen = [read_block(video) for video in decode(pipeline.vae, edits)]
     assert [reading.colour for reading in seen] == colours
     assert [reading.motion for reading in seen] == [pair.source.motion for pair in pairs]

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 import tyro
 
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.wan.autoencoder import encode
 from motiontune.backbone.wan.pretrained import open_pretrained
-from motiontune.editing.demonstrations import demonstrate
+from motiontune.editing.adapter import source_context
 from motiontune.editing.editor import Editor
 from motiontune.editing.rewriting import rewrite
-from motiontune.editing.source_model import SourceModel
-from motiontune.editing.transfer import encode_scenes, transfer
+from motiontune.editing.transfer import transfer
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.evaluation.gates.world import world_gates
 from motiontune.simulator.clips import Pair, draw_pair
@@ -42,25 +43,29 @@ class Bench:
         defaults, editing = self.pipeline.pretrained.defaults, self.pipeline.pretrained.editing
         texts = [defaults.negative_prompt, *(pair.instruction for pair in self.pairs)]
         self.negative, *self.instructions = self.pipeline.encode_texts(texts)
-        self.model = SourceModel(self.pipeline, self.negative, defaults.steps, editing.guidance)
+        self.for_edits = defaults.with_guidance(editing.guidance)
+        self.for_demonstrations = defaults.with_guidance(editing.demonstration_guidance)
 
     def generate_demonstrations(self, attempt: int) -> list[np.ndarray]:
         prompts = [rewrite(pair.source.frames, pair.instruction, None) for pair in self.pairs]
-        texts, pretrained = list(self.pipeline.encode_texts(prompts)), self.pipeline.pretrained
-        sampling = pretrained.defaults, pretrained.editing.demonstration_guidance
-        return demonstrate(self.pipeline, texts, self.negative, self._seeds(attempt), *sampling)
+        texts, seeds = list(self.pipeline.encode_texts(prompts)), self._seeds(attempt)
+        return self.pipeline.generate(texts, self.negative, seeds, self.for_demonstrations)
 
     def edit(
         self, editor: Editor | None, demonstrations: Sequence[np.ndarray], attempt: int = 0
     ) -> list[np.ndarray]:
         edits, reader = [], editor and editor.open_reader()
+        vae, patch = self.pipeline.vae, self.pipeline.pretrained.geometry.patch
         for start in range(0, len(self.pairs), _TOGETHER):
             part = slice(start, start + _TOGETHER)
             sources = np.stack([pair.source.frames for pair in self.pairs[part]])
             texts, shown = self.instructions[part], np.stack(demonstrations[part])
-            scenes = encode_scenes(self.pipeline, sources, texts, frozen=editor is None)
-            steering = editor and editor.steering(reader(shown), scenes)
-            edits += list(transfer(self.model, scenes, self._seeds(attempt)[part], steering))
+            conditions = Conditions(texts, self.negative, sources=[encode(vae, sources)])
+            if editor is not None:
+                contexts = torch.stack([source_context(vae, source, patch) for source in sources])
+                conditions = editor.steer(conditions, contexts, reader(shown))
+            seeds = self._seeds(attempt)[part]
+            edits += list(transfer(self.pipeline, conditions, seeds, self.for_edits))
         return edits
 
     def _seeds(self, attempt: int) -> range:

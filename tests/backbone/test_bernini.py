@@ -12,8 +12,9 @@ from huggingface_hub.utils import filter_repo_objects
 from torch.nn import functional as F
 
 import motiontune
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.pipeline import Pipeline
-from motiontune.backbone.sampler import noise_levels, sample, seeded_noise
+from motiontune.backbone.sampler import seeded_noise
 from motiontune.backbone.wan.pretrained import BERNINI, open_pretrained
 from motiontune.backbone.wan.text import encode_text
 from motiontune.data.examples import Examples
@@ -70,8 +71,8 @@ def test_sampling_equals_the_naive_sampler_above_and_below_the_clipped_length(
     noise, negative = torch.randn(2, 4, 3, 6, 8), 60 * torch.randn(9, 16)
     texts = [60 * torch.randn(length, 16) for length in (40, 7)]
     sources = [torch.randn(2, 4, frames, 6, 8) for frames in source_frames]
-    how = {"steps": 5, "guidance": 4, "projected_guidance": True, "sources": sources}
-    ours = sample(pipeline.transformer, pipeline.scheduler, noise, texts, negative, **how)
+    sampling = pipeline.pretrained.defaults.model_copy(update={"steps": 5, "guidance": 4})
+    ours = pipeline.denoise(noise, Conditions(texts, negative, sources=sources), sampling)
     lengths = []
     for n, text in enumerate(texts):
         own = [source[n, None] for source in sources]
@@ -120,7 +121,7 @@ def test_its_name_opens_it_from_config_files_with_the_published_defaults(
     assert (defaults.frames, defaults.size, defaults.fps) == (81, (480, 848), 16)
     assert (defaults.steps, defaults.guidance, editing.guidance, pretrained.shift) == (40, 4, 4, 5)
     assert editing.edit_prefix.endswith("colors, textures, and the subject's pose or action.")
-    levels = noise_levels(Pipeline(pretrained, CPU).scheduler, defaults.steps)
+    levels = Pipeline(pretrained, CPU).sigmas(defaults.steps)
     assert [int(1000 * levels[step]) for step in (0, 7)] == [999, 959]
 
 

@@ -15,7 +15,7 @@ CASES = {
 # For each benchmark, a fault in code that only our side runs.
 FAULTS = {
     "train_step": ("motiontune.backbone.wan.block._rotate", lambda x, *_: x),
-    "sample": ("motiontune.backbone.sampler.classifier_free", lambda prompted, *_: 2 * prompted),
+    "sample": ("motiontune.backbone.denoiser.classifier_free", lambda prompted, *_: 2 * prompted),
     "prepare": ("motiontune.perception.stepwise.rescale", lambda points, _: points + 0.25),
     "score": ("motiontune.perception.stepwise._bilinear", lambda _, points: 0 * points),
 }

@@ -8,6 +8,7 @@ from motiontune.backbone.wan.autoencoder import encode
 from motiontune.editing.adapter import Injection, source_context
 from motiontune.editing.condition import condition, condition_width, principal_axes
 from motiontune.editing.editor import Editor
+from motiontune.editing.transfer import steps_within
 from motiontune.errors import InputError
 from motiontune.files.weights import write_weights
 from motiontune.perception.behaviour import centred
@@ -31,31 +32,37 @@ def test_the_injection_is_the_papers_equation_token_by_token():
         torch.testing.assert_close(found[row, token], wanted)
 
 
-def test_a_new_adapter_leaves_the_output_exactly_unchanged(model, scenes, new_editor):
-    noise = torch.randn_like(scenes.sources)
-    frozen = model.sample(noise, scenes)
-    assert torch.equal(model.sample(noise, scenes, new_editor().steering(shown(), scenes)), frozen)
-    trained = new_editor(trained=True).steering(shown(), scenes)
-    assert not torch.allclose(model.sample(noise, scenes, trained), frozen, atol=1e-3)
+def test_a_new_adapter_leaves_the_output_exactly_unchanged(
+    pipeline, sampling, frozen, contexts, new_editor
+):
+    noise = torch.randn_like(frozen.sources[0])
+    new, trained = (new_editor(trained=t).steer(frozen, contexts, shown()) for t in (False, True))
+    alone = pipeline.denoise(noise, frozen, sampling)
+    assert torch.equal(pipeline.denoise(noise, new, sampling), alone)
+    assert not torch.allclose(pipeline.denoise(noise, trained, sampling), alone, atol=1e-3)
 
 
 @pytest.mark.parametrize(("gate", "steps"), [(0.97, 1), (0.8, 3), (0.0, 5)])
-def test_steps_past_the_gate_never_run_the_adapter(model, scenes, new_editor, gate, steps):
+def test_steps_past_the_gate_never_run_the_adapter(
+    pipeline, sampling, frozen, contexts, new_editor, gate, steps
+):
     editor, done, ran = new_editor(gate), [], set()
     for module in editor.modules():
         if isinstance(module, Injection):
             module.register_forward_hook(lambda *_: ran.add(len(done)))
-    steering = editor.steering(shown(), scenes)
-    model.sample(torch.randn_like(scenes.sources), scenes, steering, on_step=lambda: done.append(1))
+    steered, noise = editor.steer(frozen, contexts, shown()), torch.randn_like(frozen.sources[0])
+    pipeline.denoise(noise, steered, sampling, on_step=lambda: done.append(1))
     assert (ran, len(done)) == (set(range(steps)), 5)
-    assert model.steps_within(gate) == steps
+    assert steps_within(pipeline, sampling, gate) == steps
 
 
-def test_the_adapters_act_on_the_targets_values_and_outputs_alone(model, scenes, new_editor):
+def test_the_adapters_act_on_the_targets_values_and_outputs_alone(
+    pipeline, frozen, contexts, new_editor
+):
     """Against hooks on diffusers' own projections."""
-    steering = new_editor(trained=True).steering(shown(), scenes)
-    noisy, sigma = torch.randn_like(scenes.sources), torch.full((2, 1), 0.9)
-    found = model.velocity(noisy, sigma, scenes, steering, None)
+    steered = new_editor(trained=True).steer(frozen, contexts, shown())
+    noisy, sigma = torch.randn_like(frozen.sources[0]), torch.full((2, 1), 0.9)
+    found = steered.predict(pipeline.transformer, noisy, sigma).velocity
 
     def hook(addition):
         def add(_, inputs, output):
@@ -65,32 +72,35 @@ def test_the_adapters_act_on_the_targets_values_and_outputs_alone(model, scenes,
         return add
 
     handles = []
-    for block, added in zip(model.pipeline.transformer.blocks, steering.additions, strict=True):
+    for block, added in zip(pipeline.transformer.blocks, steered.additions, strict=True):
         handles.append(block.attn1.to_v.register_forward_hook(hook(added.value)))
         handles.append(block.attn1.to_out[0].register_forward_hook(hook(added.output)))
-    idle = new_editor().steering(shown(), scenes)
-    wanted = model.velocity(noisy, sigma, scenes, idle, None)
+    idle = new_editor().steer(frozen, contexts, shown())
+    wanted = idle.predict(pipeline.transformer, noisy, sigma).velocity
     for handle in handles:
         handle.remove()
     torch.testing.assert_close(found, wanted, atol=1e-5, rtol=1e-5)
 
 
-def test_recomputed_blocks_give_the_same_gradient(model, scenes, new_editor):
+def test_recomputed_blocks_give_the_same_gradient(pipeline, frozen, contexts, new_editor):
     editor = new_editor(trained=True)
-    noisy, sigma = torch.randn_like(scenes.sources), torch.full((2, 1), 0.9)
+    noisy, sigma = torch.randn_like(frozen.sources[0]), torch.full((2, 1), 0.9)
     gradients = []
     for tape in Tape(0), Tape(100):
-        velocity = model.velocity(noisy, sigma, scenes, editor.steering(shown(), scenes), tape)
+        steered = editor.steer(frozen, contexts, shown())
+        velocity = steered.predict(pipeline.transformer, noisy, sigma, tape=tape).velocity
         gradients += tape.gradients([velocity.square().mean()], list(editor.adapters.parameters()))
     assert gradients[0].norm() > 0
     torch.testing.assert_close(*gradients)
 
 
-def test_each_sample_follows_its_own_demonstration_and_context(model, scenes, new_editor):
-    editor, noise = new_editor(trained=True), torch.randn_like(scenes.sources)
-    both = model.sample(noise, scenes, editor.steering(shown(), scenes))
-    second = replace(scenes, **{name: value[1:] for name, value in vars(scenes).items()})
-    alone = model.sample(noise[1:], second, editor.steering(shown()[1:], second))
+def test_each_sample_follows_its_own_demonstration_and_context(
+    pipeline, sampling, frozen, contexts, new_editor
+):
+    editor, noise = new_editor(trained=True), torch.randn_like(frozen.sources[0])
+    both = pipeline.denoise(noise, editor.steer(frozen, contexts, shown()), sampling)
+    second = replace(frozen, texts=frozen.texts[1:], sources=[frozen.sources[0][1:]])
+    alone = pipeline.denoise(noise[1:], editor.steer(second, contexts[1:], shown()[1:]), sampling)
     torch.testing.assert_close(both[1:], alone, atol=1e-3, rtol=1e-3)
 
 
@@ -109,10 +119,13 @@ def test_the_condition_gives_each_token_its_own_moment_and_place():
     assert condition(None, compressed, (21, 30, 52)).shape == (1, 21 * 30 * 52, 24)
 
 
-def test_what_stands_still_in_a_demonstration_never_reaches_the_model(model, scenes, new_editor):
-    editor, noise = new_editor(trained=True), torch.randn_like(scenes.sources)
+def test_what_stands_still_in_a_demonstration_never_reaches_the_model(
+    pipeline, frozen, contexts, new_editor
+):
+    editor, noise = new_editor(trained=True), torch.randn_like(frozen.sources[0])
+    model = pipeline.transformer
     plain, dressed = (
-        model.velocity(noise, torch.ones(2, 1), scenes, editor.steering(each, scenes), None)
+        editor.steer(frozen, contexts, each).predict(model, noise, torch.ones(2, 1)).velocity
         for each in (shown(), shown() + shown(2)[:, :1])
     )
     torch.testing.assert_close(plain, dressed, atol=1e-4, rtol=1e-4)
@@ -127,9 +140,9 @@ def test_compression_keeps_the_leading_components_of_what_changes():
     assert (centred(features) @ axes).square().mean().item() == pytest.approx(1, abs=1e-4)
 
 
-def test_the_context_holds_four_frames_each_encoded_alone(model):
+def test_the_context_holds_four_frames_each_encoded_alone(pipeline):
     frames = np.random.default_rng(0).integers(256, size=(13, 32, 48, 3), dtype=np.uint8)
-    vae = model.pipeline.vae
+    vae = pipeline.vae
     context = source_context(vae, frames, patch=2).view(2, 3, 4, -1, 2, 2)
     for index, frame in enumerate((0, 4, 8, 12)):
         still = encode(vae, frames[None, frame : frame + 1])[0, :, 0]
@@ -137,17 +150,17 @@ def test_the_context_holds_four_frames_each_encoded_alone(model):
 
 
 @pytest.mark.parametrize("anchored", [True, False])
-def test_an_editor_reads_back_as_it_was_written(model, new_editor, tmp_path, anchored):
+def test_an_editor_reads_back_as_it_was_written(pipeline, new_editor, tmp_path, anchored):
     editor = new_editor(trained=True, anchored=anchored)
     editor.write(tmp_path / "editor.safetensors")
-    read = Editor.read(tmp_path / "editor.safetensors", model.pipeline.pretrained)
+    read = Editor.read(tmp_path / "editor.safetensors", pipeline.pretrained)
     assert read.config == editor.config
     torch.testing.assert_close(read.state_dict(), editor.state_dict(), atol=0, rtol=0)
 
 
-def test_other_weights_and_another_reader_are_refused(model, new_editor, tmp_path):
+def test_other_weights_and_another_reader_are_refused(pipeline, new_editor, tmp_path):
     write_weights(tmp_path / "lora.safetensors", {"a": torch.ones(1)})
     with pytest.raises(InputError, match="is not an editor"):
-        Editor.read(tmp_path / "lora.safetensors", model.pipeline.pretrained)
+        Editor.read(tmp_path / "lora.safetensors", pipeline.pretrained)
     with pytest.raises(InputError, match="other weights of the small reader"):
         new_editor().open_reader()

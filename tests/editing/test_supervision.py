@@ -1,5 +1,6 @@
 """What each loss of `train-editor` is taken on, against the same put together from pixels."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from diffusers import UniPCMultistepScheduler
 
 import motiontune
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.wan.autoencoder import decode_with_gradient, encode
 from motiontune.data.dataset import WindowRequest
 from motiontune.data.examples import Examples
@@ -18,7 +20,6 @@ from motiontune.editing.editor import Editor, EditorConfig
 from motiontune.editing.losses import action_loss, appearance, preservation_loss
 from motiontune.editing.objectives import AdapterObjective, AnchorObjective, Curriculum, Draw
 from motiontune.editing.pair_cache import PairCache
-from motiontune.editing.source_model import SourceModel
 from motiontune.files.cache import Cache
 from motiontune.perception.behaviour import describe
 from motiontune.perception.readers import open_reader
@@ -28,9 +29,9 @@ GATE = 0.8
 
 
 @pytest.fixture(scope="module")
-def job(model, tmp_path_factory):
+def job(pipeline, sampling, tmp_path_factory):
     """One pair of unrelated noise, a generated demonstration for it, and an editor that acts."""
-    folder, pretrained = tmp_path_factory.mktemp("pair"), model.pipeline.pretrained
+    folder, pretrained = tmp_path_factory.mktemp("pair"), pipeline.pretrained
     *clips, generated = np.random.default_rng(0).integers(0, 256, (4, 5, 2, 2, 3), np.uint8)
     for name, clip in zip(("source", "target", "demo"), clips, strict=True):
         # Each frame is near the first, or it would be taken for a cut.
@@ -42,7 +43,7 @@ def job(model, tmp_path_factory):
     [pair] = read_pairs(folder / "pairs.csv", request, Cache(folder))
 
     reader = open_reader("small", 5, (32, 32), torch.device("cpu"))
-    pair_cache = PairCache(Examples(model.pipeline, Cache(folder)), reader, "")
+    pair_cache = PairCache(Examples(pipeline, Cache(folder)), reader, "")
     read = {"reader": "small", "reader_frames": 16, "reader_side": 64, "reader_weights": ""}
     config = EditorConfig(**read, gate=GATE, rank=4, centred=True, anchored=True)
     editor = Editor(config, torch.eye(24)[:, :5].contiguous(), pretrained)
@@ -59,8 +60,18 @@ def job(model, tmp_path_factory):
         generated=generated,
         shuffled=torch.tensor(shown["features"][2:3]).float(),
         read=lambda frames: reader(np.ascontiguousarray(frames[None])).half().float(),
-        objective=AdapterObjective(editor, pair_cache, [pair], 0, model, curriculum),
+        objective=AdapterObjective(editor, pair_cache, [pair], 0, sampling, curriculum),
     )
+
+
+def steer(job, pairs, shown):
+    return job.editor.steer(job.pair_cache.conditions(pairs), job.pair_cache.contexts(pairs), shown)
+
+
+def test_a_micro_batch_holds_no_more_pairs_than_it_is_allowed(job):
+    assert list(job.pair_cache.by_shape([job.pair] * 3)) == [[0, 1, 2]]
+    capped = replace(job.pair_cache, micro_batch_size=2)
+    assert list(capped.by_shape([job.pair] * 3)) == [[0, 1], [2]]
 
 
 @torch.no_grad()
@@ -79,32 +90,35 @@ def test_the_anchor_learns_from_the_demonstration_its_controls_and_the_target(jo
 
 
 @torch.no_grad()
-def test_the_warm_up_is_flow_matching_on_the_target_inside_the_gate(job, model, monkeypatch):
-    seen, velocity = [], SourceModel.velocity
-    monkeypatch.setattr(SourceModel, "velocity", lambda *x: seen.append(x) or velocity(*x))
+def test_the_warm_up_is_flow_matching_on_the_target_inside_the_gate(job, pipeline, monkeypatch):
+    seen, predict = [], Conditions.predict
+    monkeypatch.setattr(Conditions, "predict", lambda *x, **_: seen.append(x) or predict(*x))
     draw = Draw([job.pair] * 24, list(range(24)), 0)
     found = job.objective.flow_losses(draw).primary
-    [(_, _, sigma, scenes, *_)] = seen
+    [(*_, sigma)] = seen
     assert GATE <= sigma.min() < GATE + 0.05
 
-    clean = encode(model.pipeline.vae, job.pair.target.read()[None])
+    clean = encode(pipeline.vae, job.pair.target.read()[None])
     noise, level = draw.noise(clean.shape[1:], clean.device), sigma.view(-1, 1, 1, 1, 1)
-    steering = job.editor.steering(torch.cat([job.read(job.pair.demo.read())] * 24), scenes)
-    predicted = velocity(model, (1 - level) * clean + level * noise, sigma, scenes, steering, None)
+    steered = steer(job, draw.pairs, torch.cat([job.read(job.pair.demo.read())] * 24))
+    noisy = (1 - level) * clean + level * noise
+    predicted = predict(steered, pipeline.transformer, noisy, sigma).velocity
     torch.testing.assert_close(found, (predicted - (noise - clean)).square().mean())
 
 
 @torch.no_grad()
-def test_behaviour_is_read_from_the_clean_prediction_of_the_adapters_own_rollout(job, model):
+def test_behaviour_is_read_from_the_clean_prediction_of_the_adapters_own_rollout(
+    job, pipeline, sampling
+):
     draw, source = Draw([job.pair], [0], 0), job.pair.source.read()
     found = job.objective.behaviour_losses(draw, 2)
 
-    scenes, sigma = job.pair_cache.scenes([job.pair]), torch.tensor([[model.levels[2]]])
-    steering = job.editor.steering(job.read(job.generated), scenes)
-    noise = draw.noise(scenes.sources.shape[1:], scenes.sources.device)
-    noisy = model.sample(noise, scenes, steering, slice(2))
-    clean = noisy - sigma * model.velocity(noisy, sigma, scenes, steering, None)
-    video = decode_with_gradient(model.pipeline.vae, clean)
+    sigma = torch.tensor([[pipeline.sigmas(5)[2]]])
+    steered = steer(job, [job.pair], job.read(job.generated))
+    noise = draw.noise(steered.sources[0].shape[1:], pipeline.device)
+    noisy = pipeline.denoise(noise, steered, sampling, span=slice(2))
+    clean = noisy - sigma * steered.predict(pipeline.transformer, noisy, sigma).velocity
+    video = decode_with_gradient(pipeline.vae, clean)
     rivals = [*map(job.read, (job.generated, source, job.generated[::-1])), job.shuffled]
     action = action_loss(describe(job.pair_cache.reader(video)), describe(torch.cat(rivals))[None])
     kept = preservation_loss(appearance(video), appearance(torch.tensor(source[None])))
@@ -120,8 +134,8 @@ def test_behaviour_follows_the_warm_up_at_every_step_within_the_gate(job, monkey
     assert set(taken[6:]) == {0, 1, 2}
 
 
-def test_only_the_adapters_learn_and_preservation_is_projected_and_capped(job, model):
-    assert not any(each.requires_grad for each in model.pipeline.transformer.parameters())
+def test_only_the_adapters_learn_and_preservation_is_projected_and_capped(job, pipeline):
+    assert not any(each.requires_grad for each in pipeline.transformer.parameters())
     assert set(job.objective.parameters.values()) == set(job.editor.adapters.parameters())
     kept = job.objective.surgery(torch.tensor([-5.0, 3.0]), torch.tensor([4.0, 0.0]))
     assert kept.tolist() == pytest.approx([0, 1])

@@ -1,8 +1,8 @@
 """A checkpoint's parts on a device, each loaded when it is first needed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from torch import Tensor
 
+from motiontune.backbone.conditions import Conditions
+from motiontune.backbone.denoiser import Denoiser, GuidedExpert
 from motiontune.backbone.runtime.convolution import convolve_with_onednn
 from motiontune.backbone.runtime.offload import WeightOffloader
 from motiontune.backbone.runtime.stored_weights import store_blocks
-from motiontune.backbone.sampler import Handover, sample, seeded_noise
+from motiontune.backbone.sampler import noise_levels, sample, seeded_noise
 from motiontune.backbone.wan.autoencoder import decode, encode
 from motiontune.backbone.wan.experts import Expert
 from motiontune.backbone.wan.forward import Tap, Transformer
@@ -106,10 +108,9 @@ class Pipeline:
             self._vae.clear_cache()  # which a pass that ran out of memory leaves full
             self._vae.to("cpu")
 
-    @cached_property
-    def scheduler(self) -> Any:
-        config = self.pretrained.scheduler
-        return getattr(diffusers, config["_class_name"]).from_config(config)
+    def sigmas(self, steps: int) -> list[float]:
+        """The σ at which each of that many sampling steps starts."""
+        return [level.sigma for level in noise_levels(self._new_scheduler(), steps)]
 
     def encode_texts(self, prompts: Sequence[str]) -> Iterator[Tensor]:
         """Text states, on the CPU. The encoder, of 11 GiB, leaves the device afterwards."""
@@ -134,12 +135,11 @@ class Pipeline:
         seeds: Sequence[int],
         sampling: SamplingDefaults,
         images: NDArray[np.uint8] | None = None,
-        tap: Tap | None = None,
-        low_tap: Tap | None = None,
+        *taps: Tap | None,
     ) -> list[NDArray[np.uint8]]:
         """Frames `(T, H, W, 3)` for each text and seed, from `images` `(B, H, W, 3)` if given.
 
-        `tap` acts on the first expert, and `low_tap` on a second.
+        Each of `taps` acts on the expert in the same place.
         """
         geometry, shape = self.pretrained.geometry, (sampling.frames, sampling.size)
         latent_shape = self.pretrained.latent_channels, *geometry.latent_shape(*shape)
@@ -148,26 +148,39 @@ class Pipeline:
         videos: list[NDArray[np.uint8]] = []
         with bar("Sampling", len(parts) * sampling.steps) as progress:
             for part in parts:
-                first_frames, channels = self._encode_images(images, part, sampling.frames)
+                conditions = Conditions(texts[part], negative)
+                if images is not None:
+                    conditions = self._with_images(conditions, images[part], sampling.frames)
                 self._leave_room(self.experts, len(seeds[part]) * geometry.tokens(*shape))
-                latents = sample(
-                    self.transformer,
-                    self.scheduler,
-                    seeded_noise(latent_shape, seeds[part]).to(self.device),
-                    texts[part],
-                    negative,
-                    steps=sampling.steps,
-                    guidance=sampling.guidance,
-                    projected_guidance=self.pretrained.is_bernini,
-                    first_frames=first_frames,
-                    image_channels=channels,
-                    handover=self._handover(sampling, low_tap),
-                    tap=tap,
-                    videos=self.videos,
-                    on_step=progress.advance,
-                )
+                noise = seeded_noise(latent_shape, seeds[part]).to(self.device)
+                latents = self.denoise(noise, conditions, sampling, taps, on_step=progress.advance)
                 videos.extend(self.decode(latents))
         return videos
+
+    def denoise(
+        self,
+        latents: Tensor,
+        conditions: Conditions,
+        sampling: SamplingDefaults,
+        taps: Sequence[Tap | None] = (),
+        span: slice = slice(None),
+        on_step: Callable[[], None] = lambda: None,
+    ) -> Tensor:
+        """Clean latents from noise, or the result of a `span` of the steps. See `sample`."""
+        low_guidance = sampling.guidance if sampling.low_guidance is None else sampling.low_guidance
+        experts = [
+            GuidedExpert(
+                load=partial(self.experts.bring, index),
+                guidance=low_guidance if index else sampling.guidance,
+                lowest=expert.lowest,
+                tap=taps[index] if taps else None,
+            )
+            for index, expert in enumerate(self.pretrained.experts)
+        ]
+        job_steps = self.videos * sampling.steps
+        denoiser = Denoiser(experts, conditions, self.pretrained.is_bernini, job_steps)
+        latents = sample(denoiser, self._new_scheduler(), latents, sampling.steps, span, on_step)
+        return conditions.with_first_frames(latents)
 
     def decode(self, latents: Tensor) -> NDArray[np.uint8]:
         """Frames `(B, T, H, W, 3)`. At the 5B's own size, whole frames take about 18 GiB."""
@@ -191,20 +204,16 @@ class Pipeline:
             free = int(USABLE_MEMORY * free_memory(self.device))
             experts.fit_within(free - footprint(self.device, 0, needed))
 
-    def _encode_images(
-        self, images: NDArray[np.uint8] | None, part: slice, frames: int
-    ) -> tuple[Tensor | None, Tensor | None]:
-        """As clean first latent frames, or else as image channels."""
-        if images is None:
-            return None, None
+    def _with_images(
+        self, conditions: Conditions, images: NDArray[np.uint8], frames: int
+    ) -> Conditions:
         if self.pretrained.needs_image:
-            return None, image_channels(self.vae, images[part], frames)
-        return encode(self.vae, images[part, None]), None
+            return replace(conditions, image_channels=image_channels(self.vae, images, frames))
+        return replace(conditions, first_frames=encode(self.vae, images[:, None]))
 
-    def _handover(self, sampling: SamplingDefaults, tap: Tap | None) -> Handover | None:
-        high, *low = self.pretrained.experts
-        guidance = sampling.guidance if sampling.low_guidance is None else sampling.low_guidance
-        return Handover(high.lowest, partial(self.experts.bring, 1), guidance, tap) if low else None
+    def _new_scheduler(self) -> Any:
+        config = self.pretrained.scheduler
+        return getattr(diffusers, config["_class_name"]).from_config(config)
 
     def _load_expert(self, expert: Expert) -> Transformer:
         kind = diffusers.WanTransformer3DModel

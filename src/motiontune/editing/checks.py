@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from motiontune.backbone.sampler import seeded_noise
+from motiontune.backbone.wan.pretrained import SamplingDefaults
 from motiontune.data.pairs import EditPair
 from motiontune.editing.pair_cache import PairCache
-from motiontune.editing.source_model import SourceModel
+from motiontune.editing.transfer import steps_within
 from motiontune.evaluation.gates.choice import in_world
 from motiontune.evaluation.gates.world import world_gates
 from motiontune.flow import add_noise
@@ -23,41 +24,44 @@ READER_BAR = 0.75
 
 
 def survival(
-    model: SourceModel, pair_cache: PairCache, pairs: Sequence[EditPair], gate: float
+    pair_cache: PairCache, pairs: Sequence[EditPair], sampling: SamplingDefaults, gate: float
 ) -> float:
     """The injection test: the share of true targets that outlast the steps after `gate`.
 
-    The frozen sampler starts from the target, noised to where the adapters would stop, and should
-    end nearer to it than to the source, or on the world pass every gate against it. No adapter
-    that stops there can be expected to do better.
+    Each target is noised to the level at which the adapters would stop, and the frozen model takes
+    the remaining steps. The target survives if the result is nearer to it than to the source. In
+    the simulated world, the result must also pass the world's checks. Adapters that stop at that
+    level cannot be expected to do better.
     """
-    start = model.steps_within(gate)
-    if start == model.steps:
+    pipeline = pair_cache.pipeline
+    start = steps_within(pipeline, sampling, gate)
+    if start == sampling.steps:
         return 1.0
-    survived = []
+    sigma, survived = pipeline.sigmas(sampling.steps)[start], []
     for group in _groups(pair_cache, pairs):
-        scenes, targets = pair_cache.scenes(group), pair_cache.latents([p.target for p in group])
+        conditions = pair_cache.conditions(group)
+        targets = pair_cache.latents([pair.target for pair in group])
         noise = seeded_noise(targets.shape[1:], range(len(group))).to(targets)
-        noisy = add_noise(targets, noise, targets.new_full((len(group), 1), model.levels[start]))
-        ended = model.sample(noisy, scenes, span=slice(start, None))
-        nearer = _distance(ended, targets) < _distance(ended, scenes.sources)
+        noisy = add_noise(targets, noise, targets.new_full((len(group), 1), sigma))
+        ended = pipeline.denoise(noisy, conditions, sampling, span=slice(start, None))
+        nearer = _distance(ended, targets) < _distance(ended, conditions.sources[0])
         for pair, latents, is_nearer in zip(group, ended, nearer.tolist(), strict=True):
             source = pair.source.read()
-            if is_nearer and in_world(model.pipeline.pretrained.name, source):
-                [output] = model.pipeline.decode(latents[None])
+            if is_nearer and in_world(pipeline.pretrained.name, source):
+                [output] = pipeline.decode(latents[None])
                 is_nearer = world_gates(output, source, reference=pair.target.read()).passed
             survived.append(is_nearer)
     return fmean(survived)
 
 
 def choose_gate(
-    model: SourceModel, pair_cache: PairCache, pairs: Sequence[EditPair]
+    pair_cache: PairCache, pairs: Sequence[EditPair], sampling: SamplingDefaults
 ) -> tuple[float, dict[float, float]]:
     """The earliest gate that 95% of the targets survive, or else 0, with each share measured."""
     shares = {}
     for gate in GATES:
-        shares[gate] = survival(model, pair_cache, pairs, gate)
-        if shares[gate] >= SURVIVAL_BAR and model.steps_within(gate):
+        shares[gate] = survival(pair_cache, pairs, sampling, gate)
+        if shares[gate] >= SURVIVAL_BAR and steps_within(pair_cache.pipeline, sampling, gate):
             return gate, shares
     return 0.0, shares
 
@@ -69,17 +73,10 @@ def reader_preference(pair_cache: PairCache, pairs: Sequence[EditPair]) -> float
     """
     preferred = []
     for group in _groups(pair_cache, pairs):
-        returned = pair_cache.examples.pipeline.decode(
-            pair_cache.latents([p.target for p in group])
-        )
-        shown = pair_cache.stack([pair_cache.demonstration(pair) for pair in group], "features")[
-            :, 0
-        ]
-        compared = (
-            pair_cache.reader(returned),
-            shown,
-            pair_cache.features([p.source for p in group]),
-        )
+        targets = pair_cache.pipeline.decode(pair_cache.latents([pair.target for pair in group]))
+        shown = pair_cache.stack([pair_cache.demonstration(pair) for pair in group], "features")
+        sources = pair_cache.features([pair.source for pair in group])
+        compared = pair_cache.reader(targets), shown[:, 0], sources
         preferred += (action_margin(*map(describe, compared)) > 0).tolist()
     return fmean(preferred)
 

@@ -4,10 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
-from torch import Tensor
 
-from motiontune.backbone.pipeline import Pipeline
-from motiontune.backbone.wan.pretrained import PARTS, SamplingDefaults
+from motiontune.backbone.wan.pretrained import PARTS
 from motiontune.backbone.wan.prompts import name_long_prompts
 from motiontune.data.pairs import EditPair
 from motiontune.editing.pair_cache import PairCache
@@ -16,7 +14,6 @@ from motiontune.files.cache import Arrays
 from motiontune.files.storage import digest
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.progress import bar
-from motiontune.video.display import Pixels
 
 REAL_TO_GENERATED = 3
 
@@ -26,29 +23,16 @@ def with_generated(pairs: Sequence[EditPair]) -> Sequence[EditPair]:
     return pairs[REAL_TO_GENERATED :: REAL_TO_GENERATED + 1]
 
 
-def demonstrate(
-    pipeline: Pipeline,
-    prompts: Sequence[Tensor],
-    negative: Tensor,
-    seeds: Sequence[int],
-    sampling: SamplingDefaults,
-    guidance: float | None,
-) -> list[Pixels]:
-    """A demonstration of each prompt. Without a `guidance`, it has that of `sampling`."""
-    guided = sampling.model_copy(update={"guidance": guidance or sampling.guidance})
-    return pipeline.generate(prompts, negative, seeds, guided)
-
-
 def generate_for_training(
     pair_cache: PairCache, pairs: Sequence[EditPair], rewriter: VisionLanguageModel | None
 ) -> Mapping[str, Callable[[], Arrays]]:
-    """For every fourth pair, by name, what fetches the features of a generated demonstration.
+    """Generate and cache a demonstration for each of `pairs`, which `with_generated` chooses.
 
+    Returns, by the pair's name, a function that fetches the demonstration's features.
     Each stage is done for all pairs before the next, so that one large model is loaded at a time.
     """
     examples, cache = pair_cache.examples, pair_cache.examples.cache.for_training()
     pipeline, defaults = examples.pipeline, examples.pipeline.pretrained.defaults
-    chosen = with_generated(pairs)
 
     def prompt(pair: EditPair) -> str:
         def build() -> Arrays:
@@ -59,10 +43,10 @@ def generate_for_training(
         by = {"rewriter": rewriter and rewriter.name}
         return pair.prompt or cache.fetch("prompts", key | by, build)["text"].tobytes().decode()
 
-    prompts = [pipeline.pretrained.prompt(prompt(pair)) for pair in chosen]
+    prompts = [pipeline.pretrained.prompt(prompt(pair)) for pair in pairs]
     if rewriter is not None:
         rewriter.free()
-    name_long_prompts(pipeline.pretrained, prompts, (pair.name for pair in chosen))
+    name_long_prompts(pipeline.pretrained, prompts, (pair.name for pair in pairs))
     examples.prepare((), prompts)
     model = pipeline.pretrained.digest(*PARTS, cache=examples.cache)
 
@@ -73,14 +57,14 @@ def generate_for_training(
 
         def build() -> Arrays:
             states, negative = examples.text(text), examples.text(sampling.negative_prompt)
-            [video] = demonstrate(pipeline, [states], negative, [seed], sampling, sampling.guidance)
+            [video] = pipeline.generate([states], negative, [seed], sampling)
             return pair_cache.read_demonstration(video)
 
         key = {"model": model, "prompt": text, "seed": seed, "sampling": sampling.model_dump()}
         return cache.fetch("generated", {**key, **pair_cache.demonstration_key}, build)
 
-    fetchers = {p.name: partial(fetch, p, text) for p, text in zip(chosen, prompts, strict=True)}
-    with bar("Generating demonstrations", len(chosen)) as progress:
+    fetchers = {p.name: partial(fetch, p, text) for p, text in zip(pairs, prompts, strict=True)}
+    with bar("Generating demonstrations", len(pairs)) as progress:
         for each in fetchers.values():
             each()
             progress.advance()

@@ -1,5 +1,6 @@
 """An editor: all that is trained for one model, and its file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -7,12 +8,11 @@ import torch
 from pydantic import BaseModel, ConfigDict, ValidationError
 from torch import Tensor, nn
 
-from motiontune.backbone.sampler import Steering
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.editing import anchors
 from motiontune.editing.adapter import CONTEXT_FRAMES, Injections
 from motiontune.editing.condition import condition, condition_width
-from motiontune.editing.source_model import Scenes
 from motiontune.errors import InputError
 from motiontune.files.weights import (
     assign,
@@ -66,16 +66,21 @@ class Editor(nn.Module):
             self.adapters = Injections(sizes.blocks, sizes.width, config.rank, k_width, b_width)
             self.anchors = anchors.AnchorEncoder(compressed) if config.anchored else None
 
-    def steering(self, demonstrations: Tensor, scenes: Scenes) -> Steering:
-        """What makes the sampler follow `demonstrations`, a reader's features `(B, S, h, w, C)`."""
-        frames, height, width = scenes.sources.shape[2:]
-        assert scenes.context is not None
+    def steer(self, conditions: Conditions, contexts: Tensor, demonstrations: Tensor) -> Conditions:
+        """Add to an edit's `conditions` the adapters, which make it follow the demonstrations.
+
+        Args:
+            contexts: b, the `source_context` of each source, `(B, h · w, ·)`.
+            demonstrations: A reader's features, `(B, S, h, w, C)`.
+        """
+        frames, height, width = conditions.sources[0].shape[2:]
         with torch.no_grad():
             compressed = demonstrations.float() @ self.axes
             anchor = self.anchors(compressed) if self.anchors else None
             compressed = centred(compressed) if self.config.centred else compressed
             k = condition(anchor, compressed, (frames, height // self._patch, width // self._patch))
-        return Steering(self.adapters(k, scenes.context), self.config.gate)
+        additions = self.adapters(k, contexts)
+        return replace(conditions, additions=additions, additions_until=self.config.gate)
 
     def open_reader(self) -> BehaviourReader:
         config, side = self.config, self.config.reader_side

@@ -1,20 +1,23 @@
 """The two things that `train-editor` trains, as objectives of the one loop."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.wan.autoencoder import decode_with_gradient
+from motiontune.backbone.wan.pretrained import SamplingDefaults
 from motiontune.data.pairs import EditPair
 from motiontune.editing import anchors
 from motiontune.editing.editor import Editor
 from motiontune.editing.losses import PRESERVATION_CAP, action_loss, appearance, preservation_loss
 from motiontune.editing.pair_cache import PairCache
-from motiontune.editing.source_model import Scenes, SourceModel
+from motiontune.editing.transfer import steps_within
 from motiontune.files.cache import Arrays
 from motiontune.flow import add_noise, clean_prediction, flow_loss, shift_level
 from motiontune.perception.behaviour import describe
@@ -94,11 +97,15 @@ class AdapterObjective(_PairObjective):
         pair_cache: PairCache,
         pairs: Sequence[EditPair],
         seed: int,
-        model: SourceModel,
+        sampling: SamplingDefaults,
         curriculum: Curriculum,
     ) -> None:
         super().__init__(editor, pair_cache, pairs, seed)
-        self._model, self._curriculum = model, curriculum
+        self._pipeline, self._sampling, self._curriculum = pair_cache.pipeline, sampling, curriculum
+        self.gated_steps = steps_within(self._pipeline, sampling, editor.config.gate)
+        # In fp32, the decoder's gradient would fill an 80 GB card, so a copy of the VAE takes the
+        # transformer's precision. diffusers' own `to` would warn about fp32 modules, wrongly.
+        self._decoder = nn.Module.to(deepcopy(self._pipeline.vae), self._pipeline.dtype)
         self.shared = dict(editor.adapters.named_parameters())
         self.surgery = partial(project, cap=PRESERVATION_CAP)
 
@@ -110,36 +117,33 @@ class AdapterObjective(_PairObjective):
         step = batch.numbers[0] // self._curriculum.batch_size
         if step < self._curriculum.flow_steps:
             return self.flow_losses(batch, tape)
-        within = self._model.steps_within(self._editor.config.gate)
-        stop = int(rng(self._seed, "rollout", batch.numbers[0]).integers(within))
+        stop = int(rng(self._seed, "rollout", batch.numbers[0]).integers(self.gated_steps))
         return self.behaviour_losses(batch, stop, tape)
 
     def flow_losses(self, batch: Draw, tape: Tape | None = None) -> Losses:
         """Direct-FM, at noise levels inside the gate."""
-        scenes, shown = self._load(batch.pairs, {})
+        conditions, _ = self._load(batch.pairs, {})
         clean = self._pair_cache.latents([pair.target for pair in batch.pairs])
-        shift = self._model.pipeline.pretrained.shift
+        shift = self._pipeline.pretrained.shift
         lowest = shift_level(torch.tensor(self._editor.config.gate), 1 / shift)
         shares = torch.tensor([[rng(batch.seed, "level", n).random()] for n in batch.numbers])
         sigma = shift_level(1 - shares * (1 - lowest), shift).to(clean)
         noise = batch.noise(clean.shape[1:], clean.device)
-        steering = self._editor.steering(shown[:, 0], scenes)
-        velocity = self._model.velocity(
-            add_noise(clean, noise, sigma), sigma, scenes, steering, tape
-        )
+        noisy = add_noise(clean, noise, sigma)
+        velocity = conditions.predict(self._pipeline.transformer, noisy, sigma, tape=tape).velocity
         loss = flow_loss(velocity, clean, noise, sigma).mean()
         return Losses(loss, logs={"flow_loss": loss})
 
     def behaviour_losses(self, batch: Draw, stop: int, tape: Tape | None = None) -> Losses:
-        """On the clean prediction at step `stop` of the adapters' own sampling."""
-        model, pair_cache, curriculum = self._model, self._pair_cache, self._curriculum
-        scenes, shown = self._load(batch.pairs, curriculum.generated)
-        steering = self._editor.steering(shown[:, 0], scenes)
-        noise = batch.noise(scenes.sources.shape[1:], scenes.sources.device)
-        noisy = model.sample(noise, scenes, steering, slice(stop))
-        sigma = noise.new_full((len(noise), 1), model.levels[stop])
-        clean = clean_prediction(noisy, model.velocity(noisy, sigma, scenes, steering, tape), sigma)
-        videos = decode_with_gradient(model.decoder, clean, curriculum.checkpointed)
+        """L_act and preservation, on the clean prediction at step `stop` of an edit."""
+        pipeline, pair_cache, curriculum = self._pipeline, self._pair_cache, self._curriculum
+        conditions, shown = self._load(batch.pairs, curriculum.generated)
+        noise = batch.noise(conditions.sources[0].shape[1:], pipeline.device)
+        noisy = pipeline.denoise(noise, conditions, self._sampling, span=slice(stop))
+        sigma = noise.new_full((len(noise), 1), pipeline.sigmas(self._sampling.steps)[stop])
+        velocity = conditions.predict(pipeline.transformer, noisy, sigma, tape=tape).velocity
+        clean = clean_prediction(noisy, velocity, sigma)
+        videos = decode_with_gradient(self._decoder, clean, curriculum.checkpointed)
 
         sources = [pair.source for pair in batch.pairs]
         compared = shown[:, 0], pair_cache.features(sources), shown[:, 1], shown[:, 2]
@@ -152,8 +156,10 @@ class AdapterObjective(_PairObjective):
 
     def _load(
         self, pairs: Sequence[EditPair], generated: Mapping[str, Callable[[], Arrays]]
-    ) -> tuple[Scenes, Tensor]:
-        """The scenes, and the features of each demonstration and its controls, `(B, 4, S, …)`."""
+    ) -> tuple[Conditions, Tensor]:
+        """The steered conditions, and each demonstration's `read_demonstration`, `(B, 4, S, …)`."""
         pair_cache = self._pair_cache
-        shown = [generated.get(p.name, partial(pair_cache.demonstration, p))() for p in pairs]
-        return pair_cache.scenes(pairs), pair_cache.stack(shown, "features")
+        entries = [generated.get(p.name, partial(pair_cache.demonstration, p))() for p in pairs]
+        shown = pair_cache.stack(entries, "features")
+        conditions, contexts = pair_cache.conditions(pairs), pair_cache.contexts(pairs)
+        return self._editor.steer(conditions, contexts, shown[:, 0]), shown

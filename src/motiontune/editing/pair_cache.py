@@ -1,7 +1,7 @@
-"""All that training reads of the pairs: each thing made once, and cached by content."""
+"""The latents, texts and features that an editor trains on, each made once and cached."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from motiontune.backbone.pipeline import clips_per_pass
+from motiontune.backbone.conditions import Conditions
+from motiontune.backbone.pipeline import Pipeline, clips_per_pass
 from motiontune.backbone.wan.prompts import name_long_prompts
 from motiontune.data.examples import Examples
 from motiontune.data.labellers import Labeller
@@ -17,7 +18,6 @@ from motiontune.data.pairs import EditPair
 from motiontune.data.windows import Window, read_windows
 from motiontune.editing.adapter import source_context
 from motiontune.editing.losses import appearance
-from motiontune.editing.source_model import Scenes
 from motiontune.files.cache import Arrays, Key
 from motiontune.perception.behaviour import disordered
 from motiontune.perception.readers import BehaviourReader
@@ -34,15 +34,21 @@ class PairCache:
     reader: BehaviourReader
     prefix: str
     """What the model expects before an instruction."""
+    micro_batch_size: int | None = None
+    """The most pairs in one pass. By default, as many as are worth batching."""
 
-    def prepare(self, pairs: Sequence[EditPair], prompts: Iterable[str] = ()) -> None:
-        """Fill the cache, with the text states of other `prompts` too."""
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.examples.pipeline
+
+    def prepare(self, pairs: Sequence[EditPair]) -> None:
+        """Fill the cache for these pairs. No entry depends on which other pairs are given."""
         cache, wanted = self.examples.cache.for_training(), defaultdict(list)
         instructions = [self.prefix + pair.instruction for pair in pairs]
-        name_long_prompts(self.examples.pipeline.pretrained, instructions, (p.name for p in pairs))
+        name_long_prompts(self.pipeline.pretrained, instructions, (p.name for p in pairs))
         self.examples.prepare(
             (window for pair in pairs for window in (pair.source, pair.target)),
-            [*prompts, *instructions],
+            [self.pipeline.pretrained.defaults.negative_prompt, *instructions],
         )
         for pair in pairs:
             for window, labeller in (
@@ -60,34 +66,39 @@ class PairCache:
                 progress.advance()
 
     def by_shape(self, pairs: Sequence[EditPair]) -> Iterator[list[int]]:
-        """The places in `pairs` of each micro-batch: as many of one shape as are worth batching."""
+        """Split `pairs` into micro-batches of one shape each, and yield their indices."""
         groups = defaultdict(list)
         for place, pair in enumerate(pairs):
             groups[pair.source.frames, pair.source.size].append(place)
         for shape, places in groups.items():
-            together = clips_per_pass(2 * self.examples.pipeline.pretrained.geometry.tokens(*shape))
+            together = clips_per_pass(2 * self.pipeline.pretrained.geometry.tokens(*shape))
+            together = min(together, self.micro_batch_size or together)
             yield from (places[i : i + together] for i in range(0, len(places), together))
 
-    def scenes(self, pairs: Sequence[EditPair]) -> Scenes:
-        sources = [pair.source for pair in pairs]
-        return Scenes(
-            self.latents(sources),
-            self._stacked(self._scene, sources, "context"),
-            [self.examples.text(self.prefix + pair.instruction) for pair in pairs],
+    def conditions(self, pairs: Sequence[EditPair]) -> Conditions:
+        """The pairs' instructions and sources: all that the frozen model needs to edit them."""
+        return Conditions(
+            texts=[self.examples.text(self.prefix + pair.instruction) for pair in pairs],
+            negative=self.examples.text(self.pipeline.pretrained.defaults.negative_prompt),
+            sources=[self.latents([pair.source for pair in pairs])],
         )
+
+    def contexts(self, pairs: Sequence[EditPair]) -> Tensor:
+        """The `source_context` of each pair's source."""
+        return self._stacked(self._scene, [pair.source for pair in pairs], "context")
 
     def latents(self, windows: Sequence[Window]) -> Tensor:
         return torch.stack([self.examples.latents(w) for w in windows]).to(self.reader.device)
 
     def features(self, windows: Sequence[Window]) -> Tensor:
-        """The reader's, of sources or targets: `(B, S, h, w, C)`."""
+        """The reader's features of sources or targets, `(B, S, h, w, C)`."""
         return self._stacked(self._features, windows, "features")
 
     def appearances(self, sources: Sequence[Window]) -> Tensor:
         return self._stacked(self._scene, sources, "appearance")
 
     def demonstration(self, pair: EditPair) -> Arrays:
-        """Of the pair's own demonstration, or else of its target."""
+        """`read_demonstration` of the pair's demonstration, or of its target if it has none."""
         return self._demonstration.fetch(self.examples.cache, pair.demo or pair.target)
 
     def stack(self, entries: Sequence[Arrays], name: str) -> Tensor:
@@ -119,7 +130,7 @@ class PairCache:
 
     @cached_property
     def _scene(self) -> Labeller:
-        pipeline = self.examples.pipeline
+        pipeline = self.pipeline
         patch = pipeline.pretrained.geometry.patch
 
         def build(frames: Pixels) -> Arrays:

@@ -128,15 +128,16 @@ def test_preservation_never_opposes_behaviour_nor_exceeds_a_quarter_of_it(
 
 
 def test_flow_matching_draws_noise_levels_inside_the_gate_only(quick_editor, monkeypatch):
-    from motiontune.editing.source_model import SourceModel
+    from motiontune.backbone.conditions import Conditions
 
-    levels, velocity = [], SourceModel.velocity
+    levels, predict = [], Conditions.predict
 
-    def watched(self, noisy, sigma, *rest):
-        levels.extend(sigma.flatten().tolist())
-        return velocity(self, noisy, sigma, *rest)
+    def watched(self, model, noisy, sigma, **options):
+        if torch.is_grad_enabled():
+            levels.extend(sigma.flatten().tolist())
+        return predict(self, model, noisy, sigma, **options)
 
-    monkeypatch.setattr(SourceModel, "velocity", watched)
+    monkeypatch.setattr(Conditions, "predict", watched)
     quick_editor(preset="direct", steps=4, batch_size=8, gate=0.7)
     assert len(levels) == 32
     assert 0.7 <= min(levels) < 0.8 < 0.95 < max(levels) <= 1

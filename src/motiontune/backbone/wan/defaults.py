@@ -1,5 +1,7 @@
 """How each family of models is meant to be prompted and sampled, which no config file says."""
 
+from typing import Self
+
 from motiontune.geometry import Geometry, Size
 from motiontune.settings import Settings
 
@@ -27,6 +29,9 @@ class SamplingDefaults(Settings):
     @property
     def size(self) -> Size:
         return self.height, self.width
+
+    def with_guidance(self, guidance: float) -> Self:
+        return self.model_copy(update={"guidance": guidance})
 
 
 class Editing(Settings):

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.wan.autoencoder import encode
 from motiontune.backbone.wan.pretrained import BUILTIN, Pretrained, SamplingDefaults
 from motiontune.devices import pick_device, within_memory
-from motiontune.editing.demonstrations import demonstrate
+from motiontune.editing.adapter import source_context
 from motiontune.editing.editor import Editor, has_learned
 from motiontune.editing.rewriting import rewrite
-from motiontune.editing.source_model import SourceModel
-from motiontune.editing.transfer import encode_scenes, transfer
+from motiontune.editing.transfer import transfer
 from motiontune.evaluation.gates.choice import in_world
 from motiontune.evaluation.gates.footage import footage_gates
 from motiontune.evaluation.gates.verdict import Gates
@@ -78,7 +79,7 @@ class EditJob:
     def _seconds_per_try(self, generates: bool) -> float:
         """For an edit, and for its demonstration if the job `generates` one."""
         pretrained, sampling, device = self.pretrained, self.sampling, self._pipeline.device
-        editing = sampling.model_copy(update={"guidance": self._guidance})
+        editing = sampling.with_guidance(self._guidance)
         demonstration = sampling_seconds(pretrained, sampling, device) if generates else 0
         return demonstration + sampling_seconds(pretrained, editing, device, streams=2)
 
@@ -103,18 +104,23 @@ class EditJob:
                 self.pretrained.prompt(prompt or ""),
             ]
         )
-        model = SourceModel(pipeline, negative, sampling.steps, self._guidance)
-        scenes = encode_scenes(pipeline, self._frames[None], [instruction], frozen=not self.weights)
+        sources = encode(pipeline.vae, self._frames[None])
+        frozen = Conditions([instruction], negative, sources=[sources])
+        if self._editor:
+            context = source_context(pipeline.vae, self._frames, self.pretrained.geometry.patch)
         for seed in seeds:
-            shown, steering = self.demo, None
+            shown, conditions = self.demo, frozen
             if prompt is not None:
-                [frames] = demonstrate(
-                    pipeline, [wanted], negative, [seed], sampling, editing.demonstration_guidance
-                )
+                guided = sampling.with_guidance(editing.demonstration_guidance or sampling.guidance)
+                [frames] = pipeline.generate([wanted], negative, [seed], guided)
                 shown = Video(frames, self.source.fps * len(frames) / len(self.source.frames))
             if self._editor and self._reader and shown:
-                steering = self._editor.steering(self._reader(shown.frames[None]), scenes)
-            yield transfer(model, scenes, [seed], steering)[0], shown
+                features = self._reader(shown.frames[None])
+                conditions = self._editor.steer(frozen, context[None], features)
+            [edited] = transfer(
+                pipeline, conditions, [seed], sampling.with_guidance(self._guidance)
+            )
+            yield edited, shown
 
     def _gates(
         self, output: Pixels, shown: Video | None, judge: VisionLanguageModel | None

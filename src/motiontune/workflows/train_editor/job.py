@@ -10,7 +10,7 @@ import torch
 
 from motiontune.backbone.pipeline import Pipeline, clips_per_pass
 from motiontune.backbone.runtime.compiling import worth_compiling
-from motiontune.backbone.wan.pretrained import PARTS, Pretrained
+from motiontune.backbone.wan.pretrained import PARTS, Pretrained, SamplingDefaults
 from motiontune.data.examples import Examples
 from motiontune.data.pairs import EditPair
 from motiontune.devices import pick_device, within_memory
@@ -21,7 +21,6 @@ from motiontune.editing.editor import Editor, EditorConfig
 from motiontune.editing.objectives import AdapterObjective, AnchorObjective, Curriculum, Draw
 from motiontune.editing.pair_cache import PairCache
 from motiontune.editing.presets import PRESETS
-from motiontune.editing.source_model import SourceModel
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.files.cache import Cache
@@ -75,9 +74,7 @@ class EditorJob:
                 f"Training on {counted(len(self._training), 'pair')}, "
                 f"with {len(self._chosen.split.heldout)} held out."
             )
-            self._pair_cache.prepare(
-                self._chosen.split.all, [self.pretrained.defaults.negative_prompt]
-            )
+            self._pair_cache.prepare(self._chosen.split.all)
             editor = Editor.read(self.folder / LAST, self.pretrained) if begun else self._start()
             editor.to(self._pair_cache.reader.device)
             # Once the adapters have learned from the anchors, those must not change.
@@ -86,7 +83,7 @@ class EditorJob:
             records = self._train_adapters(editor)
             shown = (self._heldout or self._training)[: min(self._few, 4)]
             gates = write_editor_page(
-                self.folder, settings, editor, self._model, self._pair_cache, shown, records
+                self.folder, settings, editor, self._sampling, self._pair_cache, shown, records
             )
             return editor, records, gates
 
@@ -99,7 +96,7 @@ class EditorJob:
         )
         sample, gate = self._spread(self._few)[: self._few], settings.gate
         if gate is None:
-            gate, shares = checks.choose_gate(self._model, pair_cache, sample)
+            gate, shares = checks.choose_gate(pair_cache, sample, self._sampling)
             measured = ", ".join(f"{share:.0%} from σ = {at:g}" for at, share in shares.items())
             say(
                 f"Injection test: of {counted(len(sample), 'target')}, the frozen model finishes "
@@ -147,13 +144,15 @@ class EditorJob:
     def _train_adapters(self, editor: Editor) -> list[LogLine]:
         settings, pair_cache = self.settings, self._pair_cache
         flow_steps, behaviour_steps = settings.phases
-        generated = generate_for_training(pair_cache, self._supervised, self._rewriter)
+        generated = generate_for_training(
+            pair_cache, with_generated(self._supervised), self._rewriter
+        )
         preservation = PRESETS[settings.preset].preservation
         curriculum = Curriculum(
             settings.batch_size, flow_steps, preservation, generated, checkpointed=self._large
         )
         objective = AdapterObjective(
-            editor, pair_cache, self._training, settings.seed, self._model, curriculum
+            editor, pair_cache, self._training, settings.seed, self._sampling, curriculum
         )
 
         def rate(step: int) -> float:
@@ -161,7 +160,7 @@ class EditorJob:
                 return settings.lr * rise_and_fall(step, flow_steps)
             return settings.behaviour_lr * rise_and_fall(step - flow_steps, behaviour_steps)
 
-        passes = flow_steps + behaviour_steps * self._model.steps  # which roll the sampler out
+        passes = flow_steps + behaviour_steps * self._sampling.steps  # which roll the sampler out
         tokens = passes * settings.batch_size * self._tokens
         schedule = Schedule(
             flow_steps + behaviour_steps,
@@ -180,15 +179,15 @@ class EditorJob:
                 [optimiser],
                 schedule,
                 self.folder,
-                evaluate=lambda: self._evaluate(objective, editor),
+                evaluate=lambda: self._evaluate(objective),
                 publish=lambda _: editor.write(self.folder / LAST),
                 watch=watch,
             )
 
     @torch.no_grad()
-    def _evaluate(self, objective: AdapterObjective, editor: Editor) -> dict[str, float]:
+    def _evaluate(self, objective: AdapterObjective) -> dict[str, float]:
         """Both losses on held-out pairs at fixed noise; L_act at the last step within the gate."""
-        last = self._model.steps_within(editor.config.gate) - 1
+        last = objective.gated_steps - 1
         groups = list(self._pair_cache.by_shape(self._heldout))
         draws = [Draw([self._heldout[place] for place in places], places, 0) for places in groups]
         losses = {
@@ -263,9 +262,6 @@ class EditorJob:
         examples = Examples(Pipeline(self.pretrained, device), Cache())
         return PairCache(examples, reader, require_editing(self.pretrained).edit_prefix)
 
-    @cached_property
-    def _model(self) -> SourceModel:
-        examples, defaults = self._pair_cache.examples, self.pretrained.defaults
-        negative = examples.text(defaults.negative_prompt)
-        guidance = require_editing(self.pretrained).guidance
-        return SourceModel(examples.pipeline, negative, defaults.steps, guidance)
+    @property
+    def _sampling(self) -> SamplingDefaults:
+        return self.pretrained.defaults.with_guidance(require_editing(self.pretrained).guidance)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from motiontune.backbone.wan.pretrained import SamplingDefaults
 from motiontune.data.pairs import EditPair
 from motiontune.editing.editor import Editor
 from motiontune.editing.pair_cache import PairCache
-from motiontune.editing.source_model import SourceModel
 from motiontune.editing.transfer import transfer
 from motiontune.evaluation.gates.choice import in_world
 from motiontune.evaluation.gates.footage import footage_gates
@@ -25,13 +25,13 @@ def write_editor_page(
     folder: Path,
     settings: ResolvedEditorSettings,
     editor: Editor,
-    model: SourceModel,
+    sampling: SamplingDefaults,
     pair_cache: PairCache,
     pairs: Sequence[EditPair],
     records: Sequence[LogLine],
 ) -> tuple[Gates, ...]:
     """With an edit of each of `pairs` beside its target. Returns the gates of those edits."""
-    rows, judged = zip(*(_edit(editor, model, pair_cache, pair) for pair in pairs), strict=True)
+    rows, judged = zip(*(_edit(editor, sampling, pair_cache, pair) for pair in pairs), strict=True)
     flow_steps, behaviour_steps = settings.phases
     page = RunPage(
         title=folder.resolve().name,
@@ -55,13 +55,13 @@ def write_editor_page(
 
 
 def _edit(
-    editor: Editor, model: SourceModel, pair_cache: PairCache, pair: EditPair
+    editor: Editor, sampling: SamplingDefaults, pair_cache: PairCache, pair: EditPair
 ) -> tuple[VideoRow, Gates]:
-    scenes, shown = pair_cache.scenes([pair]), pair_cache.demonstration(pair)
-    steering = editor.steering(pair_cache.stack([shown], "features")[:, 0], scenes)
-    [edited] = transfer(model, scenes, [0], steering)
+    shown = pair_cache.stack([pair_cache.demonstration(pair)], "features")[:, 0]
+    conditions = editor.steer(pair_cache.conditions([pair]), pair_cache.contexts([pair]), shown)
+    [edited] = transfer(pair_cache.pipeline, conditions, [0], sampling)
     source, target, reader = pair.source.read(), pair.target.read(), pair_cache.reader
-    if in_world(model.pipeline.pretrained.name, source):
+    if in_world(pair_cache.pipeline.pretrained.name, source):
         gates = world_gates(edited, source, reference=target)
     else:
         gates = footage_gates(
