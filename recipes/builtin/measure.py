@@ -24,7 +24,7 @@ JUDGED = [name for name in TRAINED if MOTIONS[name].shape is not None]
 
 def psnr(pipeline: Pipeline, clips: Sequence[np.ndarray]) -> dict[str, float]:
     """Over round trips through the VAE, in dB: of the pooled error, and of the worst clip."""
-    vae = pipeline.vae
+    vae = pipeline.load_vae()
     errors = [np.mean((decode(vae, encode(vae, c[None])) - c.astype(float)) ** 2) for c in clips]
     pooled, worst = 10 * np.log10(255**2 / np.array([np.mean(errors), np.max(errors)]))
     return {"clips": len(clips), "psnr": round(pooled, 2), "worst": round(worst, 2)}

@@ -61,7 +61,7 @@ def make_group(index: int, teacher: Vjepa2Reader, pipeline: Pipeline) -> Arrays:
         features = teacher(np.stack([shot.render(Plain("yellow")) for shot in shots]))
     videos = np.array([[shot.render(draw_appearance(random)) for _ in range(6)] for shot in shots])
     for look in 0, 1:
-        videos[:, look] = decode(pipeline.vae, encode(pipeline.vae, videos[:, look]))
+        videos[:, look] = decode(pipeline.load_vae(), encode(pipeline.load_vae(), videos[:, look]))
     return {"features": features.half().numpy(), "videos": videos}
 
 

@@ -55,7 +55,7 @@ class Bench:
         self, editor: Editor | None, demonstrations: Sequence[np.ndarray], attempt: int = 0
     ) -> list[np.ndarray]:
         edits, reader = [], editor and editor.open_reader()
-        vae, patch = self.pipeline.vae, self.pipeline.pretrained.geometry.patch
+        vae, patch = self.pipeline.load_vae(), self.pipeline.pretrained.geometry.patch
         for start in range(0, len(self.pairs), _TOGETHER):
             part = slice(start, start + _TOGETHER)
             sources = np.stack([pair.source.frames for pair in self.pairs[part]])

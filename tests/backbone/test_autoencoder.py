@@ -9,7 +9,7 @@ from motiontune.backbone.wan.pretrained import open_pretrained
 
 @pytest.fixture
 def vae(any_wan):
-    return Pipeline(open_pretrained(any_wan), torch.device("cpu")).vae
+    return Pipeline(open_pretrained(any_wan), torch.device("cpu")).load_vae()
 
 
 def test_the_decoder_with_a_gradient_gives_diffusers_pixels_but_does_not_clamp(vae):

@@ -66,7 +66,7 @@ def test_sampling_equals_the_naive_sampler_above_and_below_the_clipped_length(
     torch.manual_seed(0)
     pipeline = Pipeline(open_pretrained(bernini), CPU)
     stock = WanTransformer3DModel.from_pretrained(bernini / "transformer")
-    for model in (stock, pipeline.transformer):
+    for model in (stock, pipeline.load_transformer()):
         model.proj_out.weight.data *= 30
     noise, negative = torch.randn(2, 4, 3, 6, 8), 60 * torch.randn(9, 16)
     texts = [60 * torch.randn(length, 16) for length in (40, 7)]

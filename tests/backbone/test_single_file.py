@@ -48,7 +48,7 @@ def single_file(folder, path, prefix="", dtype=torch.float32, extra=None):
 def test_a_file_loads_as_the_weights_that_it_holds(wan21, wan5b, tmp_path, prefix, dtype):
     file = single_file(wan5b / "transformer", tmp_path / "wan.safetensors", prefix, dtype)
     loaded, expected = (
-        Pipeline(open_pretrained(model), torch.device("cpu")).transformer.state_dict()
+        Pipeline(open_pretrained(model), torch.device("cpu")).load_transformer().state_dict()
         for model in (f"{file}+{wan21}", wan5b)
     )
     rounded = {name: tensor.to(dtype).float() for name, tensor in expected.items()}
@@ -59,7 +59,7 @@ def test_in_bf16_a_file_keeps_in_fp32_what_a_folder_does(wan21, tmp_path, monkey
     monkeypatch.setattr("motiontune.backbone.pipeline.working_dtype", lambda _: torch.bfloat16)
     file = single_file(wan21 / "transformer", tmp_path / "wan.safetensors")
     loaded, expected = (
-        Pipeline(open_pretrained(model), torch.device("cpu")).transformer.state_dict()
+        Pipeline(open_pretrained(model), torch.device("cpu")).load_transformer().state_dict()
         for model in (f"{file}+{wan21}", wan21)
     )
     torch.testing.assert_close(loaded, expected, atol=0, rtol=0)

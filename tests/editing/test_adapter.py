@@ -62,7 +62,7 @@ def test_the_adapters_act_on_the_targets_values_and_outputs_alone(
     """Against hooks on diffusers' own projections."""
     steered = new_editor(trained=True).steer(frozen, contexts, shown())
     noisy, sigma = torch.randn_like(frozen.sources[0]), torch.full((2, 1), 0.9)
-    found = steered.predict(pipeline.transformer, noisy, sigma).velocity
+    found = steered.predict(pipeline.load_transformer(), noisy, sigma).velocity
 
     def hook(addition):
         def add(_, inputs, output):
@@ -72,11 +72,11 @@ def test_the_adapters_act_on_the_targets_values_and_outputs_alone(
         return add
 
     handles = []
-    for block, added in zip(pipeline.transformer.blocks, steered.additions, strict=True):
+    for block, added in zip(pipeline.load_transformer().blocks, steered.additions, strict=True):
         handles.append(block.attn1.to_v.register_forward_hook(hook(added.value)))
         handles.append(block.attn1.to_out[0].register_forward_hook(hook(added.output)))
     idle = new_editor().steer(frozen, contexts, shown())
-    wanted = idle.predict(pipeline.transformer, noisy, sigma).velocity
+    wanted = idle.predict(pipeline.load_transformer(), noisy, sigma).velocity
     for handle in handles:
         handle.remove()
     torch.testing.assert_close(found, wanted, atol=1e-5, rtol=1e-5)
@@ -88,7 +88,7 @@ def test_recomputed_blocks_give_the_same_gradient(pipeline, frozen, contexts, ne
     gradients = []
     for tape in Tape(0), Tape(100):
         steered = editor.steer(frozen, contexts, shown())
-        velocity = steered.predict(pipeline.transformer, noisy, sigma, tape=tape).velocity
+        velocity = steered.predict(pipeline.load_transformer(), noisy, sigma, tape=tape).velocity
         gradients += tape.gradients([velocity.square().mean()], list(editor.adapters.parameters()))
     assert gradients[0].norm() > 0
     torch.testing.assert_close(*gradients)
@@ -123,7 +123,7 @@ def test_what_stands_still_in_a_demonstration_never_reaches_the_model(
     pipeline, frozen, contexts, new_editor
 ):
     editor, noise = new_editor(trained=True), torch.randn_like(frozen.sources[0])
-    model = pipeline.transformer
+    model = pipeline.load_transformer()
     plain, dressed = (
         editor.steer(frozen, contexts, each).predict(model, noise, torch.ones(2, 1)).velocity
         for each in (shown(), shown() + shown(2)[:, :1])
@@ -142,7 +142,7 @@ def test_compression_keeps_the_leading_components_of_what_changes():
 
 def test_the_context_holds_four_frames_each_encoded_alone(pipeline):
     frames = np.random.default_rng(0).integers(256, size=(13, 32, 48, 3), dtype=np.uint8)
-    vae = pipeline.vae
+    vae = pipeline.load_vae()
     context = source_context(vae, frames, patch=2).view(2, 3, 4, -1, 2, 2)
     for index, frame in enumerate((0, 4, 8, 12)):
         still = encode(vae, frames[None, frame : frame + 1])[0, :, 0]

@@ -98,11 +98,11 @@ def test_the_warm_up_is_flow_matching_on_the_target_inside_the_gate(job, pipelin
     [(*_, sigma)] = seen
     assert GATE <= sigma.min() < GATE + 0.05
 
-    clean = encode(pipeline.vae, job.pair.target.read()[None])
+    clean = encode(pipeline.load_vae(), job.pair.target.read()[None])
     noise, level = draw.noise(clean.shape[1:], clean.device), sigma.view(-1, 1, 1, 1, 1)
     steered = steer(job, draw.pairs, torch.cat([job.read(job.pair.demo.read())] * 24))
     noisy = (1 - level) * clean + level * noise
-    predicted = predict(steered, pipeline.transformer, noisy, sigma).velocity
+    predicted = predict(steered, pipeline.load_transformer(), noisy, sigma).velocity
     torch.testing.assert_close(found, (predicted - (noise - clean)).square().mean())
 
 
@@ -117,8 +117,8 @@ def test_behaviour_is_read_from_the_clean_prediction_of_the_adapters_own_rollout
     steered = steer(job, [job.pair], job.read(job.generated))
     noise = draw.noise(steered.sources[0].shape[1:], pipeline.device)
     noisy = pipeline.denoise(noise, steered, sampling, span=slice(2))
-    clean = noisy - sigma * steered.predict(pipeline.transformer, noisy, sigma).velocity
-    video = decode_with_gradient(pipeline.vae, clean)
+    clean = noisy - sigma * steered.predict(pipeline.load_transformer(), noisy, sigma).velocity
+    video = decode_with_gradient(pipeline.load_vae(), clean)
     rivals = [*map(job.read, (job.generated, source, job.generated[::-1])), job.shuffled]
     action = action_loss(describe(job.pair_cache.reader(video)), describe(torch.cat(rivals))[None])
     kept = preservation_loss(appearance(video), appearance(torch.tensor(source[None])))
@@ -135,7 +135,7 @@ def test_behaviour_follows_the_warm_up_at_every_step_within_the_gate(job, monkey
 
 
 def test_only_the_adapters_learn_and_preservation_is_projected_and_capped(job, pipeline):
-    assert not any(each.requires_grad for each in pipeline.transformer.parameters())
+    assert not any(each.requires_grad for each in pipeline.load_transformer().parameters())
     assert set(job.objective.parameters.values()) == set(job.editor.adapters.parameters())
     kept = job.objective.surgery(torch.tensor([-5.0, 3.0]), torch.tensor([4.0, 0.0]))
     assert kept.tolist() == pytest.approx([0, 1])

@@ -60,7 +60,7 @@ def our_gradient(model, adapter, batches, how, checkpoints=0):
 
 def load_into(pipeline, adapter):
     """PEFT's copy of the LoRA's factors."""
-    model = pipeline.transformer
+    model = pipeline.load_transformer()
     pipeline.load_lora_weights({k: v.detach() for k, v in adapter.lora.parameters.items()}, "a")
     return [
         model.blocks[block].get_submodule(f"{LAYERS[name]}.lora_{x}.a").weight.requires_grad_()
@@ -71,7 +71,7 @@ def load_into(pipeline, adapter):
 
 def naive_gradient(pipeline, adapter, batches, surgery, groups=1):
     """Two backward passes for each micro-batch, with every equation spelled out."""
-    model, phi = pipeline.transformer, copy.deepcopy(adapter.private)
+    model, phi = pipeline.load_transformer(), copy.deepcopy(adapter.private)
     theta, tapped = load_into(pipeline, adapter), []
 
     def normed(h, module):
@@ -120,7 +120,9 @@ def test_the_gradient_equals_the_naive_one_with_and_without_checkpointing(wan5b,
     preset, pipeline = PRESETS[name], WanPipeline.from_pretrained(wan5b)
     adapter, how = trained_adapter(preset), Supervision(surgery=preset.surgery)
     batches = [random_batch(seed, from_image=seed % 2) for seed in range(6)]
-    ours = [our_gradient(pipeline.transformer, adapter, batches, how, n) for n in (0, 1, 3, 4)]
+    ours = [
+        our_gradient(pipeline.load_transformer(), adapter, batches, how, n) for n in (0, 1, 3, 4)
+    ]
     expected, conflict = naive_gradient(pipeline, adapter, batches, preset.surgery)
     for gradient in ours:
         torch.testing.assert_close(gradient.flat, expected, atol=1e-6, rtol=1e-4)
@@ -150,9 +152,9 @@ def test_the_steady_gradient_equals_the_naive_one(wan5b, from_image):
     joined = (torch.cat([getattr(b, x) for b in (one, two)]) for x in ("latents", "noise", "sigma"))
     both = Batch(["one", "two"], *joined, one.texts + two.texts, {})
     how = Supervision(surgery=False, steady=True)
-    ours = [our_gradient(pipeline.transformer, adapter, [both], how, n).flat for n in (0, 4)]
+    ours = [our_gradient(pipeline.load_transformer(), adapter, [both], how, n).flat for n in (0, 4)]
     theta = load_into(pipeline, adapter)
-    loss = sum(naive_steady_loss(pipeline.transformer, batch) for batch in (one, two)) / 2
+    loss = sum(naive_steady_loss(pipeline.load_transformer(), batch) for batch in (one, two)) / 2
     expected = torch.cat([part.flatten() for part in torch.autograd.grad(loss, theta)])
     for gradient in ours:
         torch.testing.assert_close(gradient, expected, atol=1e-5, rtol=1e-3)
@@ -188,7 +190,7 @@ def test_the_presets_are_the_papers():
 def test_blockwise_surgery_projects_within_each_block(wan21):
     pipeline, adapter = WanPipeline.from_pretrained(wan21), trained_adapter(PRESETS["full"])
     batches = [random_batch(seed) for seed in range(4)]
-    ours = our_gradient(pipeline.transformer, adapter, batches, Supervision(blockwise=True))
+    ours = our_gradient(pipeline.load_transformer(), adapter, batches, Supervision(blockwise=True))
     expected = naive_gradient(pipeline, adapter, batches, surgery=True, groups=4)[0]
     torch.testing.assert_close(ours.flat, expected, atol=1e-6, rtol=1e-4)
 

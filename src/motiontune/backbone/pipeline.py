@@ -1,9 +1,9 @@
-"""A checkpoint's parts on a device, each loaded when it is first needed."""
+"""A pretrained model on a device. Each of its parts is loaded once, when first asked for."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +68,8 @@ class Pipeline:
     offloaded: int | None = None
     """How many blocks' weights stay in main memory. By default, the fewest that sampling needs."""
     videos: int = 1
-    """How many the job samples with each set of weights, which decides whether it is compiled."""
+    """How many videos the job samples with each set of weights. A long job is compiled."""
+    _experts: WeightOffloader | None = field(default=None, init=False, repr=False)
     _vae: Any = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -78,24 +79,22 @@ class Pipeline:
     def dtype(self) -> torch.dtype:
         return working_dtype(self.device)
 
-    @cached_property
-    def experts(self) -> WeightOffloader:
+    def load_experts(self) -> WeightOffloader:
         """The transformers of `pretrained.experts`, of which the device holds one at a time."""
-        models = [self._load_expert(each) for each in self.pretrained.experts]
-        experts, defaults = WeightOffloader(models, self.device), self.pretrained.defaults
-        experts.offload(self.offloaded or 0)
-        streams = 2 if self.pretrained.editing else 1
-        tokens = self.pretrained.geometry.tokens(defaults.frames, defaults.size)
-        self._leave_room(experts, streams * tokens)
-        return experts
+        if self._experts is None:
+            models = [self._load_expert(each) for each in self.pretrained.experts]
+            self._experts, defaults = WeightOffloader(models, self.device), self.pretrained.defaults
+            self._experts.offload(self.offloaded or 0)
+            streams = 2 if self.pretrained.editing else 1
+            tokens = self.pretrained.geometry.tokens(defaults.frames, defaults.size)
+            self._offload_to_fit(streams * tokens)
+        return self._experts
 
-    @property
-    def transformer(self) -> Transformer:
-        """The only expert, or else that for high noise, on the device."""
-        return self.experts.bring(0)
+    def load_transformer(self, expert: int = 0) -> Transformer:
+        """That expert, on the device. The first is the only one, or the one for high noise."""
+        return self.load_experts().bring(expert)
 
-    @property
-    def vae(self) -> Any:
+    def load_vae(self) -> Any:
         if self._vae is None:
             self._vae = self._load("vae", diffusers.AutoencoderKLWan, torch_dtype=torch.float32)
             if self.device.type == "cpu":
@@ -151,7 +150,7 @@ class Pipeline:
                 conditions = Conditions(texts[part], negative)
                 if images is not None:
                     conditions = self._with_images(conditions, images[part], sampling.frames)
-                self._leave_room(self.experts, len(seeds[part]) * geometry.tokens(*shape))
+                self._offload_to_fit(len(seeds[part]) * geometry.tokens(*shape))
                 noise = seeded_noise(latent_shape, seeds[part]).to(self.device)
                 latents = self.denoise(noise, conditions, sampling, taps, on_step=progress.advance)
                 videos.extend(self.decode(latents))
@@ -170,7 +169,7 @@ class Pipeline:
         low_guidance = sampling.guidance if sampling.low_guidance is None else sampling.low_guidance
         experts = [
             GuidedExpert(
-                load=partial(self.experts.bring, index),
+                load=partial(self.load_transformer, index),
                 guidance=low_guidance if index else sampling.guidance,
                 lowest=expert.lowest,
                 tap=taps[index] if taps else None,
@@ -183,23 +182,26 @@ class Pipeline:
         return conditions.with_first_frames(latents)
 
     def decode(self, latents: Tensor) -> NDArray[np.uint8]:
-        """Frames `(B, T, H, W, 3)`. At the 5B's own size, whole frames take about 18 GiB."""
+        """Frames `(B, T, H, W, 3)`. At the 5B's default size, decoding takes about 18 GiB."""
         with suppress(OutOfMemory), within_memory():
-            return decode(self.vae, latents)
-        if "experts" in vars(self):  # Tiles change the frames, so the transformer leaves first.
-            self.experts.rest()
+            return decode(self.load_vae(), latents)
+        # Tiling changes the pixels, so first try again with the transformer off the device.
+        if self._experts is not None:
+            self._experts.rest()
             with suppress(OutOfMemory), within_memory():
-                return decode(self.vae, latents)
+                return decode(self.load_vae(), latents)
         say("The frames are too large to decode whole on this device, and are decoded in tiles.")
-        self.vae.enable_tiling()
+        vae = self.load_vae()
+        vae.enable_tiling()
         try:
-            return decode(self.vae, latents)
+            return decode(vae, latents)
         finally:
-            self.vae.disable_tiling()
+            vae.disable_tiling()
 
-    def _leave_room(self, experts: WeightOffloader, tokens: int) -> None:
-        """For both guidance passes over that many tokens."""
+    def _offload_to_fit(self, tokens: int) -> None:
+        """Offload enough blocks that both guidance passes over that many tokens fit the GPU."""
         if self.offloaded is None and self.device.type == "cuda":
+            experts = self.load_experts()
             needed = sampling_bytes(self.pretrained.dimensions, self.device, 2 * tokens)
             free = int(USABLE_MEMORY * free_memory(self.device))
             experts.fit_within(free - footprint(self.device, 0, needed))
@@ -207,9 +209,10 @@ class Pipeline:
     def _with_images(
         self, conditions: Conditions, images: NDArray[np.uint8], frames: int
     ) -> Conditions:
+        vae = self.load_vae()
         if self.pretrained.needs_image:
-            return replace(conditions, image_channels=image_channels(self.vae, images, frames))
-        return replace(conditions, first_frames=encode(self.vae, images[:, None]))
+            return replace(conditions, image_channels=image_channels(vae, images, frames))
+        return replace(conditions, first_frames=encode(vae, images[:, None]))
 
     def _new_scheduler(self) -> Any:
         config = self.pretrained.scheduler

@@ -91,7 +91,7 @@ class Examples:
     def _video_encoder(self) -> Labeller:
         # One window at a time: batching would make the last bits depend on what else was missing.
         def build(pixels: Pixels) -> Arrays:
-            return {"latents": encode(self.pipeline.vae, pixels[None])[0].cpu().numpy()}
+            return {"latents": encode(self.pipeline.load_vae(), pixels[None])[0].cpu().numpy()}
 
         vae = self.pipeline.pretrained.digest("vae", cache=self.cache)
         return Labeller("latents", {"vae": vae}, build)
@@ -99,7 +99,7 @@ class Examples:
     @cached_property
     def _image_encoder(self) -> Labeller | None:
         def build(pixels: Pixels) -> Arrays:
-            channels = image_channels(self.pipeline.vae, pixels[:1], len(pixels))
+            channels = image_channels(self.pipeline.load_vae(), pixels[:1], len(pixels))
             return {"channels": channels[0].cpu().numpy()}
 
         needed = self.pipeline.pretrained.needs_image

@@ -105,7 +105,7 @@ class AdapterObjective(_PairObjective):
         self.gated_steps = steps_within(self._pipeline, sampling, editor.config.gate)
         # In fp32, the decoder's gradient would fill an 80 GB card, so a copy of the VAE takes the
         # transformer's precision. diffusers' own `to` would warn about fp32 modules, wrongly.
-        self._decoder = nn.Module.to(deepcopy(self._pipeline.vae), self._pipeline.dtype)
+        self._decoder = nn.Module.to(deepcopy(self._pipeline.load_vae()), self._pipeline.dtype)
         self.shared = dict(editor.adapters.named_parameters())
         self.surgery = partial(project, cap=PRESERVATION_CAP)
 
@@ -130,7 +130,9 @@ class AdapterObjective(_PairObjective):
         sigma = shift_level(1 - shares * (1 - lowest), shift).to(clean)
         noise = batch.noise(clean.shape[1:], clean.device)
         noisy = add_noise(clean, noise, sigma)
-        velocity = conditions.predict(self._pipeline.transformer, noisy, sigma, tape=tape).velocity
+        velocity = conditions.predict(
+            self._pipeline.load_transformer(), noisy, sigma, tape=tape
+        ).velocity
         loss = flow_loss(velocity, clean, noise, sigma).mean()
         return Losses(loss, logs={"flow_loss": loss})
 
@@ -141,7 +143,7 @@ class AdapterObjective(_PairObjective):
         noise = batch.noise(conditions.sources[0].shape[1:], pipeline.device)
         noisy = pipeline.denoise(noise, conditions, self._sampling, span=slice(stop))
         sigma = noise.new_full((len(noise), 1), pipeline.sigmas(self._sampling.steps)[stop])
-        velocity = conditions.predict(pipeline.transformer, noisy, sigma, tape=tape).velocity
+        velocity = conditions.predict(pipeline.load_transformer(), noisy, sigma, tape=tape).velocity
         clean = clean_prediction(noisy, velocity, sigma)
         videos = decode_with_gradient(self._decoder, clean, curriculum.checkpointed)
 

@@ -135,7 +135,7 @@ class PairCache:
 
         def build(frames: Pixels) -> Arrays:
             return {
-                "context": source_context(pipeline.vae, frames, patch).cpu().numpy(),
+                "context": source_context(pipeline.load_vae(), frames, patch).cpu().numpy(),
                 "appearance": appearance(torch.tensor(frames[None]))[0].numpy(),
             }
 

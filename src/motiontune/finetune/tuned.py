@@ -44,7 +44,7 @@ class Tuned:
     def applied(self) -> Iterator[None]:
         """Within this context each expert runs with its own LoRA, on the device or off it."""
         with ExitStack() as stack:
-            for model, adapter in zip(self.pipeline.experts.models, self._each, strict=True):
+            for model, adapter in zip(self.pipeline.load_experts().models, self._each, strict=True):
                 stack.enter_context(with_lora(model, adapter.lora if adapter else None))
             yield
 
@@ -66,7 +66,9 @@ class Tuned:
     def clip_losses(self, samples: FixedSamples) -> list[float]:
         """Each clip's flow loss, at noise that is the same for every model."""
         losses = [
-            clip_losses(self.pipeline.experts.bring(index), adapter, replace(samples, expert=index))
+            clip_losses(
+                self.pipeline.load_transformer(index), adapter, replace(samples, expert=index)
+            )
             for index, adapter in enumerate(self._each)
         ]
         return np.mean(losses, axis=0).tolist()

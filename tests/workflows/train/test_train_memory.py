@@ -123,7 +123,7 @@ def test_a_model_that_does_not_fit_the_card_samples_by_offloading(wan21):
     whole = frames()
     with patch("motiontune.backbone.pipeline.free_memory", return_value=0):
         assert np.abs(frames().astype(int) - whole).mean() < 1
-    assert pipeline.transformer.blocks[-1].attn1.to_q.weight.is_cpu
+    assert pipeline.load_transformer().blocks[-1].attn1.to_q.weight.is_cpu
 
 
 def test_sampling_through_offloaded_layers_gives_the_same_video(a14b_text):

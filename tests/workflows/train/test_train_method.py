@@ -71,4 +71,6 @@ def test_labels_and_latents_are_of_the_same_pixels(world_clips, wan21, tmp_path)
     examples = Examples(Pipeline(pretrained, torch.device("cpu")), cache, [copier])
     examples.prepare([window], [])
     labelled = examples.labels(window)["pixels"]
-    assert torch.equal(examples.latents(window), encode(examples.pipeline.vae, labelled[None])[0])
+    assert torch.equal(
+        examples.latents(window), encode(examples.pipeline.load_vae(), labelled[None])[0]
+    )

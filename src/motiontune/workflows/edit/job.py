@@ -104,10 +104,12 @@ class EditJob:
                 self.pretrained.prompt(prompt or ""),
             ]
         )
-        sources = encode(pipeline.vae, self._frames[None])
+        sources = encode(pipeline.load_vae(), self._frames[None])
         frozen = Conditions([instruction], negative, sources=[sources])
         if self._editor:
-            context = source_context(pipeline.vae, self._frames, self.pretrained.geometry.patch)
+            context = source_context(
+                pipeline.load_vae(), self._frames, self.pretrained.geometry.patch
+            )
         for seed in seeds:
             shown, conditions = self.demo, frozen
             if prompt is not None:

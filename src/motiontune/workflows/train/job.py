@@ -111,7 +111,7 @@ def _gate(plan: TrainingPlan, examples: Examples) -> TrainingPlan:
 
 
 def _train(plan: TrainingPlan, examples: Examples, schedule: Schedule, folder: Path) -> Trained:
-    settings, experts = plan.settings, examples.pipeline.experts
+    settings, experts = plan.settings, examples.pipeline.load_experts()
     adapters = plan.adapters.to(plan.cost.device)
     samples = TrainingSamples(
         plan.training,

@@ -58,7 +58,7 @@ class Monitor:
 
     def publish(self, records: Sequence[LogLine]) -> None:
         step = int(records[-1]["step"])
-        bring = self._tuned.pipeline.experts.bring
+        bring = self._tuned.pipeline.load_transformer
         share = max((own.measure(bring(own.samples.expert)) for own in self._shares), default=0.0)
         paths = [self._folder / LAST]
         if step and self._schedule.evaluates(step):
@@ -106,7 +106,7 @@ class Monitor:
         adapter = self._plan.adapters.each[expert]
         if adapter.head is None:
             return []
-        model = self._tuned.pipeline.experts.bring(expert)
+        model = self._tuned.pipeline.load_transformer(expert)
         return head_errors(model, adapter, self._heldout, pretrained.geometry.token_width)
 
     def _preview(self, step: int) -> None:
