@@ -20,7 +20,7 @@ from random_wan import (
     parser,
     random_transformers,
 )
-from train_step import random_adapter, random_batch
+from train_step import full_objective, random_adapter, random_batch
 
 from motiontune.backbone.lora.layers import with_lora
 from motiontune.backbone.pipeline import sampling_bytes
@@ -30,7 +30,6 @@ from motiontune.backbone.runtime.stored_weights import store_blocks
 from motiontune.backbone.wan.forward import Transformer, forward, read_text
 from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.devices import footprint
-from motiontune.finetune.objective import Supervision, TrackObjective
 from motiontune.training.average import Average
 from motiontune.training.memory.cost import StepCost
 from motiontune.training.memory.duration import seconds_per_clip
@@ -84,7 +83,7 @@ def train(model: Transformer, shape: Shape, checkpoints: int) -> None:
     optimiser.step()
     optimiser.zero_grad()
     average = Average(adapter.parameters)
-    objective = TrackObjective(model, adapter, None, Supervision())
+    objective = full_objective(model, adapter)
     with with_lora(model, adapter.lora):
         flat, _ = accumulate(objective, [random_batch(shape)], 1, checkpoints)
     average.update(1)

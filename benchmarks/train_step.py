@@ -33,11 +33,12 @@ from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.data.batches import Batch
 from motiontune.devices import free_memory
 from motiontune.finetune.adapters import Adapter
-from motiontune.finetune.objective import Supervision, TrackObjective
+from motiontune.finetune.objective import FlowObjective
 from motiontune.flow import add_noise, flow_loss
 from motiontune.surgery import project
 from motiontune.tracks.losses import track_loss, visibility_loss
 from motiontune.tracks.modules import Feedback, Head
+from motiontune.tracks.terms import TrackTerm
 from motiontune.training.memory.cost import StepCost
 from motiontune.training.step import micro_gradient
 
@@ -71,7 +72,7 @@ class Stock:
         h = checkpoint(block, *inputs, use_reentrant=False) if self.checkpointed else block(*inputs)
         if block is self.model.blocks[self.adapter.after - 1]:
             with torch.autocast(DEVICE.type, enabled=False):
-                h = self.tapped = h + self.adapter.feedback(h)
+                h = self.tapped = h + self.adapter.addition(h)
         return h
 
     def gradient(self, batch: Batch) -> Tensor:
@@ -79,7 +80,8 @@ class Stock:
         with torch.autocast(DEVICE.type, DTYPE, enabled=torch.float32 != DTYPE):
             velocity = self.model(noised, 1000 * batch.sigma[:, 0], padded(batch.texts[0])).sample
         confidence, tokens = batch.labels["confidence"], vars(self).pop("tapped")
-        moved, seen = self.adapter.head(tokens.unflatten(1, (-1, *confidence.shape[2:]))[:, :-1])
+        head = self.adapter.modules["head"]
+        moved, seen = head(tokens.unflatten(1, (-1, *confidence.shape[2:]))[:, :-1])
         tracks = track_loss(moved, batch.labels["displacement"], confidence)
         structure = 0.10 * tracks + 0.05 * visibility_loss(seen, confidence)
 
@@ -111,10 +113,16 @@ def random_batch(shape: Shape) -> Batch:
 def random_adapter(sizes: Dimensions) -> Adapter:
     """As if part-way through training, with the tap half-way up."""
     lora = Lora.fresh(sizes, target_layers(sizes, feed_forward=False), RANK, 0, None)
-    adapter = Adapter(lora, Head(sizes.width), Feedback(sizes.width), max(sizes.blocks // 2, 1))
+    modules = {"head": Head(sizes.width), "feedback": Feedback(sizes.width)}
+    adapter = Adapter(lora, modules, max(sizes.blocks // 2, 1))
     for parameter in adapter.parameters.values():
         parameter.data += 0.01 * torch.randn_like(parameter)
     return adapter.to(DEVICE)
+
+
+def full_objective(model: WanTransformer3DModel, adapter: Adapter) -> FlowObjective:
+    tracks = TrackTerm(adapter.modules["head"], 0.10, 0.05, adapter.modules["feedback"])
+    return FlowObjective(model, adapter, None, [tracks], project)
 
 
 def planned_checkpoints(sizes: Dimensions, shape: Shape) -> int:
@@ -137,7 +145,7 @@ def row(race: Race, case: str, shape: Shape) -> Row:
     model, stock_model = random_transformers(shape)
     sizes, batch = Dimensions.of(model.config), random_batch(shape)
     adapter = random_adapter(sizes)
-    objective = TrackObjective(model, adapter, None, Supervision())
+    objective = full_objective(model, adapter)
     stock = Stock(stock_model, adapter, checkpointed=case != "no-checkpoints")
     forced = {"no-checkpoints": 0, "equal-memory": shape.blocks}
     checkpoints = forced.get(case, planned_checkpoints(sizes, shape))

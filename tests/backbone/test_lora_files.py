@@ -15,6 +15,7 @@ from motiontune.backbone.wan.forward import forward, read_text
 from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.files.storage import file_digest
 from motiontune.finetune.adapters import read_adapters
+from motiontune.tracks.modules import TAP_MODULES
 from motiontune.training.runs.folder import find_weights
 
 TINY = Dimensions(blocks=4, width=24, ffn_width=40, heads=2)
@@ -23,7 +24,7 @@ DOWN, UP = torch.arange(48.0).view(2, 24), torch.arange(48.0).view(24, 2)
 
 def read(tmp_path, tensors, dimensions=TINY, **metadata):
     save_file(tensors, tmp_path / "lora.safetensors", {"format": "pt", **metadata})
-    return read_adapters(tmp_path / "lora.safetensors", dimensions).each[0].lora
+    return read_adapters(tmp_path / "lora.safetensors", dimensions, 1, TAP_MODULES).each[0].lora
 
 
 @pytest.mark.parametrize(
@@ -104,7 +105,9 @@ def test_a_saved_lora_acts_as_it_did_under_peft(wan21, tmp_path, save, rslora):
     latents, states = torch.randn(1, 4, 2, 4, 4), torch.randn(512, 16)
     expected = model(latents, torch.tensor([500.0]), states[None]).sample
 
-    with with_lora(bare, read_adapters(find_weights(tmp_path)[0], TINY).each[0].lora):
+    with with_lora(
+        bare, read_adapters(find_weights(tmp_path)[0], TINY, 1, TAP_MODULES).each[0].lora
+    ):
         ours = forward(bare, latents, torch.tensor([[0.5]]), read_text(bare, [states])).velocity
     torch.testing.assert_close(ours, expected, atol=1e-4, rtol=0)
 
@@ -114,7 +117,7 @@ SETTINGS = json.dumps({"r": 2, "lora_alpha": 8})
 
 
 def scale_of(path):
-    [factors] = read_adapters(path, TINY).each[0].lora.factors.values()
+    [factors] = read_adapters(path, TINY, 1, TAP_MODULES).each[0].lora.factors.values()
     return ((factors.up @ factors.down).sum() / (UP @ DOWN).sum()).item()
 
 
@@ -202,12 +205,12 @@ def test_settings_that_leave_the_effect_unknown_are_refused(tmp_path, header, me
 def test_a_pickle_is_never_opened(tmp_path):
     (tmp_path / "lora.pt").write_bytes(pickle.dumps({"weights": [1, 2, 3]}))
     with pytest.raises(InputError, match="not a safetensors file"):
-        read_adapters(tmp_path / "lora.pt", TINY)
+        read_adapters(tmp_path / "lora.pt", TINY, 1, TAP_MODULES)
 
 
 def test_damage_to_a_runs_weights_is_never_read_as_other_weights(quick_train, tmp_path):
     whole = quick_train(preset="full") / "adapter.safetensors"
-    expected, content = read_adapters(whole, TINY).parameters, whole.read_bytes()
+    expected, content = read_adapters(whole, TINY, 1, TAP_MODULES).parameters, whole.read_bytes()
     random, refused = np.random.default_rng(0), 0
     for _ in range(170):
         damaged = bytearray(content)
@@ -217,7 +220,7 @@ def test_damage_to_a_runs_weights_is_never_read_as_other_weights(quick_train, tm
             damaged[int(len(content) * random.random() ** 3)] ^= 1 << random.integers(8)
         (tmp_path / "damaged.safetensors").write_bytes(damaged)
         try:
-            found = read_adapters(tmp_path / "damaged.safetensors", TINY).parameters
+            found = read_adapters(tmp_path / "damaged.safetensors", TINY, 1, TAP_MODULES).parameters
         except InputError as error:
             assert "damaged.safetensors" in str(error)
             refused += 1

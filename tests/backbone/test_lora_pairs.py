@@ -12,6 +12,7 @@ from motiontune.backbone.wan.experts import adapter_digest, split_at
 from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.files.storage import digest, file_digest
 from motiontune.finetune.adapters import read_adapters
+from motiontune.tracks.modules import TAP_MODULES
 from motiontune.training.runs.folder import find_weights
 
 TINY = Dimensions(blocks=4, width=24, ffn_width=40, heads=2)
@@ -41,7 +42,7 @@ def write(names, **header):
 
 def effects(source):
     """What is added to that weight in the high-noise expert, and in the low-noise one."""
-    adapters = read_adapters(find_weights(source)[0], TINY, 2).each
+    adapters = read_adapters(find_weights(source)[0], TINY, 2, TAP_MODULES).each
     return [sum(up[0, 0].item() for _, up in each.lora.factors.values()) for each in adapters]
 
 
@@ -129,7 +130,7 @@ def test_one_file_may_hold_a_lora_for_each_expert(high, low):
     save_file(factors(2, low), "second.safetensors")
     assert (effects("both.safetensors"), effects("second.safetensors")) == ([1, 2], [0, 2])
     with pytest.raises(InputError, match="this model has one"):
-        read_adapters(Path("both.safetensors"), TINY)
+        read_adapters(Path("both.safetensors"), TINY, 1, TAP_MODULES)
 
 
 def test_each_expert_in_one_file_has_its_own_alpha():
@@ -159,4 +160,4 @@ def test_a_pair_that_cannot_be_meant_is_refused():
     with pytest.raises(InputError, match=r"There is no b\.safetensors"):
         effects(f"{high}+b.safetensors")
     with pytest.raises(InputError, match="this model has one"):
-        read_adapters(Path(f"{high}+{low}"), TINY)
+        read_adapters(Path(f"{high}+{low}"), TINY, 1, TAP_MODULES)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from motiontune.finetune.objective import FlowObjective
+
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 CASES = {
     "train_step": ["as-run", "no-checkpoints", "equal-memory"],
@@ -49,7 +51,10 @@ def test_a_benchmark_fails_if_our_result_is_wrong(name, run, monkeypatch):
 
 
 def test_the_heads_gradient_does_not_hide_a_wrong_one_for_the_lora(run, monkeypatch, capsys):
-    monkeypatch.setattr("motiontune.finetune.objective.project", lambda _, primary: -primary)
+    def with_wrong_surgery(*arguments):
+        return FlowObjective(*arguments[:-1], surgery=lambda _, primary: -primary)
+
+    monkeypatch.setattr("motiontune.finetune.objective.FlowObjective", with_wrong_surgery)
     with pytest.raises(SystemExit):
         run("train_step")
     rows = json.loads(capsys.readouterr().out)["rows"]

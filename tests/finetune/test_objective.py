@@ -14,10 +14,13 @@ from motiontune.backbone.lora.layers import LAYERS, Lora, target_layers, with_lo
 from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.data.batches import Batch
 from motiontune.finetune.adapters import Adapter
-from motiontune.finetune.objective import Supervision, TrackObjective
-from motiontune.finetune.presets import PRESETS
+from motiontune.finetune.objective import FlowObjective, blockwise_projection
+from motiontune.finetune.steadiness import SteadyTerm
+from motiontune.surgery import project
 from motiontune.tracks.modules import Feedback, Head
+from motiontune.tracks.terms import TrackTerm
 from motiontune.training.step import step_gradient
+from motiontune.workflows.train.presets import PRESETS
 
 TINY = Dimensions(blocks=4, width=24, ffn_width=40, heads=2)
 
@@ -38,29 +41,33 @@ def random_batch(seed, from_image=False):
 
 def trained_adapter(preset):
     torch.manual_seed(0)
-    adapter = Adapter(
-        Lora.fresh(TINY, target_layers(TINY, feed_forward=False), 2, 0, None),
-        Head(24) if preset.track_loss else None,
-        Feedback(24) if preset.feedback else None,
-        after=2,
-    )
+    modules = {"head": Head(24)} if preset.track_loss else {}
+    if preset.feedback:
+        modules["feedback"] = Feedback(24)
+    lora = Lora.fresh(TINY, target_layers(TINY, feed_forward=False), 2, 0, None)
+    adapter = Adapter(lora, modules, after=2)
     for parameter in adapter.parameters.values():
         parameter.data += 0.2 * torch.randn_like(parameter)
     return adapter
 
 
-def our_gradient(model, adapter, batches, how, checkpoints=0):
+def track_terms(adapter, detached=False):
+    head = adapter.modules.get("head")
+    return [TrackTerm(head, 0.10, 0.05, detached=detached)] if head else []
+
+
+def our_gradient(model, adapter, batches, terms, surgery=None, checkpoints=0):
     samples = SimpleNamespace(batches=lambda numbers: batches)
     count = sum(len(batch.names) for batch in batches)
     with with_lora(model.requires_grad_(False), adapter.lora):
         return step_gradient(
-            TrackObjective(model, adapter, samples, how), range(count), checkpoints
+            FlowObjective(model, adapter, samples, terms, surgery), range(count), checkpoints
         )
 
 
 def load_into(pipeline, adapter):
     """PEFT's copy of the LoRA's factors."""
-    model = pipeline.load_transformer()
+    model = pipeline.transformer
     pipeline.load_lora_weights({k: v.detach() for k, v in adapter.lora.parameters.items()}, "a")
     return [
         model.blocks[block].get_submodule(f"{LAYERS[name]}.lora_{x}.a").weight.requires_grad_()
@@ -71,14 +78,14 @@ def load_into(pipeline, adapter):
 
 def naive_gradient(pipeline, adapter, batches, surgery, groups=1):
     """Two backward passes for each micro-batch, with every equation spelled out."""
-    model, phi = pipeline.load_transformer(), copy.deepcopy(adapter.private)
+    model, phi = pipeline.transformer, copy.deepcopy(adapter.private)
     theta, tapped = load_into(pipeline, adapter), []
 
     def normed(h, module):
         return F.layer_norm(h, (24,), phi[f"{module}.norm.weight"], phi[f"{module}.norm.bias"])
 
     def tap(_, __, h):
-        if adapter.feedback:
+        if "feedback" in adapter.modules:
             code = F.silu(normed(h, "feedback") @ phi["feedback.down"].T)
             h = h + phi["feedback.gate"].tanh() * code @ phi["feedback.up"].T
         tapped.append(h)
@@ -100,7 +107,7 @@ def naive_gradient(pipeline, adapter, batches, surgery, groups=1):
         errors = (velocity - (batch.noise - batch.latents))[:, :, batch.sigma[0] > 0]
         g_f = gradient(errors.square().mean())
         g_s = torch.zeros_like(g_f)
-        if adapter.head:
+        if "head" in adapter.modules:
             out = normed(tapped[-1][0, :12], "head") @ phi["head.weight"].T + phi["head.bias"]
             c, d = batch.labels["confidence"].flatten(), batch.labels["displacement"].view(12, 2)
             track = (c * (out[:, :2] - d).square().sum(1)).sum() / max(1, c.sum())
@@ -118,11 +125,10 @@ def naive_gradient(pipeline, adapter, batches, surgery, groups=1):
 @pytest.mark.parametrize("name", ["flow", "predict", "feedback", "full", "portable"])
 def test_the_gradient_equals_the_naive_one_with_and_without_checkpointing(wan5b, name):
     preset, pipeline = PRESETS[name], WanPipeline.from_pretrained(wan5b)
-    adapter, how = trained_adapter(preset), Supervision(surgery=preset.surgery)
+    adapter = trained_adapter(preset)
+    how = track_terms(adapter), project if preset.surgery else None
     batches = [random_batch(seed, from_image=seed % 2) for seed in range(6)]
-    ours = [
-        our_gradient(pipeline.load_transformer(), adapter, batches, how, n) for n in (0, 1, 3, 4)
-    ]
+    ours = [our_gradient(pipeline.transformer, adapter, batches, *how, n) for n in (0, 1, 3, 4)]
     expected, conflict = naive_gradient(pipeline, adapter, batches, preset.surgery)
     for gradient in ours:
         torch.testing.assert_close(gradient.flat, expected, atol=1e-6, rtol=1e-4)
@@ -151,10 +157,10 @@ def test_the_steady_gradient_equals_the_naive_one(wan5b, from_image):
     one, two = random_batch(0, from_image), random_batch(1)
     joined = (torch.cat([getattr(b, x) for b in (one, two)]) for x in ("latents", "noise", "sigma"))
     both = Batch(["one", "two"], *joined, one.texts + two.texts, {})
-    how = Supervision(surgery=False, steady=True)
-    ours = [our_gradient(pipeline.load_transformer(), adapter, [both], how, n).flat for n in (0, 4)]
+    how = [SteadyTerm()], None
+    ours = [our_gradient(pipeline.transformer, adapter, [both], *how, n).flat for n in (0, 4)]
     theta = load_into(pipeline, adapter)
-    loss = sum(naive_steady_loss(pipeline.load_transformer(), batch) for batch in (one, two)) / 2
+    loss = sum(naive_steady_loss(pipeline.transformer, batch) for batch in (one, two)) / 2
     expected = torch.cat([part.flatten() for part in torch.autograd.grad(loss, theta)])
     for gradient in ours:
         torch.testing.assert_close(gradient, expected, atol=1e-5, rtol=1e-3)
@@ -169,7 +175,7 @@ def test_on_a_still_the_steady_gradient_points_as_the_flow_gradient_does(wan21):
     first = clip.latents[:, :, :1], clip.noise[:, :, :1], clip.sigma[:, :1]
     still = Batch(clip.names, *first, clip.texts, {})
     flow, steady = (
-        our_gradient(model, adapter, [still], Supervision(steady=on)).flat for on in (False, True)
+        our_gradient(model, adapter, [still], terms).flat for terms in ([], [SteadyTerm()])
     )
     torch.testing.assert_close(steady, 1.3 * flow, atol=1e-6, rtol=1e-4)
 
@@ -190,21 +196,29 @@ def test_the_presets_are_the_papers():
 def test_blockwise_surgery_projects_within_each_block(wan21):
     pipeline, adapter = WanPipeline.from_pretrained(wan21), trained_adapter(PRESETS["full"])
     batches = [random_batch(seed) for seed in range(4)]
-    ours = our_gradient(pipeline.load_transformer(), adapter, batches, Supervision(blockwise=True))
+    ours = our_gradient(
+        pipeline.transformer,
+        adapter,
+        batches,
+        track_terms(adapter),
+        blockwise_projection(adapter.lora),
+    )
     expected = naive_gradient(pipeline, adapter, batches, surgery=True, groups=4)[0]
     torch.testing.assert_close(ours.flat, expected, atol=1e-6, rtol=1e-4)
 
 
-@pytest.mark.parametrize("reason", ["detached head", "failed gate"])
+@pytest.mark.parametrize("reason", ["detached head", "invalid tracks"])
 def test_the_lora_can_be_left_with_the_flow_gradient_alone(wan21, reason):
     model, adapter = (
         WanPipeline.from_pretrained(wan21).transformer,
         trained_adapter(PRESETS["predict"]),
     )
     batch = random_batch(0)
-    batch.labels["valid"][0] = reason != "failed gate"
-    flow = our_gradient(model, replace(adapter, head=None), [batch], Supervision()).flat
-    ours = our_gradient(model, adapter, [batch], Supervision(detach_head=reason == "detached head"))
+    batch.labels["valid"][0] = reason != "invalid tracks"
+    flow = our_gradient(model, replace(adapter, modules={}), [batch], []).flat
+    ours = our_gradient(
+        model, adapter, [batch], track_terms(adapter, reason == "detached head"), project
+    )
     torch.testing.assert_close(ours.flat[: len(flow)], flow)
     assert ours.flat[len(flow) :].any() == (reason == "detached head")
 
@@ -216,13 +230,14 @@ def test_a_new_feedback_learns_through_its_gate():
     assert feedback.gate.grad != 0
 
 
-def test_each_clip_of_a_batch_has_its_own_sums_and_none_if_it_failed_the_gate(wan21):
+def test_each_clip_of_a_batch_has_its_own_sums_and_none_without_valid_tracks(wan21):
     model = WanPipeline.from_pretrained(wan21).transformer
-    adapter, how = trained_adapter(PRESETS["predict"]), Supervision(surgery=False)
+    adapter = trained_adapter(PRESETS["predict"])
+    terms = track_terms(adapter)
     clips = [random_batch(seed) for seed in range(3)]
     clips[1].labels["valid"][0] = False
     joined = (torch.cat([getattr(c, x) for c in clips]) for x in ("latents", "noise", "sigma"))
     labels = {name: torch.cat([c.labels[name] for c in clips]) for name in clips[0].labels}
     together = Batch(list("abc"), *joined, [c.texts[0] for c in clips], labels)
-    found, wanted = (our_gradient(model, adapter, each, how).flat for each in ([together], clips))
+    found, wanted = (our_gradient(model, adapter, each, terms).flat for each in ([together], clips))
     torch.testing.assert_close(found, wanted, atol=1e-6, rtol=1e-4)

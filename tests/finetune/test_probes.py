@@ -7,8 +7,9 @@ from diffusers import WanTransformer3DModel
 from motiontune.backbone.lora.layers import Lora
 from motiontune.data.batches import Batch
 from motiontune.finetune.adapters import Adapter
-from motiontune.finetune.probes import clip_losses, head_errors
+from motiontune.finetune.probes import clip_losses
 from motiontune.tracks.modules import Head
+from motiontune.tracks.probes import head_errors
 
 
 def test_the_heads_error_is_in_pixels_over_the_moving_tokens_of_valid_clips(wan21):
@@ -29,7 +30,7 @@ def test_the_heads_error_is_in_pixels_over_the_moving_tokens_of_valid_clips(wan2
 
     model = WanTransformer3DModel.from_pretrained(wan21 / "transformer")
     found = head_errors(
-        model, Adapter(Lora({}), head, None, 2), SimpleNamespace(batches=batches), 16
+        model, Adapter(Lora({}), {"head": head}, 2), SimpleNamespace(batches=batches), 16
     )
     assert found == pytest.approx([(3 + 12) / 2, (5 + 8) / 2])
 
@@ -50,4 +51,6 @@ def test_a_clips_held_out_loss_is_diffusers_flow_loss_averaged_over_the_levels(w
 
     samples = SimpleNamespace(clips="ab", levels=[0.1, 0.5, 0.9], batches=batches)
     expected = sum(map(loss, samples.levels)) / 3
-    assert clip_losses(model, None, samples) == pytest.approx(expected.tolist(), rel=1e-5)
+    assert clip_losses(model, Adapter(Lora({})), samples) == pytest.approx(
+        expected.tolist(), rel=1e-5
+    )

@@ -18,9 +18,11 @@ from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.data.batches import Batch
 from motiontune.devices import working_dtype
 from motiontune.finetune.adapters import Adapter
-from motiontune.finetune.objective import Supervision, TrackObjective
+from motiontune.finetune.objective import FlowObjective
 from motiontune.linear import freeze_linear_layers
+from motiontune.surgery import project
 from motiontune.tracks.modules import Feedback, Head
+from motiontune.tracks.terms import TrackTerm
 from motiontune.training.memory.cost import StepCost
 from motiontune.training.step import micro_gradient
 
@@ -80,11 +82,16 @@ def step_tensors(cost, checkpoints):
     model = empty_model(sizes, cost.device)
     store_blocks(model, cost.fp8)
     lora = Lora.fresh(sizes, target_layers(sizes, cost.feed_forward), 1, 0, None)
-    adapter = Adapter(lora, Head(sizes.width), Feedback(sizes.width), after=2)
+    head = Head(sizes.width)
+    adapter = Adapter(lora, {"head": head, "feedback": Feedback(sizes.width)}, after=2)
     for parameter in adapter.parameters.values():
         torch.utils.swap_tensors(parameter, torch.nn.Parameter(parameter.to("meta")))
     with with_lora(model, lora), LiveTensors() as tensors:
-        micro_gradient(TrackObjective(model, adapter, None, Supervision()), batch, checkpoints)
+        micro_gradient(
+            FlowObjective(model, adapter, None, [TrackTerm(head, 0.10, 0.05)], project),
+            batch,
+            checkpoints,
+        )
     return tensors.peak
 
 

@@ -15,10 +15,12 @@ from motiontune.backbone.wan.forward import forward, read_text
 from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.data.batches import Batch, _send
 from motiontune.finetune.adapters import Adapter
-from motiontune.finetune.objective import Supervision, TrackObjective
+from motiontune.finetune.objective import FlowObjective
 from motiontune.linear import freeze_linear_layers
+from motiontune.surgery import project
 from motiontune.tape import Tape
 from motiontune.tracks.modules import Feedback, Head
+from motiontune.tracks.terms import TrackTerm
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.objective import Losses, Objective
 from motiontune.training.step import accumulate, step_gradient
@@ -52,11 +54,14 @@ def random_job(device, dtype=torch.float32, feed_forward=False):
     freeze_linear_layers(model.to(device))
     shape = Dimensions.of(model.config)
     lora = Lora.fresh(shape, target_layers(shape, feed_forward), 8, 0, None)
-    adapter = Adapter(lora, Head(shape.width), Feedback(shape.width), after=2)
+    head = Head(shape.width)
+    adapter = Adapter(lora, {"head": head, "feedback": Feedback(shape.width)}, after=2)
     for parameter in adapter.parameters.values():
         parameter.data += 0.02 * torch.randn_like(parameter)
     samples = SimpleNamespace(batches=lambda _: [random_batch(device)])
-    objective = TrackObjective(model, adapter.to(device), samples, Supervision())
+    objective = FlowObjective(
+        model, adapter.to(device), samples, [TrackTerm(head, 0.10, 0.05)], project
+    )
 
     def gradient(batch, checkpoints):
         with with_lora(model, lora):

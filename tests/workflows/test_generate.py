@@ -16,7 +16,7 @@ from transformers import T5Config, T5EncoderModel
 import motiontune
 from motiontune import InputError
 from motiontune.backbone.wan.autoencoder import decode
-from motiontune.finetune.presets import PRESETS
+from motiontune.workflows.train.presets import PRESETS
 
 PROMPT = "a  red block &amp; a cafÃ©"  # as messy as the pipeline's cleaning allows
 

@@ -1,13 +1,13 @@
-"""All that a run trains: the LoRA, and with track supervision the head and the feedback."""
+"""All that a run trains: the LoRA, and any modules at a tap between two blocks."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
 from pydantic import BaseModel, ValidationError
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import Parameter
 
 from motiontune.backbone.lora.files import parse_lora
@@ -21,9 +21,14 @@ from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.errors import InputError
 from motiontune.files.weights import assign, read_weights_and_metadata, write_weights
 from motiontune.progress import say_once
-from motiontune.tracks.modules import Feedback, Head, Readout
 
 _PREFIXES = tuple(f"{name}." for name in NAMES)
+
+ModuleKinds = Mapping[str, Callable[[int], nn.Module] | None]
+"""For each name under which a file may store a module, what builds it from the model's width.
+
+None stands for a module that only training reads, and which is not loaded.
+"""
 
 
 class Facts(BaseModel):
@@ -36,30 +41,33 @@ class Facts(BaseModel):
     """Of two experts, the larger."""
 
 
+class Addition(nn.Module):
+    """A module whose output is added to the hidden states at the tap. It is linear in `up`."""
+
+    up: Parameter
+
+
 @dataclass(frozen=True)
 class Adapter:
     lora: Lora
-    head: Head | None = None
-    feedback: Feedback | None = None
+    modules: Mapping[str, Any] = field(default_factory=dict)
+    """The modules at the tap, by the names that their weights are stored under."""
     after: int = 0
-    """How many blocks come before the head and the feedback."""
-    signal: Readout | None = None
-    """What predicts a signal from outside the package. Only training reads it."""
+    """How many blocks come before the tap."""
+
+    @property
+    def addition(self) -> Addition | None:
+        """The one module that changes what the model generates. Any others only read the tap."""
+        return next((each for each in self.modules.values() if isinstance(each, Addition)), None)
 
     @property
     def tap(self) -> Tap | None:
-        return Tap(self.after, self.feedback) if self.head or self.signal else None
+        return Tap(self.after, self.addition) if self.modules else None
 
     @property
     def private(self) -> dict[str, Parameter]:
         """φ: the parameters of the modules at the tap."""
-        modules = {"head": self.head, "feedback": self.feedback, "signal": self.signal}
-        return {
-            name: parameter
-            for prefix, module in modules.items()
-            if module is not None
-            for name, parameter in module.named_parameters(prefix)
-        }
+        return dict(nn.ModuleDict(self.modules).named_parameters())
 
     @property
     def parameters(self) -> dict[str, Parameter]:
@@ -71,8 +79,8 @@ class Adapter:
         return self
 
     def scale(self, strength: float) -> None:
-        """Multiply what the LoRA adds to each layer, and what the feedback adds."""
-        for part in filter(None, (*self.lora.factors.values(), self.feedback)):
+        """Multiply what the LoRA adds to each layer, and what is added at the tap."""
+        for part in filter(None, (*self.lora.factors.values(), self.addition)):
             part.up.data = strength * part.up.data
 
 
@@ -105,15 +113,17 @@ class Adapters:
         write_weights(path, self.parameters, {RUN_FACTS: facts.model_dump_json()})
 
 
-def read_adapters(path: Path, dimensions: Dimensions, experts: int = 1) -> Adapters:
+def read_adapters(path: Path, dimensions: Dimensions, experts: int, kinds: ModuleKinds) -> Adapters:
     """The weights of a run, or a LoRA made by any tool. An expert without any gets an empty LoRA.
 
     For two experts, `path` may be either file of a pair, or HIGH+LOW.
     """
     files = lora_files(path, experts)
     if len(files) == 1:
-        return Adapters(_read_file(path, dimensions, experts))
-    each = [_read_file(file, dimensions, 1)[0] if file else Adapter(Lora({})) for file in files]
+        return Adapters(_read_file(path, dimensions, experts, kinds))
+    each = [
+        _read_file(file, dimensions, 1, kinds)[0] if file else Adapter(Lora({})) for file in files
+    ]
     if not split_pair(path):
         say_once(describe_files(files))
     return Adapters(each)
@@ -122,17 +132,20 @@ def read_adapters(path: Path, dimensions: Dimensions, experts: int = 1) -> Adapt
 def read_loras_of_run(path: Path) -> tuple[list[dict[str, Tensor]], Facts]:
     """The tensors of each expert's LoRA alone, which need no model to read."""
     tensors, header = read_weights_and_metadata(path)
-    groups = _by_expert(tensors)
-    for group in groups:
-        _take_private(group)
-    return groups, _read_facts(header, path)
+    loras = [
+        {name: tensor for name, tensor in group.items() if name.startswith("diffusion_model.")}
+        for group in _by_expert(tensors)
+    ]
+    return loras, _read_facts(header, path)
 
 
-def _read_file(path: Path, dimensions: Dimensions, experts: int) -> list[Adapter]:
+def _read_file(
+    path: Path, dimensions: Dimensions, experts: int, kinds: ModuleKinds
+) -> list[Adapter]:
     tensors, header = read_weights_and_metadata(path)
     groups = _by_expert(tensors)
     if len(groups) == 1:
-        return [_parse(tensors, header, dimensions, path)]
+        return [_parse(tensors, header, dimensions, kinds, path)]
     if experts == 1:
         raise InputError(
             f"{path} was trained on two experts, and this model has one. Name its model with "
@@ -141,22 +154,31 @@ def _read_file(path: Path, dimensions: Dimensions, experts: int) -> list[Adapter
     if not all(groups):
         say_once(f"{path} acts on the {NAMES[not groups[0]]}-noise expert alone.")
     return [
-        _parse(each, header, dimensions, path) if each else Adapter(Lora({})) for each in groups
+        _parse(each, header, dimensions, kinds, path) if each else Adapter(Lora({}))
+        for each in groups
     ]
 
 
 def _parse(
-    tensors: dict[str, Tensor], header: Mapping[str, str], dimensions: Dimensions, path: Path
+    tensors: dict[str, Tensor],
+    header: Mapping[str, str],
+    dimensions: Dimensions,
+    kinds: ModuleKinds,
+    path: Path,
 ) -> Adapter:
-    private = {k: v for k, v in _take_private(tensors).items() if not k.startswith("signal.")}
+    modules, private = {}, {}
+    for name, build in kinds.items():
+        own = {key: tensors.pop(key) for key in list(tensors) if key.startswith(f"{name}.")}
+        if own and build:
+            modules[name] = build(dimensions.width)
+            private |= own
     lora = parse_lora(tensors, header, dimensions, path)
-    if not private:
+    if not modules:
         return Adapter(lora)
     after = _read_facts(header, path).tap
     if not 1 <= after <= dimensions.blocks:
         raise InputError(f"{path} has its head after block {after}, which this model lacks.")
-    feedback = Feedback(dimensions.width) if "feedback.gate" in private else None
-    adapter = Adapter(lora, Head(dimensions.width), feedback, after)
+    adapter = Adapter(lora, modules, after)
     assign(adapter.private, private, path)
     return adapter
 
@@ -171,11 +193,6 @@ def _by_expert(tensors: dict[str, Tensor]) -> list[dict[str, Tensor]]:
         index = experts[name] or 0
         groups[index][name.removeprefix(_PREFIXES[index])] = tensor
     return groups
-
-
-def _take_private(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    names = [name for name in tensors if name.startswith(("head.", "feedback.", "signal."))]
-    return {name: tensors.pop(name) for name in names}
 
 
 def _read_facts(header: Mapping[str, str], path: Path) -> Facts:

@@ -17,6 +17,9 @@ import torch
 from torch import Tensor
 
 from motiontune.backbone.wan.forward import Transformer, forward, read_text
+from motiontune.data.batches import Batch
+from motiontune.finetune.objective import ClipLosses, Term, TrainingPass, noised
+from motiontune.flow import target_velocity
 
 CONTRAST = 0.3
 """w"""
@@ -24,6 +27,19 @@ CHANGE_WEIGHT = 3.0
 """λ"""
 CHANGE_FLOOR = 0.01
 """δ: below about this squared error, the logarithm is a plain square."""
+
+
+class SteadyTerm(Term):
+    """L takes the place of L_flow as the primary loss."""
+
+    def prepare(self, model: Transformer, batch: Batch) -> dict[str, Tensor]:
+        return {"apart": velocity_apart(model, noised(batch), batch.sigma, batch.texts)}
+
+    def apply(self, losses: ClipLosses, trained: TrainingPass, prepared: dict[str, Tensor]) -> None:
+        batch, velocity = trained.batch, trained.prediction.velocity
+        target = target_velocity(batch.latents, batch.noise)
+        losses.primary = steady_loss(velocity, target, prepared["apart"], batch.sigma)
+        losses.logs["steady_loss"] = losses.primary.mean()
 
 
 @torch.no_grad()

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from motiontune.backbone.lora.layers import with_lora
+from motiontune.backbone.lora.layers import Lora, with_lora
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.wan.pretrained import SamplingDefaults
 from motiontune.data.batches import FixedSamples
 from motiontune.devices import within_memory
-from motiontune.finetune.adapters import Adapter, Adapters, read_adapters
+from motiontune.finetune.adapters import Adapter, Adapters, ModuleKinds, read_adapters
 from motiontune.finetune.probes import clip_losses
 from motiontune.training.runs.folder import find_weights, learned_fps
 from motiontune.video import Video
@@ -29,13 +29,19 @@ class Tuned:
     """The rate that a run or its export learned. Otherwise videos play at the model's."""
 
     @classmethod
-    def open(cls, pipeline: Pipeline, source: str | Path | None, strength: float = 1.0) -> Self:
+    def open(
+        cls,
+        pipeline: Pipeline,
+        source: str | Path | None,
+        kinds: ModuleKinds,
+        strength: float = 1.0,
+    ) -> Self:
         """`source` is a run, one of its checkpoints, a LoRA file, or None for the base model."""
         if source is None:
             return cls(pipeline)
         weights, run = find_weights(source)
         pretrained = pipeline.pretrained
-        adapters = read_adapters(weights, pretrained.dimensions, len(pretrained.experts))
+        adapters = read_adapters(weights, pretrained.dimensions, len(pretrained.experts), kinds)
         for adapter in adapters.each:
             adapter.scale(strength)
         return cls(pipeline, adapters.to(pipeline.device), learned_fps(weights, run))
@@ -44,8 +50,8 @@ class Tuned:
     def applied(self) -> Iterator[None]:
         """Within this context each expert runs with its own LoRA, on the device or off it."""
         with ExitStack() as stack:
-            for model, adapter in zip(self.pipeline.load_experts().models, self._each, strict=True):
-                stack.enter_context(with_lora(model, adapter.lora if adapter else None))
+            for model, adapter in zip(self.pipeline.load_experts().models, self.each, strict=True):
+                stack.enter_context(with_lora(model, adapter.lora))
             yield
 
     def generate(
@@ -57,7 +63,7 @@ class Tuned:
         images: NDArray[np.uint8] | None = None,
     ) -> list[Video]:
         """A video for each seed and text state, from `Pipeline.encode_texts` or `Examples.text`."""
-        taps = [adapter.tap if adapter else None for adapter in self._each]
+        taps = [adapter.tap for adapter in self.each]
         with within_memory("Use a smaller --size or fewer --frames."):
             with self.applied():
                 clips = self.pipeline.generate(texts, negative, seeds, sampling, images, *taps)
@@ -69,12 +75,13 @@ class Tuned:
             clip_losses(
                 self.pipeline.load_transformer(index), adapter, replace(samples, expert=index)
             )
-            for index, adapter in enumerate(self._each)
+            for index, adapter in enumerate(self.each)
         ]
         return np.mean(losses, axis=0).tolist()
 
     @property
-    def _each(self) -> Sequence[Adapter | None]:
-        return (
-            self.adapters.each if self.adapters else [None] * len(self.pipeline.pretrained.experts)
-        )
+    def each(self) -> Sequence[Adapter]:
+        """The adapter of each expert. Those of the base model are empty."""
+        if self.adapters:
+            return self.adapters.each
+        return [Adapter(Lora({}))] * len(self.pipeline.pretrained.experts)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from motiontune.finetune.adapters import Addition, ModuleKinds
 from motiontune.randomness import initial_weight
 
 BOTTLENECK = 128
@@ -34,7 +35,7 @@ class Head(Readout):
         return output[..., :2], output[..., 2]
 
 
-class Feedback(nn.Module):
+class Feedback(Addition):
     """h' − h = tanh(g) · W_up SiLU(W_down LN(h))
 
     Only g starts at zero. Were W_up zero too, neither would ever get a gradient.
@@ -50,3 +51,7 @@ class Feedback(nn.Module):
     def forward(self, h: Tensor) -> Tensor:
         code = F.silu(F.linear(self.norm(h.float()), self.down))
         return F.linear(self.gate.tanh() * code, self.up).type_as(h)
+
+
+TAP_MODULES: ModuleKinds = {"head": Head, "feedback": Feedback, "signal": None}
+"""The modules that a run's weights may hold beside the LoRA."""

@@ -8,8 +8,8 @@ from typing import Any
 from motiontune.backbone.wan.experts import PARTS
 from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.errors import InputError
-from motiontune.finetune.adapters import read_adapters
-from motiontune.tracks.modules import Feedback
+from motiontune.finetune.adapters import Addition, read_adapters
+from motiontune.tracks.modules import TAP_MODULES
 from motiontune.training.runs.folder import find_weights
 
 ADAPTER_NAME = "motiontune"
@@ -29,7 +29,8 @@ def attach(pipeline: Any, run: str | Path) -> ExitStack:
     models = [model for part in PARTS if (model := getattr(pipeline, part, None)) is not None]
     if any(ADAPTER_NAME in getattr(model, "peft_config", {}) for model in models):
         raise InputError("This pipeline has a run attached. Close what `attach` returned first.")
-    adapters = read_adapters(find_weights(run)[0], Dimensions.of(models[0].config), len(models))
+    dimensions = Dimensions.of(models[0].config)
+    adapters = read_adapters(find_weights(run)[0], dimensions, len(models), TAP_MODULES)
 
     attachment = ExitStack()
     for model, adapter in zip(models, adapters.each, strict=True):
@@ -41,7 +42,7 @@ def attach(pipeline: Any, run: str | Path) -> ExitStack:
         pipeline.load_lora_weights(weights, ADAPTER_NAME, load_into_transformer_2=second)
         model.set_adapter([*others, ADAPTER_NAME])  # loading would switch the others off
         attachment.callback(model.delete_adapters, ADAPTER_NAME)
-        if (feedback := adapter.feedback) is not None:
+        if (feedback := adapter.addition) is not None:
             add = partial(_add_feedback, feedback.requires_grad_(False))
             attachment.enter_context(model.blocks[adapter.after - 1].register_forward_hook(add))
     return attachment
@@ -53,5 +54,5 @@ def _active_adapters(model: Any) -> list[str]:
     return next((list(layer.active_adapters) for layer in layers), [])
 
 
-def _add_feedback(feedback: Feedback, block: object, inputs: object, h: Any) -> Any:
+def _add_feedback(feedback: Addition, block: object, inputs: object, h: Any) -> Any:
     return h + feedback.to(h.device)(h)  # offloading can move the block at any time

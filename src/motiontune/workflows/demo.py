@@ -87,13 +87,14 @@ def _sample(run: Path, count: int) -> list[tuple[str, Video, Video]]:
     from motiontune.devices import pick_device
     from motiontune.finetune.tuned import Tuned
     from motiontune.simulator.clips import prompts
+    from motiontune.tracks.modules import TAP_MODULES
 
     pipeline = Pipeline(open_pretrained(BUILTIN), pick_device())
     sampling, asked = pipeline.pretrained.defaults, list(islice(cycle(prompts(MOTION)), count))
     *texts, negative = pipeline.encode_texts([*asked, sampling.negative_prompt])
     seeds = range(_FIRST_SEED, _FIRST_SEED + count)
     base, tuned = (
-        Tuned.open(pipeline, source).generate(texts, negative, seeds, sampling)
+        Tuned.open(pipeline, source, TAP_MODULES).generate(texts, negative, seeds, sampling)
         for source in (None, run)
     )
     return list(zip(asked, base, tuned, strict=True))

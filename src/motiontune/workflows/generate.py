@@ -104,10 +104,11 @@ def generate(
     from motiontune.backbone.pipeline import Pipeline
     from motiontune.devices import pick_device
     from motiontune.finetune.tuned import Tuned
+    from motiontune.tracks.modules import TAP_MODULES
     from motiontune.training.memory.sampling_time import sampling_seconds, say_if_long
 
     pipeline = Pipeline(pretrained, pick_device(device))
-    tuned = Tuned.open(pipeline, run, strength)
+    tuned = Tuned.open(pipeline, run, TAP_MODULES, strength)
     say_if_long(sampling_seconds(pretrained, sampling, pipeline.device), pipeline.device)
     note_other_weights(found, pretrained)
     text, negative = pipeline.encode_texts([pretrained.prompt(prompt), sampling.negative_prompt])

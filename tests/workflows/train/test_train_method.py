@@ -13,7 +13,7 @@ from motiontune.data.dataset import WindowRequest, plan_dataset
 from motiontune.data.examples import Examples
 from motiontune.data.labellers import Labeller
 from motiontune.files.cache import Cache
-from motiontune.finetune.objective import TrackObjective
+from motiontune.finetune.objective import FlowObjective
 from motiontune.workflows.study.settings import StudySettings
 from motiontune.workflows.train.settings import TrainSettings
 
@@ -41,14 +41,14 @@ def test_the_papers_settings_are_as_published(configs_of_the_5b):
 
 
 def test_a_step_follows_its_settings(quick_train, monkeypatch):
-    seen, losses = [], TrackObjective.losses
+    seen, losses = [], FlowObjective.losses
 
     def watched(self, batch, tape):
         first = {name: each.detach().clone() for name, each in self.shared.items()}
         seen.append((self, first, batch.names, losses(self, batch, tape)))
         return seen[-1][-1]
 
-    monkeypatch.setattr(TrackObjective, "losses", watched)
+    monkeypatch.setattr(FlowObjective, "losses", watched)
     small = {"steps": 1, "frames": 5, "batch_size": 6, "heldout": 0, "average": False}
     weights = {"track_weight": 2, "visibility_weight": 3, "lr": 0.1, "weight_decay": 0.5}
     quick_train(preset="predict", equal_domains=True, **small, **weights)

@@ -3,8 +3,8 @@ from unittest.mock import patch
 
 import pytest
 
-from motiontune.finetune import probes
 from motiontune.finetune.adapters import read_loras_of_run
+from motiontune.tracks import probes
 from motiontune.training import loop
 
 

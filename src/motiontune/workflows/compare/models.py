@@ -22,6 +22,7 @@ from motiontune.files.storage import file_digest, write_text
 from motiontune.finetune.order_contrast import order_contrasts
 from motiontune.finetune.tuned import Tuned
 from motiontune.progress import counted, say
+from motiontune.tracks.modules import TAP_MODULES
 from motiontune.training.runs.base_model import MAX_SEED, name_long_captions
 from motiontune.training.runs.record import library_versions
 from motiontune.video import Video, write_video
@@ -51,7 +52,8 @@ class Models:
         self._pipeline = Pipeline(self.plan.pretrained, device, videos=len(self.plan.cases))
         self._examples = Examples(self._pipeline, Cache())
         for side in self.plan.sides:
-            Tuned.open(self._pipeline, side.weights)  # A file that does not fit is refused now.
+            # A file that does not fit is refused now.
+            Tuned.open(self._pipeline, side.weights, TAP_MODULES)
         captions = [case.caption for case in (*self.plan.cases, *self.plan.reference)]
         negatives = [self.plan.sampling(case).negative_prompt for case in self.plan.cases]
         cases = [*self.plan.cases, *self.plan.reference]
@@ -65,7 +67,7 @@ class Models:
     def generate(self, side: Side, folder: Path, on_pass: Callable[[], None]) -> list[Path]:
         """A video and its caption for each case. What an earlier call finished is kept."""
         cases, cache = self.plan.cases, self._examples.cache
-        tuned = Tuned.open(self._pipeline, side.weights)
+        tuned = Tuned.open(self._pipeline, side.weights, TAP_MODULES)
         experts = self._pipeline.pretrained.experts
         weights = adapter_digest(side.weights, experts) if side.weights else None
         paths = [folder / f"{index + 1:04d}.mp4" for index in range(len(cases))]
@@ -97,7 +99,7 @@ class Models:
 
     def losses(self, side: Side) -> Iterator[Score]:
         """The held-out loss and the order contrast of each reference clip."""
-        cases, tuned = self.plan.reference, Tuned.open(self._pipeline, side.weights)
+        cases, tuned = self.plan.reference, Tuned.open(self._pipeline, side.weights, TAP_MODULES)
         geometry = self._pipeline.pretrained.geometry
         tokens = max(geometry.tokens(c.window.frames, c.window.size) for c in cases if c.window)
         clips = [case.clip for case in cases if case.clip]

@@ -10,10 +10,10 @@ from pydantic import Field
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.table import SCREEN
 from motiontune.files.toml import paths_beside, read_toml
-from motiontune.finetune.presets import PRESETS
 from motiontune.settings import Settings, choose
 from motiontune.workflows.compare.settings import CompareSettings
 from motiontune.workflows.compare.sides import BASE
+from motiontune.workflows.train.presets import PRESETS
 from motiontune.workflows.train.settings import TrainSettings
 
 ABLATION = ("flow", "predict", "feedback", "full")

@@ -5,26 +5,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 from motiontune.data.batches import FixedSamples
 from motiontune.data.examples import Examples
 from motiontune.devices import OutOfMemory
 from motiontune.finetune.adapters import read_loras_of_run
-from motiontune.finetune.probes import TRACK_LEVEL, FeedbackShare, head_errors
 from motiontune.finetune.tuned import Tuned
 from motiontune.pages.run import RunPage, VideoRow, write_run_page
 from motiontune.progress import counted, say
 from motiontune.training.loop import Schedule
 from motiontune.training.runs.folder import BEST, LAST, PAGE, checkpoint_path
 from motiontune.training.runs.history import LogLine
+from motiontune.workflows.train.method import Probes
 from motiontune.workflows.train.plan import TrainingPlan
 from motiontune.workflows.train.previews import Previews
 from motiontune.workflows.train.results import Trained, learning_summary
 
 _PREVIEW_SHARE = 0.1
 """Previews before the last are skipped while they have taken more of the time than this."""
-_FEEDBACK_CLIPS = 4
 
 
 class Monitor:
@@ -34,14 +32,9 @@ class Monitor:
         self._plan, self._schedule, self._folder = plan, schedule, folder
         settings, shown = plan.settings, plan.heldout or plan.training
         from_image = settings.image_share == 1
-        self._heldout = FixedSamples(plan.heldout, examples, settings.micro_batch_size, from_image)
-        few = shown[: min(_FEEDBACK_CLIPS, settings.micro_batch_size)]
-        self._shares = [
-            FeedbackShare(adapter, replace(self._heldout, clips=few, expert=expert))
-            for expert, adapter in enumerate(plan.adapters.each)
-            if adapter.feedback
-        ]
+        heldout = FixedSamples(plan.heldout, examples, settings.micro_batch_size, from_image)
         self._tuned = Tuned(examples.pipeline, plan.adapters, plan.clips.fps)
+        self._probes = Probes(self._tuned, heldout, shown)
         self._previews = Previews(self._tuned, examples, shown[: settings.previews], from_image)
         self._rows: Sequence[VideoRow] = ()
         self._saved: Sequence[LogLine] = ()
@@ -49,17 +42,11 @@ class Monitor:
         self._started, self._previewing = time.monotonic(), 0.0
 
     def evaluate(self) -> dict[str, float]:
-        if not self._heldout.clips:
-            return {}
-        measured = {"heldout_loss": fmean(self._tuned.clip_losses(self._heldout))}
-        if errors := self._head_errors():
-            measured["heldout_track_error"], measured["heldout_track_zero"] = errors
-        return measured
+        return self._probes.heldout()
 
     def publish(self, records: Sequence[LogLine]) -> None:
         step = int(records[-1]["step"])
-        bring = self._tuned.pipeline.load_transformer
-        share = max((own.measure(bring(own.samples.expert)) for own in self._shares), default=0.0)
+        share = self._probes.feedback_share()
         paths = [self._folder / LAST]
         if step and self._schedule.evaluates(step):
             paths.append(checkpoint_path(self._folder, step))
@@ -99,16 +86,6 @@ class Monitor:
             best_step=_best_step(records),
         )
 
-    def _head_errors(self) -> Sequence[float]:
-        """Those of the expert that serves the head's noise level. Empty without a head."""
-        pretrained = self._plan.pretrained
-        expert = pretrained.expert_at(TRACK_LEVEL)
-        adapter = self._plan.adapters.each[expert]
-        if adapter.head is None:
-            return []
-        model = self._tuned.pipeline.load_transformer(expert)
-        return head_errors(model, adapter, self._heldout, pretrained.geometry.token_width)
-
     def _preview(self, step: int) -> None:
         start = time.monotonic()
         affordable = self._previewing <= _PREVIEW_SHARE * (start - self._started)
@@ -136,7 +113,7 @@ class Monitor:
             facts["Frozen weights"] = "stored in fp8"
         if (best := _best_step(records)) is not None:
             facts["Best checkpoint"] = f"step {best}"
-        if self._shares:
+        if self._probes.has_feedback:
             share = read_loras_of_run(self._folder / LAST)[1].feedback_share
             facts["Feedback"] = f"carries {share:.1%} of the effect"
         return RunPage(

@@ -7,25 +7,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median_low, mode
 
-from motiontune.backbone.lora.layers import Lora, target_layers
 from motiontune.backbone.pipeline import clips_per_pass, count_parameters
 from motiontune.backbone.runtime.compiling import worth_compiling
 from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.data.clips import Clip
 from motiontune.data.dataset import plan_dataset
 from motiontune.files.cache import Cache
-from motiontune.finetune.adapters import Adapter, Adapters, read_adapters
-from motiontune.finetune.presets import PRESETS
+from motiontune.finetune.adapters import Adapters
 from motiontune.progress import counted, say_once
-from motiontune.tracks.modules import Feedback, Head, Readout
 from motiontune.training import workers
 from motiontune.training.memory.cost import StepCost
 from motiontune.training.memory.duration import COMPILE_SECONDS, seconds_per_clip
 from motiontune.training.memory.planner import MemoryPlanner, Shape
 from motiontune.training.memory.plans import MemoryPlan
 from motiontune.training.runs.base_model import name_long_captions, window_request
-from motiontune.training.runs.folder import find_weights
 from motiontune.training.runs.record import RunRecord
+from motiontune.workflows.train import method
 from motiontune.workflows.train.clips import RunClips, new_clips, resumed_clips
 from motiontune.workflows.train.results import Estimate
 from motiontune.workflows.train.settings import ResolvedSettings, TrainSettings
@@ -129,13 +126,7 @@ def plan_training(
     """`earlier` is the record of the run in `folder` that this would resume, after `done` steps."""
     planner, experts = MemoryPlanner.find(chosen, earlier, dry_run), len(pretrained.experts)
     dimensions, geometry = pretrained.dimensions, pretrained.geometry
-    starts: Sequence[Adapter | None] = [None] * experts
-    if chosen.init:
-        starts = read_adapters(find_weights(chosen.init)[0], dimensions, experts).each
-    rank = max((start.lora.rank for start in starts if start), default=None)
-    settings = chosen.resolve(pretrained, rank)
-    firsts = [_first_adapter(settings, pretrained, start) for start in starts]
-    adapters, notes = Adapters([adapter for adapter, _ in firsts]), firsts[0][1]
+    settings, adapters, notes = method.first_adapters(chosen, pretrained)
     trainable = sum(parameter.numel() for parameter in adapters.parameters.values())
     wide = any(layer.name.startswith("ffn") for layer in adapters.each[0].lora.factors)
     frozen = count_parameters(pretrained)
@@ -176,25 +167,3 @@ def plan_training(
 
 def _shapes(clips: Sequence[Clip]) -> Counter[Shape]:
     return Counter((window.frames, window.size) for clip in clips for window in clip.windows)
-
-
-def _first_adapter(
-    settings: ResolvedSettings, pretrained: Pretrained, start: Adapter | None
-) -> tuple[Adapter, list[str]]:
-    """A new adapter, with all of the warm start that the preset has a place for."""
-    preset, dimensions = PRESETS[settings.preset], pretrained.dimensions
-    layers = target_layers(dimensions, settings.feed_forward)
-    lora = Lora.fresh(
-        dimensions, layers, settings.rank, settings.seed, start.lora if start else None
-    )
-    kept = start if start and start.after == settings.tap else Adapter(lora)
-    head = (kept.head or Head(dimensions.width)) if preset.track_loss else None
-    feedback = (
-        (kept.feedback or Feedback(dimensions.width, settings.seed)) if preset.feedback else None
-    )
-    notes = []
-    if start and start.feedback and feedback is not start.feedback:
-        notes.append(f"The feedback of {settings.init} is left behind: the preset or tap differs.")
-    signal = settings.own_signal
-    readout = Readout(dimensions.width, signal.channels) if signal else None
-    return Adapter(lora, head, feedback, settings.tap, readout), notes

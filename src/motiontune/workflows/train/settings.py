@@ -10,13 +10,18 @@ from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.data.layouts.entries import clean_text
 from motiontune.errors import InputError
 from motiontune.files.toml import paths_beside, read_toml
-from motiontune.finetune.presets import PAPER_SETTINGS, PRESETS, TRACK_WEIGHT, VISIBILITY_WEIGHT
 from motiontune.geometry import parse_size
 from motiontune.perception.trackers import TRACKERS
 from motiontune.settings import DeviceName, PathText, Settings, choose
 from motiontune.tracks.signals import Signal, find_signal
 from motiontune.training.runs.base_model import MAX_SEED
 from motiontune.training.runs.dashboards import Dashboard
+from motiontune.workflows.train.presets import (
+    PAPER_SETTINGS,
+    PRESETS,
+    TRACK_WEIGHT,
+    VISIBILITY_WEIGHT,
+)
 
 _MINIATURE_WIDTH = 512
 
