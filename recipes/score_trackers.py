@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import tyro
+from numpy.typing import NDArray
 
-from motiontune.geometry import Geometry, parse_size
-from motiontune.perception.accuracy import tapvid_metrics
+from motiontune.geometry import Geometry, Size, parse_size
 from motiontune.perception.corners import find_corners
 from motiontune.perception.trackers import load_tracker
-from motiontune.perception.tracks import Tracks
+from motiontune.perception.tracks import Points, Tracks
 from motiontune.progress import bar
 from motiontune.simulator.clips import Clip, draw_clip
 from motiontune.simulator.motions import MOTIONS
@@ -22,6 +22,36 @@ from motiontune.tracks.labels import rasterise, structure_fault, track_hops, tra
 GEOMETRY = Geometry()
 MOVING = 1.0
 """Pixels that a point or token travels from one latent frame to the next, to count as moving."""
+THRESHOLDS = np.array([1, 2, 4, 8, 16])
+"""TAP-Vid's distances, in pixels of the video scaled to 256 × 256."""
+
+
+def tapvid_metrics(
+    positions: Points,
+    visible: NDArray[np.bool_],
+    true_positions: Points,
+    true_visible: NDArray[np.bool_],
+    size: Size,
+) -> dict[str, float]:
+    """The metrics of TAP-Vid (Doersch et al., 2022), for points queried on the first frame.
+
+    Positions are `(T, N, 2)`, and visibility is `(T, N)`.
+
+    Returns:
+        `position_accuracy`: the share of visible points that lie within a threshold, ⟨δ_avg.
+        `occlusion_accuracy`: the share of points whose visibility is right.
+        `average_jaccard`: TP / (TP + FP + FN), where a true positive is right in both ways.
+        The first and the last are means over the thresholds. The query frame is left out.
+    """
+    offsets = (positions - true_positions)[1:] * 256 / np.array(size[::-1])
+    claimed, seen = visible[1:], true_visible[1:]
+    right = seen & (np.linalg.norm(offsets, axis=-1) < THRESHOLDS[:, None, None])
+    hits, false_claims = (right & claimed).sum((1, 2)), (~right & claimed).sum((1, 2))
+    return {
+        "position_accuracy": float(right.sum((1, 2)).mean() / seen.sum()),
+        "occlusion_accuracy": float((claimed == seen).mean()),
+        "average_jaccard": float((hits / (seen.sum() + false_claims)).mean()),
+    }
 
 
 def whole_tracks(clip: Clip, tracker: str) -> list[dict[str, float]]:
