@@ -149,7 +149,7 @@ def test_caption_files_and_other_tables_are_not_taken_for_manifests(folder):
 def test_a_table_under_another_name_is_not_guessed_at_nor_dropped_in_silence(capsys, folder):
     root = folder({"scores.csv": table("video,verdict"), "train.json": "[{},]"})
     assert [caption for _, caption in found(root)] == ["", ""]
-    assert "train.json is not a valid JSON" in capsys.readouterr().err
+    assert "train.json is not valid JSON at line" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,8 @@ def test_a_bad_caption_costs_only_its_own_clip(folder, content, message):
         ({"metadata.jsonl": r'{"video": "videos\new.mp4"}'}, "backslash"),
         ({"metadata.jsonl": '{"clip": "a.mp4", "caption": "x"}'}, "no field named video_path"),
         ({"captions.json": '{"a.mp4": ["x"], "a.mp4": ["y"]}'}, "given twice"),
-        ({"captions.json": "[" * 100_000}, "not a valid JSON"),
+        ({"captions.json": "[" * 100_000}, "too many brackets"),
+        ({"metadata.jsonl": f'{{"video": "a.mp4", "end": {"9" * 5000}}}'}, "thousands of digits"),
         (LAYOUTS["DiffSynth-Studio"] | {"captions.json": '{"videos/a.mp4": "x"}'}, "differently"),
     ],
 )

@@ -91,10 +91,22 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_json(path: Path) -> Any:
-    try:
+    with parsing_json(path, "Correct it, or restore it from a backup."):
         return json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}. Mend or restore it.") from error
+
+
+@contextmanager
+def parsing_json(path: Path, remedy: str) -> Iterator[None]:
+    """Turn the errors of Python's JSON parser into plain messages that name `path`."""
+    try:
+        yield
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{path} is not valid JSON at {place}. {remedy}") from error
+    except RecursionError as error:
+        raise InputError(f"{path} has too many brackets within brackets. {remedy}") from error
+    except ValueError as error:
+        raise InputError(f"{path} holds a number with thousands of digits. Shorten it.") from error
 
 
 def file_digest(path: Path) -> str:

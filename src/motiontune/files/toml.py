@@ -19,7 +19,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(text)
         refuse_huge_numbers(values, path)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except RecursionError as error:
+        raise InputError(f"{path} has too many brackets within brackets. Remove them.") from error
+    except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Write numbers with a decimal point, text in "
             "straight quotes, and Windows paths in single quotes."
@@ -32,7 +34,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def paths_beside(
     file: Path, values: Mapping[str, object], names: Iterable[str]
 ) -> dict[str, object]:
-    """`values` from `file`, with those of `names` that are paths from its folder made whole."""
+    """`values`, in which each setting of `names` that names a file beside `file` gets its path."""
     found = dict(values)
     for name in found.keys() & names:
         if (path := file.parent / str(found[name]).replace("\\", "/")).exists():
