@@ -99,6 +99,12 @@ def test_a_cell_that_cannot_be_meant_is_refused_by_its_line(tmp_path, text, mess
         find_entries(manifest(tmp_path, text))
 
 
+@pytest.mark.parametrize("cell", ["50%", "١٢٫٥", "５"])
+def test_a_number_in_another_format_is_refused_rather_than_left_unused(tmp_path, cell):
+    with pytest.raises(InputError, match=r"line 2: the start_time .* Write it like 12\.5"):
+        find_entries(manifest(tmp_path, f"video,caption,start_time\na.mp4,A ball.,{cell}\n"))
+
+
 def test_a_prefix_picks_one_of_a_rows_ranges(tmp_path):
     text = "source_start_frame,source_end_frame,target_start\n3,12,1.5"
     table = read_table(manifest(tmp_path, text), ["target_start"])

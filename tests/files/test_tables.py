@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from motiontune.errors import InputError
-from motiontune.files.tables import read_table, readings, write_table
+from motiontune.files.tables import possible_numbers, read_table, write_table
 
 CLEAN = 'name,value\n"a, b",0.5\nCafé,-1234.25\n'
 
@@ -34,8 +34,8 @@ def table(tmp_path):
         "sep=;\nNAME ;Value\na, b;0,5\nCafé;-1.234,25\n",
         "name\tvalue\na, b\t0,5\nCafé\t−1\u202f234,25\n",
         "name;value\na, b;0.5\nCafé;-1’234.25\n",
-        'value, extra, name\n50%, x, "a, b"\n"-1,234.25", y,  Café \n',
-        ',name,value\n0,"a, b",５E-1\n1,Café,-١٢٣٤٫٢٥\n',
+        'value, extra, name\n.5, x, "a, b"\n"-1,234.25", y,  Café \n',
+        ',name,value\n0,"a, b",5E-1\n1,Café,-1234.25\n',
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -72,6 +72,10 @@ def test_the_rest_of_the_table_settles_a_number_with_two_readings(table, text, v
         ("name,value\na,0,5\n", "line 2.*more cells"),
         ("name,value,\na,0,5\n", "more cells"),
         ('name,value\n"a\nb",1\nc,#DIV/0!\n', "line 4.*not a finite number"),
+        *(
+            (f"name,value\na,1\nb,{number}\n", "line 3.*Write it like 12.5")
+            for number in ("50%", "５", "١٢٫٥", "1²", "–3")
+        ),
         ("name,value\na,inf\n", "not a finite number"),
         ("name,value\na,1e999\n", "not a finite number"),
         ("name,value\na,1.2.3\n", "not a finite number"),
@@ -95,7 +99,7 @@ def test_a_legacy_encoding_is_refused(table):
 @given(st.floats(-1e12, 1e12), st.sampled_from([",.", ".,", " ,", "'.", "\xa0,"]))
 def test_a_grouped_number_is_read_in_any_convention(value, marks):
     text = f"{value:,.2f}".translate(str.maketrans(",.", marks))
-    assert readings(text) == {marks[1]: float(f"{value:.2f}")}
+    assert possible_numbers(text) == {marks[1]: float(f"{value:.2f}")}
 
 
 def test_written_text_is_never_a_formula_and_reads_back(tmp_path):

@@ -15,6 +15,7 @@ from motiontune.data.split.takes import Footage, name_takes
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.files.cache import Cache
+from motiontune.files.tables import abridged
 from motiontune.progress import counted
 
 _ODD_RATE = 1.2
@@ -57,9 +58,8 @@ class Dataset:
             count = counted(len(self.sharing), "clip")
             yield f"{SHARED_CAPTION} is the caption of {count}, such as {self.sharing[0]}."
         if names := [f"{name_within(self.source, path)}/" for path in self.skipped]:
-            more = [f"and {len(names) - 8} more"] * (len(names) > 8)
             yield (
-                f"Passed over, as runs or comparisons: {', '.join(names[:8] + more)}. "
+                f"Passed over, as runs or comparisons: {', '.join(abridged(names, 8))}. "
                 "Move out any clips of yours."
             )
 
@@ -101,13 +101,11 @@ def plan_dataset(clips: Path, request: WindowRequest, cache: Cache) -> Dataset:
 
 def shortened(remarks: list[str], most: int) -> list[str]:
     """The first `most` remarks about clips, and where to find the rest."""
-    if len(remarks) <= most:
-        return remarks
-    return [*remarks[:most], f"... and {len(remarks) - most} more, which `motiontune check` lists."]
+    return abridged(remarks, most, "... and {} more, which `motiontune check` lists.")
 
 
 def _remark(clip: Clip) -> str:
-    return " ".join([f"Not used. {clip.reason}"] * (not clip.usable) + list(clip.notes))
+    return " ".join(clip.notes if clip.usable else (f"Not used. {clip.reason}", *clip.notes))
 
 
 def _with_takes(clips: list[Clip]) -> list[Clip]:

@@ -19,7 +19,7 @@ from motiontune.data.windows import Window, WindowRequest
 from motiontune.errors import InputError
 from motiontune.files.cache import Cache
 from motiontune.files.storage import reading
-from motiontune.files.tables import Row, Table, read_table
+from motiontune.files.tables import Row, Table, abridged, read_table
 from motiontune.geometry import Size
 from motiontune.progress import say
 from motiontune.video import Scan
@@ -107,8 +107,7 @@ def read_pairs(path: Path, request: WindowRequest, cache: Cache) -> list[EditPai
             pairs.append(_plan(name, row, ranges, sources, request, group_of(row, table.path)))
         except InputError as error:
             faults.append(f"{name}: Not used. {error}")
-    if len(faults) > _LISTED:
-        faults[_LISTED:] = [f"... and {len(faults) - _LISTED} more."]
+    faults = abridged(faults, _LISTED, "... and {} more.")
     if not pairs:
         raise InputError("\n  ".join([f"There is no usable pair in {table.path}.", *faults]))
     for fault in faults:

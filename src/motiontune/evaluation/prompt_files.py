@@ -10,7 +10,7 @@ from typing import Any
 from motiontune.data.layouts.json_tables import read_json_table
 from motiontune.errors import InputError
 from motiontune.files.storage import read_json, read_text
-from motiontune.files.tables import column_name, read_table, readings
+from motiontune.files.tables import column_name, possible_numbers, read_table
 from motiontune.files.toml import read_toml
 
 _MOST_BYTES = 4 * 2**20
@@ -140,7 +140,7 @@ def _value(name: str, written: str) -> str | float | None:
         return written
     number = written.partition(" ")[0].rstrip(",;")
     if name == "guidance":
-        values = set(readings(number).values())
+        values = set(possible_numbers(number).values())
         return min(values) if len(values) == 1 and min(values) >= 0 else None
     whole = re.fullmatch(r"(\d{1,20})(\.0)?", number)
     return int(whole[1]) if whole else None

@@ -20,14 +20,13 @@ _HEADER_WITHIN = 50
 """Rows of titles and notes that may stand above the column names."""
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _MISSING = frozenset({"", "-", "—", "na", "n/a", "#n/a", "nan", "none", "null"})
-_NUMBER_SIGNS = str.maketrans("−–’٫٬", "--'.'", "\u200e\u200f\u061c")
 
 
 @dataclass(frozen=True)
 class Row:
     line: int
     cells: dict[str, str]
-    """By column name, as `column_name` spells it."""
+    """The text of each cell, under its column's name as `column_name` spells it."""
 
     def __getitem__(self, column: str) -> str:
         """The cell's text, or "" if the table has no such column."""
@@ -45,7 +44,7 @@ class Table:
     rows: tuple[Row, ...]
     delimiter: str = ","
     unit: str = "line"
-    """What `Row.line` counts, for messages."""
+    """The word for `Row.line` in a message: "line", or "entry" in a JSON file."""
 
     def where(self, row: Row) -> str:
         """The file and the line of a row, to begin a message."""
@@ -55,13 +54,13 @@ class Table:
         return list(map(self.number_reader(column), self.rows))
 
     def number_reader(self, column: str, like: Sequence[str] = ()) -> Callable[[Row], float | None]:
-        """What gives a row's number, or None where the cell is empty or says that it has none.
+        """A function that reads a row's number in `column`, and gives None for an empty cell.
 
-        `1.234` and `1,234` each have two readings. The other cells of `column` and of the columns
-        `like` it show which mark is the decimal one, and failing them the delimiter may. Otherwise
-        the number is refused, never guessed.
+        `1.234` could be a fraction or over a thousand. The other cells of `column`, and of the
+        columns in `like`, decide which mark is the decimal one. If they cannot, the delimiter
+        decides, or else the number is refused.
         """
-        others = map(readings, {row[name] for row in self.rows for name in (column, *like)})
+        others = map(possible_numbers, {row[name] for row in self.rows for name in (column, *like)})
         marks = {mark for found in others if len(found) == 1 for mark in found}
         return lambda row: self._number(row, column, marks)
 
@@ -69,7 +68,7 @@ class Table:
         if not row.has(column):
             return None
         text = row[column]
-        found = readings(text)
+        found = possible_numbers(text)
         values = sorted(set(found.values()))
         where = f"{self.where(row)}: the {column} {text[:40]!r}"
         if not values:
@@ -95,8 +94,8 @@ def column_name(text: str) -> str:
 def read_table(path: Path, required: Sequence[str | Sequence[str]]) -> Table:
     """Read a table whose header holds each `required` column, or one of each group of synonyms.
 
-    The header tells the delimiter, and rows above it are titles. Cells lose their outer spaces, and
-    empty rows are skipped.
+    The delimiter is found from the header, and rows above the header are ignored. Cells lose their
+    outer spaces, and empty rows are skipped.
     """
     text = re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", read_text(path)))
     text = re.sub("[\xa0\u202f]", " ", text)  # No-break spaces.
@@ -116,17 +115,22 @@ def read_table(path: Path, required: Sequence[str | Sequence[str]]) -> Table:
             )
         if any(cells) and list(map(column_name, cells[: last + 1])) != names[: last + 1]:
             named = zip_longest(names[: last + 1], cells[: last + 1], fillvalue="")
-            rows.append(Row(line, {name: _unguard(cell) for name, cell in named if name}))
+            rows.append(Row(line, {name: _unescaped(cell) for name, cell in named if name}))
     return Table(path, tuple(filter(None, names)), tuple(rows), delimiter)
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a CSV file in which no text runs as a formula, and which `read_table` reads back."""
     buffer = io.StringIO()
-    csv.writer(buffer).writerows([_guard(cell) for cell in row] for row in (columns, *rows))
+    csv.writer(buffer).writerows([_escaped(cell) for cell in row] for row in (columns, *rows))
     text = buffer.getvalue()
     # Excel needs the byte-order mark to read anything but ASCII.
     write_text(path, text if text.isascii() else "\ufeff" + text)
+
+
+def abridged(items: Sequence[str], most: int, rest: str = "and {} more") -> list[str]:
+    """The first `most` items. If there are more, `rest` follows, with their count filled in."""
+    return [*items[:most], rest.format(len(items) - most)] if len(items) > most else list(items)
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Container[int]) -> str:
@@ -136,20 +140,18 @@ def aligned(rows: Sequence[Sequence[str]], left: Container[int]) -> str:
     return "\n".join(filter(None, ("  ".join(map(format, row, forms)).rstrip() for row in rows)))
 
 
-def readings(text: str) -> dict[str, float]:
-    """What `text` means with "." as the decimal mark, and with ",", where it means anything.
+def possible_numbers(text: str) -> dict[str, float]:
+    """By decimal mark, the number that `text` would be: "1.234" gives `{".": 1.234, ",": 1234}`.
 
-    Digits may be of any script, and grouped in threes, or in India's twos, by the other mark, a
-    space or an apostrophe.
+    Digits may be grouped by the other mark, a space or an apostrophe.
     """
-    text = unicodedata.normalize("NFKC", text).translate(_NUMBER_SIGNS).strip()
+    text = " ".join(text.split()).replace("−", "-").replace("’", "'")
     found = {}
     for mark, other in (".,", ",."):
         whole = rf"\d*|(?!0)\d{{1,3}}(?P<group>[{other} '])(?:\d{{2,3}}(?P=group))*\d{{3}}"
-        pattern = rf"[+-]?(?=[{mark}]?\d)(?:{whole})(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?%?"
-        if match := re.fullmatch(pattern, text):
-            plain = text.replace(match["group"] or other, "").replace(mark, ".")
-            value = float(plain.rstrip("%")) / (100 if plain.endswith("%") else 1)
+        pattern = rf"[+-]?(?=[{mark}]?\d)(?:{whole})(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?"
+        if match := re.fullmatch(pattern, text, re.ASCII):
+            value = float(text.replace(match["group"] or other, "").replace(mark, "."))
             if math.isfinite(value):
                 found[mark] = value
     return found
@@ -186,14 +188,15 @@ def _records(path: Path, text: str, delimiter: str, skip: int) -> Iterator[tuple
             line = skip + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f"{path}, line {line}: a quote is not closed, or a cell is too long ({error}). "
+            f"{path}, line {line}: a quote is not closed, or a cell is too long. "
             'Inside quoted text, write a quote as "".'
         ) from error
 
 
-def _guard(cell: object) -> object:
+def _escaped(cell: object) -> object:
+    """A spreadsheet shows a cell that starts with an apostrophe as text, and does not run it."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _unguard(cell: str) -> str:
+def _unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

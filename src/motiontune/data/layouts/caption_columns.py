@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from motiontune.data.layouts.entries import MAX_CAPTION_BYTES, clean_text
 from motiontune.errors import InputError
-from motiontune.files.tables import Row, Table, readings
+from motiontune.files.tables import Row, Table, possible_numbers
 
 CAPTION_COLUMNS = ("caption", "prompt", "text", "cap", "captions", "prompts", "description")
 
@@ -58,4 +58,4 @@ def _listed(row: Row, column: str) -> list[str]:
 
 
 def _is_prose(text: str) -> bool:
-    return bool(_WORD.search(text)) and not (_NOT_PROSE.fullmatch(text) or readings(text))
+    return bool(_WORD.search(text)) and not (_NOT_PROSE.fullmatch(text) or possible_numbers(text))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from motiontune.data.layouts.entries import Entry
 from motiontune.errors import InputError
-from motiontune.files.tables import Row, Table, readings
+from motiontune.files.tables import Row, Table, possible_numbers
 
 _SIDES = {
     **dict.fromkeys(("start", "begin", "from"), "start"),
@@ -22,6 +22,8 @@ _UNITS = {
 }
 """What stands beside the side in a column's name. A row's seconds win over its frames."""
 _CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)")
+_ODD_NUMBER = re.compile(r"\W?\d+([^\w:/-]\d+)?\W?")
+"""Such as 50%. Its column counts as a range, so that the cell is refused rather than ignored."""
 _CUT = re.compile(r"[\[(]\s*(\d{1,9}),\s*(\d{1,9})\s*[\])]")
 _LIKE_A_RANGE = re.compile(
     r"(?<![a-z])(start|begin(ning)?|end(ing)?|stop|(in|out)_?(point|time|frame)|(on|off)set"
@@ -146,7 +148,7 @@ def _meaning(name: str) -> tuple[str, str] | None:
 
 
 def _is_number_or_time(cell: str) -> bool:
-    return bool(readings(cell) or _CLOCK.fullmatch(cell))
+    return bool(possible_numbers(cell) or _CLOCK.fullmatch(cell) or _ODD_NUMBER.fullmatch(cell))
 
 
 def _reader(table: Table, name: str, unit: str, like: list[str]) -> Callable[[Row], float | None]:
