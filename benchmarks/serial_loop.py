@@ -14,8 +14,8 @@ from harness import Options, Race, Row, Side
 
 from motiontune.perception.tracks import Tracks
 from motiontune.threads import thread_count
-from motiontune.video import Video, encode_mp4
 from motiontune.video.display import CHROMA_SITING, EXACT_SCALING
+from motiontune.video.write import encode_frames
 
 SIZE = HEIGHT, WIDTH = 480, 832
 
@@ -37,7 +37,7 @@ def write_clips(folder: Path, options: Options, size: tuple[int, int]) -> list[P
         pixels = [
             cv2.warpAffine(texture, m, size[::-1], borderMode=cv2.BORDER_REFLECT) for m in moves
         ]
-        path.write_bytes(encode_mp4(Video(np.stack(pixels), 24)))
+        path.write_bytes(encode_frames(np.stack(pixels), 24))
     return paths
 
 

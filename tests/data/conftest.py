@@ -1,3 +1,4 @@
+import av
 import cv2
 import numpy as np
 import pytest
@@ -26,6 +27,20 @@ def add_clip(tmp_path):
         return path
 
     return add
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """A list that grows by one whenever FFmpeg opens a file to read it."""
+    files, open_file = [], av.open
+
+    def counting(file, mode, **options):
+        if mode == "r":
+            files.append(file)
+        return open_file(file, mode, **options)
+
+    monkeypatch.setattr(av, "open", counting)
+    return files
 
 
 @pytest.fixture

@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from motiontune.data import scans
 from motiontune.data.cutting import choose_frames
 from motiontune.data.windows import WindowRequest, read_windows
 from motiontune.errors import InputError
 from motiontune.files.outputs import claim_folder
 from motiontune.geometry import Geometry
-from motiontune.video import Scan, decode, find_videos, read, read_video
+from motiontune.video import Scan, find_videos, read_video
 
 
 def indices(clip):
@@ -78,15 +77,12 @@ def test_no_window_spans_a_gap(fps):
     }
 
 
-def test_a_long_clip_gives_bounded_windows_from_end_to_end_in_one_decode(
-    add_clip, monkeypatch, plan
-):
+def test_a_long_clip_gives_bounded_windows_from_end_to_end_in_one_decode(add_clip, opened, plan):
     frames = read_video(add_clip("a.mp4", [400])).frames
     windows = plan(frames=9).usable[0].windows
     assert (len(windows), windows[0].indices[0], windows[-1].indices[-1]) == (32, 0, 399)
     windows += plan(frames=101).usable[0].windows
-    opened = []
-    monkeypatch.setattr(read, "decode", lambda path: opened.append(path) or decode.decode(path))
+    opened.clear()
     pixels = dict(read_windows(windows * 2))
     assert len(opened) == 1
     assert all(np.array_equal(pixels[window], frames[list(window.indices)]) for window in windows)
@@ -124,17 +120,16 @@ def test_still_and_duplicate_clips_train_and_are_named(add_clip, plan):
     assert copy.notes[0].startswith("Duplicate of toys/deep/a.mp4")
 
 
-def test_only_changed_content_is_scanned_again_or_gets_a_new_key(add_clip, monkeypatch, plan):
+def test_only_changed_content_is_scanned_again_or_gets_a_new_key(add_clip, opened, plan):
     kept = add_clip("a.mp4")
     add_clip("b.mp4", seed=1)
     before = [json.dumps(clip.windows[0].key) for clip in plan().usable]
     shutil.move(kept, kept.with_name("a2.mp4"))
     kept.with_name("a2.txt").write_text("another caption")
-    replaced = add_clip("b.mp4", seed=2)
-    scanned, scan = [], scans.scan_video
-    monkeypatch.setattr(scans, "scan_video", lambda path, stop: scanned.append(path) or scan(path))
+    add_clip("b.mp4", seed=2)
+    opened.clear()
     after = [json.dumps(clip.windows[0].key) for clip in plan().usable]
-    assert scanned == [replaced]
+    assert len(opened) == 1
     assert after[0] == before[0] and after[1] != before[1]
 
 
@@ -187,4 +182,5 @@ def test_a_comparisons_videos_among_the_clips_are_not_trained_on(add_clip, plan)
     with claim_folder(folder / "verdict", "comparison"):
         add_clip("verdict/videos/base/0001.mp4", seed=1)
     assert [clip.name for clip in plan().clips] == ["real.mp4"]
-    assert len(find_videos(folder)) == 2  # They can still be scored.
+    assert find_videos(folder) == [folder / "real.mp4"]
+    assert len(find_videos(folder / "verdict")) == 1  # Its own folder can still be scored.

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import motiontune
-from motiontune.data import scans
 from motiontune.data.pairs import read_pairs
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
@@ -43,13 +42,11 @@ def test_the_worlds_pairs_are_read_whole(read, tmp_path):
         assert np.abs(window.read() - getattr(truth, role).frames.astype(int)).mean() < 3
 
 
-def test_consecutive_ranges_of_one_video_are_spanned_and_scanned_once(read, add_clip, monkeypatch):
+def test_consecutive_ranges_of_one_video_are_spanned_and_scanned_once(read, add_clip, opened):
     add_clip("a.mp4", [64])
-    scanned, scan_video = [], scans.scan_video
-    monkeypatch.setattr(scans, "scan_video", lambda *a: scanned.append(a) or scan_video(*a))
     times = {"source_end": 1.5, "target_start": 1.5, "demo_start": 1, "demo_end": 1.625}
     [pair] = read({**ROW, "target": "a.mp4", "demo": "a.mp4", "prompt": " it  goes", **times})
-    assert (len(scanned), pair.prompt) == (1, "it goes")
+    assert (len(opened), pair.prompt) == (1, "it goes")
     ends = [(w.frames, w.indices[0], w.indices[-1]) for w in (pair.source, pair.target, pair.demo)]
     assert ends == [(17, 0, 23), (17, 24, 63), (9, 16, 25)]
     assert set(np.diff(pair.target.indices)) == {2, 3}

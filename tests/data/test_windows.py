@@ -4,24 +4,22 @@ import numpy as np
 import pytest
 
 from motiontune import InputError
-from motiontune.data import windows as module
 from motiontune.data.windows import map_windows
-from motiontune.threads import map_ahead
-from motiontune.video import decode, read
+from motiontune.threads import map_threads
 
 
 @pytest.fixture
 def windows(add_clip, plan, monkeypatch):
     """Of one long file and three short ones, to be read by three threads."""
-    monkeypatch.setattr(module, "thread_count", lambda: 3)
+    monkeypatch.setattr("cv2.getNumberOfCPUs", lambda: 3)
     for seed, frames in enumerate([54, 9, 18, 9]):
         add_clip(f"{seed}.mp4", [frames], seed=seed)
     return [window for clip in plan(frames=9).usable for window in clip.windows]
 
 
-def test_threads_give_each_window_its_own_pixels_from_one_decode_of_each_file(windows, monkeypatch):
-    expected, opened = {window: window.read() for window in windows}, []
-    monkeypatch.setattr(read, "decode", lambda path: opened.append(path) or decode.decode(path))
+def test_threads_give_each_window_its_own_pixels_from_one_decode_of_each_file(windows, opened):
+    expected = {window: window.read() for window in windows}
+    opened.clear()
     found = list(map_windows(lambda *both: both, windows * 2))
     assert len(found) == len(dict(found)) == 10 and len(opened) == 4
     assert all(np.array_equal(pixels, expected[window]) for window, pixels in found)
@@ -40,6 +38,6 @@ def test_a_file_that_has_gone_bad_is_named(windows):
 
 def test_threads_keep_the_order_and_stay_just_ahead_of_the_consumer():
     items = iter(range(100))
-    results = map_ahead(lambda item: -item, items, threads=2)
+    results = map_threads(lambda item, stop: -item, items, threads=2, ahead=4)
     assert [next(results) for _ in range(3)] == [0, -1, -2]
     assert next(items) == 6

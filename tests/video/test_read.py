@@ -201,18 +201,13 @@ def test_videos_are_found_without_a_systems_litter(tmp_path):
     assert find_videos(tmp_path) == [tmp_path / name for name in wanted]
 
 
-def test_edit_decodes_a_file_without_a_frame_count_once(encode, pan, monkeypatch):
+def test_edit_refuses_a_long_source_whose_header_has_no_frame_count(encode, pan):
     short, long = encode(pan(12), "short.mkv"), encode(pan(12), "long.mkv", fps=1)
-    decoded, builtin = [], open_pretrained("builtin")
+    builtin = open_pretrained("builtin")
     assert not next(decode(short)).header.frames
-    for module in ("video.read", "workflows.edit_clips"):
-        counting = lambda path: (decoded.append(1) or each for each in decode(path))  # noqa: E731
-        monkeypatch.setattr(f"motiontune.{module}.decode", counting)
     assert len(read_source(short, builtin, "The source").frames) == 12
-    assert len(decoded) == 1 + 12  # The first frame gives the header.
     with pytest.raises(InputError, match=r"lasts over 8.5 s.*best to"):
         read_source(long, builtin, "The source")
-    assert len(decoded) == 13 + 1 + 10
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from motiontune.errors import InputError
-from motiontune.video import Video, encode_mp4, read_video, write_video
-from motiontune.video.write import write_exact_frames
+from motiontune.video import Video, read_video, write_video
+from motiontune.video.write import encode_frames, write_exact_frames
 
 
 @pytest.mark.parametrize(("size", "fps"), [((64, 64), 8), ((33, 47), 24000 / 1001)])
@@ -25,7 +25,7 @@ def test_ffmpeg_sees_the_written_colours(ffmpeg, tmp_path, colour):
 
 
 def test_a_page_gets_what_every_browser_plays(pan):
-    content = encode_mp4(Video(pan(5, (33, 47)), 8))
+    content = encode_frames(pan(5, (33, 47)), 8)
     assert content.index(b"moov") < content.index(b"mdat")
     with av.open(io.BytesIO(content)) as file:
         codec = file.streams.video[0].codec_context
@@ -53,7 +53,7 @@ def test_what_cannot_be_written_is_refused(pan, tmp_path):
 def test_a_temporary_folder_that_cannot_be_written_is_named(monkeypatch, pan, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
     with pytest.raises(InputError, match=r"Cannot write .*gone"):
-        encode_mp4(Video(pan(), 8))
+        encode_frames(pan(), 8)
 
 
 @pytest.mark.parametrize("size", [(16, 32), (33, 47)])

@@ -1,7 +1,9 @@
-"""Scanning many files at once, and each content only once."""
+"""Scanning many files in threads. A scan is cached under the content of its file."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -10,7 +12,8 @@ import numpy as np
 
 from motiontune.errors import InputError
 from motiontune.files.cache import Cache
-from motiontune.threads import map_threads
+from motiontune.progress import bar
+from motiontune.threads import map_threads, thread_count
 from motiontune.video import Scan, scan_video
 from motiontune.video.display import PIXELS_VERSION
 from motiontune.video.files import content_digest
@@ -19,20 +22,24 @@ from motiontune.video.scan import SCAN_VERSION
 
 @dataclass(frozen=True)
 class Source:
-    """A file that can be read."""
+    """A readable file: the SHA-256 of its content, and its scan."""
 
     digest: str
     scan: Scan
 
 
 def scan_sources(paths: Iterable[Path], cache: Cache) -> dict[Path, Source | str]:
-    """For each path, its source, or why it cannot be read."""
-    paths = list(dict.fromkeys(paths))
-    sources = map_threads(lambda path, stop: _scan(path, cache, stop), paths, "Scanning clips")
-    return dict(zip(paths, sources, strict=True))
+    """For each path, its digest and scan, or a sentence on why it cannot be read."""
+    paths, scanned = list(dict.fromkeys(paths)), {}
+    results = map_threads(partial(_scan, cache), paths, thread_count(), ahead=len(paths))
+    with closing(results), bar("Scanning clips", len(paths)) as progress:
+        for path, result in zip(paths, results, strict=True):
+            scanned[path] = result
+            progress.advance()
+    return scanned
 
 
-def _scan(path: Path, cache: Cache, stop: Event) -> Source | str:
+def _scan(cache: Cache, path: Path, stop: Event) -> Source | str:
     try:
         digest = content_digest(path)
         key = {"scan": SCAN_VERSION, "pixels": PIXELS_VERSION, "digest": digest}

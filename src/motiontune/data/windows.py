@@ -5,21 +5,22 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from threading import Lock
-from typing import TypeVar
+from threading import Event, Lock
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from motiontune.data.buckets import bucket
 from motiontune.geometry import Geometry, Size
-from motiontune.threads import map_ahead, thread_count
-from motiontune.video import read_frames, stream_frames
+from motiontune.threads import map_threads, thread_count
+from motiontune.video import read_frames
 from motiontune.video.display import PIXELS_VERSION, Pixels
+from motiontune.video.read import stream_frames
 
 Result = TypeVar("Result")
 
 _PIXEL_BUDGET = 2**31
-"""Bytes for the windows that all threads hold. Each holds up to four."""
+"""The most bytes of windows in memory at once. Each thread holds up to four windows."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,10 @@ def read_windows(windows: Iterable[Window]) -> Iterator[tuple[Window, Pixels]]:
                     yield window, filling.pop(window)
 
 
+_Turn: TypeAlias = tuple[Lock, Iterator[tuple[Window, Pixels]]]
+"""The reader of one file, from which a thread takes one window while it holds the lock."""
+
+
 def map_windows(
     work: Callable[[Window, Pixels], Result], windows: Iterable[Window]
 ) -> Iterator[Result]:
@@ -110,8 +115,8 @@ def map_windows(
     pixels = (w.frames * w.size[0] * w.size[1] * 3 for file in files for w in file)
     threads = min(thread_count(), max(_PIXEL_BUDGET // (4 * max(pixels, default=1)), 1))
 
-    def turns() -> Iterator[tuple[Lock, Iterator[tuple[Window, Pixels]]]]:
-        """One for each window, going round as many files at a time as there are threads."""
+    def turns() -> Iterator[_Turn]:
+        """A turn for each window. They alternate between as many files as there are threads."""
         for start in range(0, len(files), threads):
             opened = [
                 (len(file), Lock(), read_windows(file)) for file in files[start : start + threads]
@@ -119,13 +124,14 @@ def map_windows(
             for turn in range(max(count for count, _, _ in opened)):
                 yield from ((lock, reader) for count, lock, reader in opened if turn < count)
 
-    def take(turn: tuple[Lock, Iterator[tuple[Window, Pixels]]]) -> list[Result]:
+    def take(turn: _Turn, _stop: Event) -> list[Result]:
         lock, reader = turn
         with lock:
             read = list(islice(reader, 1))  # Empty if the file has failed in another thread.
         return [work(window, frames) for window, frames in read]
 
-    return chain.from_iterable(map_ahead(take, turns(), threads))
+    # Twice as many turns as threads keep them busy while a slow window holds up those behind it.
+    return chain.from_iterable(map_threads(take, turns(), threads, ahead=2 * threads))
 
 
 def _by_file(windows: Iterable[Window]) -> list[list[Window]]:

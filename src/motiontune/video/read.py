@@ -72,7 +72,7 @@ def read_video(path: str | Path, size: Size | None = None, *, longest: float = m
     """
     path = Path(path)
     pixels, times = bytearray(), list[float]()
-    for picture, frame in show(path, size):
+    for _, picture, frame in _converted(path, size, lambda index: True):
         if picture.time > longest:
             raise LongVideo(f"{path} lasts over {longest:g} s. Trim it.")
         if not times:
@@ -142,21 +142,7 @@ def chosen_frames(
     path: Path, wanted: Callable[[int], bool], size: Size | None = None
 ) -> Iterator[tuple[int, Pixels]]:
     """Each frame whose number is `wanted`, with that number. The others are not made into RGB."""
-    screen = None
-    with _converting(path):
-        for index, (picture, frame) in enumerate(progressive(decode(path))):
-            screen = screen or FrameConverter(size or picture.display.size)
-            if wanted(index):
-                yield index, screen.show(frame, picture.display)
-
-
-def show(path: Path, size: Size | None) -> Iterator[tuple[Picture, Pixels]]:
-    """Every stored picture, with its pixels at `size` or else at the size that a player shows."""
-    screen = None
-    with _converting(path):
-        for picture, frame in progressive(decode(path)):
-            screen = screen or FrameConverter(size or picture.display.size)
-            yield picture, screen.show(frame, picture.display)
+    return ((index, pixels) for index, _, pixels in _converted(path, size, wanted))
 
 
 def thumbnails(path: Path, least: Size) -> Iterator[tuple[Picture, Pixels]]:
@@ -181,6 +167,17 @@ def require_room(path: Path, pixel_bytes: int) -> None:
         f"{path} needs {needed / 2**30:.1f} GiB of memory to be read whole, and less is free. "
         "Trim it or scale it down."
     )
+
+
+def _converted(
+    path: Path, size: Size | None, wanted: Callable[[int], bool]
+) -> Iterator[tuple[int, Picture, Pixels]]:
+    screen = None
+    with _converting(path):
+        for index, (picture, frame) in enumerate(progressive(decode(path))):
+            screen = screen or FrameConverter(size or picture.display.size)
+            if wanted(index):
+                yield index, picture, screen.show(frame, picture.display)
 
 
 def _over_the_limit(path: Path) -> InputError:

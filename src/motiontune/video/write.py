@@ -63,13 +63,8 @@ def write_exact_frames(frames: Iterable[Pixels], fps: float, path: Path) -> None
         _mux(file, stream, map(_rgb, frames))
 
 
-def encode_mp4(video: Video) -> bytes:
-    """A lighter MP4 to embed in a page. An odd side gains a copy of its last row or column."""
-    return encode_frames(video.frames, video.fps)
-
-
 def encode_frames(frames: Iterable[Pixels], fps: float) -> bytes:
-    """As `encode_mp4`, for frames that arrive one at a time."""
+    """A lighter MP4 to embed in a page. An odd side gains a copy of its last row or column."""
 
     def evened(frame: Pixels) -> Pixels:
         return np.pad(frame, ((0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)), "edge")
