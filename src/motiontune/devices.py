@@ -64,7 +64,7 @@ def total_memory(device: torch.device) -> int:
 
 
 def _memory_limits() -> Iterator[tuple[int, int]]:
-    """Those that a container or Slurm sets, each with the bytes that are held against it.
+    """Each memory limit that a container or Slurm sets, and the bytes in use under it.
 
     psutil sees only the machine. Cached files do not count, since Linux drops them at the limit.
     """
@@ -84,9 +84,9 @@ def _memory_limits() -> Iterator[tuple[int, int]]:
 
 
 def footprint(device: torch.device, weights: int, working: int) -> int:
-    """The bytes that a process fills, whose tensors are `weights` that stay and `working` ones.
+    """The memory that a process needs, given the bytes of its weights and of its activations.
 
-    It adds the libraries and the allocator's slack, which for a CPU have been measured.
+    It adds what the libraries and the allocator take. The CPU's figures are measured.
     """
     if device.type == "cpu":  # short-lived tensors leave holes in the heap
         return 768 * 2**20 + weights + int(1.2 * working)
@@ -94,7 +94,7 @@ def footprint(device: torch.device, weights: int, working: int) -> int:
 
 
 def release_memory(device: torch.device) -> None:
-    """Hand back what torch has kept from finished work, on an accelerator and pinned beside it."""
+    """Free the accelerator's memory, and the pinned main memory, that torch keeps for reuse."""
     if device.type != "cpu":
         gc.collect()
         torch.get_device_module(device).empty_cache()
@@ -103,7 +103,7 @@ def release_memory(device: torch.device) -> None:
 
 
 class OutOfMemory(InputError):
-    """For callers that have a leaner way to do the same work."""
+    """Memory ran out. A caller may catch this, and try again in a way that needs less."""
 
 
 @contextmanager

@@ -25,13 +25,13 @@ def parse_size(text: str) -> Size:
 
 
 def evenly_spaced(length: int, count: int) -> list[int]:
-    """`count` places among `length`, from the first to the last. Some repeat if there are more."""
+    """`count` evenly spaced indices from 0 to `length - 1`. They repeat if `count` is larger."""
     return [round(place) for place in np.linspace(0, length - 1, count).tolist()]
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """The strides of one checkpoint.
+    """How much one model's VAE and patches shrink a video.
 
     The first latent frame holds one frame, and each later one holds `time_stride` frames.
     """

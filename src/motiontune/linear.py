@@ -19,7 +19,7 @@ def freeze_linear_layers(model: nn.Module) -> None:
 
 
 def apply_linear(layer: nn.Module, x: Tensor, values: bool) -> Tensor:
-    """`layer(x)`. Without `values`, only the result's gradient need be right."""
+    """`layer(x)`. If `values` is false, the result may be zeros that carry the right gradient."""
     return layer(x) if values or type(layer) is nn.Linear else layer(x, values=False)
 
 
@@ -40,7 +40,7 @@ class FrozenLinear(nn.Linear):
 
 
 class _FrozenProduct(torch.autograd.Function):
-    """x Wᵀ + b, or zeros with its gradient, which does not depend on x."""
+    """x Wᵀ + b. The gradient does not depend on the result, so zeros can stand in for that."""
 
     @staticmethod
     def forward(
@@ -65,7 +65,7 @@ def multiply(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    """Its operator is private to torch, so it gets only the plainest case."""
+    """Whether to use oneDNN's operator. It is private to torch, so only plain fp32 is trusted."""
     return (
         not torch.compiler.is_compiling()
         and _HAS_ONEDNN_AND_MKL

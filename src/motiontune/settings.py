@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from motiontune.errors import InputError
 
 MOST_DIGITS = 19
-"""Of a whole number. The largest seed has this many."""
+"""The most digits that a whole number may have. The largest seed has this many."""
 TOO_LONG = f"holds a number of more than {MOST_DIGITS} digits. Give a smaller one."
 
 PathText = Annotated[str | None, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]

@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 8
-"""Each 4K decoder holds some hundreds of megabytes."""
+"""More would use too much memory: each 4K decoder holds some hundreds of megabytes."""
 
 
 def thread_count() -> int:

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from motiontune.errors import InputError
-from motiontune.perception.weights import Weights, load_checkpoint
+from motiontune.perception.weights import Weights, load_torch_file
 
 WEIGHTS = Weights("Reader", "maker/reader", ("a.pt",))
 
@@ -46,7 +46,7 @@ class Touches:
 def test_code_in_a_checkpoint_is_never_run(tmp_path):
     torch.save({"weight": Touches(tmp_path / "ran")}, tmp_path / "a.pt")
     with pytest.raises(InputError, match="not a plain file of tensors"):
-        load_checkpoint(torch.nn.Linear(1, 1), tmp_path / "a.pt", "Reader")
+        load_torch_file(torch.nn.Linear(1, 1), tmp_path / "a.pt", "Reader")
     assert not (tmp_path / "ran").exists()
 
 
@@ -58,18 +58,18 @@ def test_a_torchscript_archive_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.pt", "a") as archive:
         archive.writestr("archive/constants.pkl", b"")
     with pytest.raises(InputError, match="TorchScript"):
-        load_checkpoint(torch.nn.Linear(1, 1), tmp_path / "a.pt", "Reader")
+        load_torch_file(torch.nn.Linear(1, 1), tmp_path / "a.pt", "Reader")
 
 
 @pytest.mark.parametrize("content", [b"", b"version https://git-lfs", b"<html>", b"PK\x03\x04 cut"])
 def test_a_failed_copy_is_named(tmp_path, content):
     (tmp_path / "a.pt").write_bytes(content)
     with pytest.raises(InputError, match=r"a\.pt"):
-        load_checkpoint(torch.nn.Linear(1, 1), tmp_path / "a.pt", "Reader")
+        load_torch_file(torch.nn.Linear(1, 1), tmp_path / "a.pt", "Reader")
 
 
 @pytest.mark.parametrize("state", [{"weight": torch.ones(1, 1)}, [torch.ones(1)]])
 def test_another_models_tensors_are_refused(tmp_path, state):
     torch.save(state, tmp_path / "a.pt")
     with pytest.raises(InputError, match="does not hold the weights of Reader"):
-        load_checkpoint(torch.nn.Linear(1, 1), tmp_path / "a.pt", "Reader")
+        load_torch_file(torch.nn.Linear(1, 1), tmp_path / "a.pt", "Reader")

@@ -9,7 +9,7 @@ _SHAPES = (1 / 1, 4 / 3, 16 / 9, 21 / 9)
 _SAME_SHAPE = 0.07
 """Shapes whose log ratio is less than this share a bucket."""
 _AREA_SLACK = 1.1
-"""How far a bucket may exceed the area asked for, by which memory was planned."""
+"""How far a bucket may exceed the area of --size, for which memory was planned."""
 
 
 def bucket(clip: Size, size: Size, step: int, enlarge: bool) -> Size:

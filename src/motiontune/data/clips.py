@@ -39,7 +39,7 @@ class Clip:
     """What the user should know, though it does not stop the clip from being used."""
     windows: tuple[Window, ...] = ()
     footage: tuple[Footage, ...] = ()
-    """The frames from its start to its end."""
+    """The frames from its start to its end, by which its copies are found."""
     take: str = ""
     """Shared by the clips that show one performance."""
 
@@ -49,7 +49,7 @@ class Clip:
 
     @property
     def middle_window(self) -> Window:
-        """The one that stands for the clip, wherever it must be the same every time."""
+        """The window used for previews and held-out losses, which must be the same every time."""
         return self.windows[len(self.windows) // 2]
 
     def noting(self, note: str) -> "Clip":

@@ -10,7 +10,7 @@ from motiontune.progress import counted
 from motiontune.video import Scan
 
 MAX_WINDOWS = 32
-"""From one entry, so that a long recording does not drown the rest."""
+"""The most windows from one entry, so that a long recording does not outweigh the others."""
 _SLOWEST_FPS = 4
 
 
@@ -40,7 +40,7 @@ def choose_frames(
         request.frames or request.geometry.floor_frames(min(len(run), request.max_frames))
         for run in runs
     ]
-    # A sliver beside a long shot is not what the caption describes.
+    # A much shorter shot is left out, since the caption probably describes the long one.
     least = max(lengths) / 2
     windows = [
         window

@@ -34,7 +34,7 @@ class Dataset:
     skipped: tuple[Path, ...] = ()
     """Runs and comparisons in the folder, which were not entered."""
     sharing: tuple[str, ...] = ()
-    """The names of the usable clips whose caption is their folder's."""
+    """The names of the usable clips that take their caption from default.txt."""
 
     @property
     def usable(self) -> list[Clip]:
@@ -53,7 +53,7 @@ class Dataset:
         return shortened(lines, _LISTED)
 
     def notes(self) -> Iterator[str]:
-        """What no single clip's report shows."""
+        """Notes on the folder as a whole, rather than on one clip."""
         if self.sharing:
             count = counted(len(self.sharing), "clip")
             yield f"{SHARED_CAPTION} is the caption of {count}, such as {self.sharing[0]}."
@@ -64,7 +64,7 @@ class Dataset:
             )
 
     def passed_over(self) -> str:
-        """A line on `others`."""
+        """A sentence that counts and names the files that are neither clips nor captions."""
         kinds = Counter(path.suffix.lower() or "with no suffix" for path in self.others)
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(8))
         names = ", ".join(name_within(self.source, path) for path in self.others[:8])

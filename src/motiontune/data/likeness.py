@@ -1,8 +1,8 @@
 """Whether two fingerprints show the same footage, given roughly how they line up in time.
 
-One is cropped to fit the other. Then both their looks and their changes must agree: two takes in
-one room share the first, and one motion performed in two rooms shares the second. Each misfit is
-1 minus a correlation, which a new grade leaves alone. Clips are `(T, rows, columns)`.
+One is cropped to fit the other. Then their mean pictures ("looks") and their changes over time must
+both agree: two takes in one room look alike, and one motion in two rooms changes alike. A misfit is
+1 minus a correlation, so colour grading does not affect it. Clips are `(T, rows, columns)`.
 """
 
 from itertools import product
@@ -15,10 +15,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from motiontune.video.fingerprint import BLUR, RATE, SIDE, Fingerprint, Floats, gaussian
 
 _FOOTAGE_MISFIT = 0.11
-"""The most for the misfit of the changes plus `_LOOK_WEIGHT` times that of the looks."""
+"""In copies, the misfit of the changes plus `_LOOK_WEIGHT` times that of the looks is less."""
 _LOOK_WEIGHT = 6
 _PICTURE_MISFIT = 0.015
-"""The most for the whole look of a still, which has no changes to tell it from another take."""
+"""The limit for still clips. It is strict, since only their looks can tell them apart."""
 _ROUGH_FIT = 0.8
 """The correlation that the best crop must reach, to be worth measuring."""
 
@@ -35,9 +35,9 @@ _COVERED = 0.1
 _NOISE = 0.7
 """Levels by which rounding and compression change a cell."""
 _SLIGHT = 30.0
-"""The length of a change, above which all changes count alike."""
+"""Changes with a norm above about this are scaled down to the same norm."""
 _SLOPE = np.array([-1, -2, -2, -1, 1, 2, 2, 1], np.float32) / 6
-"""Over half ticks. It is smooth, so that the timing of single frames does not matter."""
+"""A derivative over half ticks. It is smooth, so the timing of single frames does not matter."""
 
 
 def _crop(start: float, stop: float) -> Floats:
@@ -133,7 +133,7 @@ def _change_misfit(one: Floats, other: Floats) -> float:
 
 
 def _changes(clip: Floats) -> Floats:
-    """A row for each half tick. Their lengths are evened, or a shared fade would drown the rest."""
+    """The change at each half tick. Norms are evened out, or a shared fade would dominate."""
     halves = clip.reshape(len(clip), -1).repeat(2, axis=0)
     changes = sliding_window_view(halves, len(_SLOPE), axis=0) @ _SLOPE
     changes -= changes.clip(-_NOISE, _NOISE)

@@ -38,14 +38,14 @@ class EditPair:
     """The source's path and the row's place in the manifest."""
     source: Window
     target: Window
-    """With the source's frame count and size."""
+    """It is read at the source's frame count and size."""
     demo: Window | None
-    """In its own shape, and with at most the source's frame count."""
+    """The demonstration keeps its own shape, and has at most the source's frame count."""
     instruction: str
     prompt: str | None
     """The target's action as a text-to-video prompt."""
     footage: tuple[Footage, ...] = ()
-    """Of its source and target. A demonstration is only read, so many takes may share one."""
+    """The source's and the target's frames, by which takes are found. Takes may share a demo."""
     take: str = ""
     domain: str = ""
 
@@ -64,7 +64,7 @@ class _Range:
     span: range
 
     def most_frames(self, request: WindowRequest) -> int:
-        """How many it gives at the model's rate, or at its own if that is slower."""
+        """How many frames it gives at the model's rate, or at its own if that is slower."""
         rate = sampling_rate(self.scan.fps, request.fps)
         thinned = round((len(self.span) - 1) * rate / self.scan.fps) + 1
         return max(thinned, _fewest(request))
@@ -191,5 +191,5 @@ def _range(
 
 
 def _fewest(request: WindowRequest) -> int:
-    """Two latent frames, the fewest that hold an action."""
+    """The frames in two latent frames, which are the fewest that can show an action."""
     return request.geometry.time_stride + 1

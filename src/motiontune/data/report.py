@@ -48,7 +48,8 @@ class CheckedClip:
         """`track_faults` says, for each window, why its tracks are not valid."""
         notes = list(clip.notes)
         if clip.frames > 1 and (faults := list(filter(None, track_faults))):
-            share = f" in {len(faults)} of {len(track_faults)} windows" * (len(track_faults) > 1)
+            windows = len(track_faults)
+            share = f" in {len(faults)} of {windows} windows" if windows > 1 else ""
             notes.append(f"Few tracks{share}: {faults[0]}. It trains without the track loss there.")
         return cls(
             path=_printable(clip.path),
@@ -81,7 +82,7 @@ class CheckedClip:
         if not self.windows:
             return ""
         counts = Counter(window.frames for window in self.windows)
-        lengths = ", ".join(f"{f'{n} × ' * (n > 1)}{frames}" for frames, n in counts.items())
+        lengths = ", ".join(f"{n} × {each}" if n > 1 else str(each) for each, n in counts.items())
         unit = "frame" if lengths == "1" else "frames"
         return f"{lengths} {unit} at {self.windows[0].height}x{self.windows[0].width}"
 
@@ -147,7 +148,7 @@ class Checked:
 
     def totals(self) -> list[list[str]]:
         """A table of text, with its header."""
-        overall = [DomainTotal.of("All", self.clips)] * (len(self.domains) > 1)
+        overall = [DomainTotal.of("All", self.clips)] if len(self.domains) > 1 else []
         header = ["Domain", "Clips", "Usable", "Held out", "Windows", "Tracked", "Seconds"]
         return [header, *(total.cells() for total in (*self.domains, *overall))]
 
@@ -162,5 +163,5 @@ class Checked:
 
 
 def _printable(text: str | Path) -> str:
-    """A file's name may hold bytes that are not text."""
+    """`text`, with an escape for each byte of a file's name that is not valid text."""
     return str(text).encode(errors="backslashreplace").decode()

@@ -30,7 +30,7 @@ def with_trigger(clip: Clip, trigger: str | None) -> Clip:
 
 
 def trigger_remarks(clips: Sequence[Clip], trigger: str | None) -> Iterator[str]:
-    """What the user may not expect of `with_trigger` on these clips."""
+    """Warnings about changes that `with_trigger` makes to captions, which may be a surprise."""
     if trigger is None:
         if marked := [clip for clip in clips if _PLACEHOLDER.search(clip.caption)]:
             yield f"[trigger] is removed from {_such_as(marked)}. Give --trigger to fill it in."
@@ -39,8 +39,8 @@ def trigger_remarks(clips: Sequence[Clip], trigger: str | None) -> Iterator[str]
     lacking = [c for c in clips if not has_trigger(fill_placeholder(c.caption, trigger), trigger)]
     if near := [c for c in lacking if has_trigger(c.caption.lower(), trigger.lower())]:
         yield (
-            f"To the model, {trigger!r} in another case is another word, so it is also put before "
-            f"{_such_as(near)}."
+            f"The model reads {trigger!r} in another letter case as another word, so "
+            f"{trigger!r} is also put before {_such_as(near)}."
         )
 
 

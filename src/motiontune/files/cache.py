@@ -57,7 +57,7 @@ class Cache:
     """Whether an entry that cannot be stored stops the job."""
 
     def for_training(self) -> Self:
-        """Training reads each entry many times, so it cannot do without storing them."""
+        """This cache, but raising if it cannot store an entry, since training reads each often."""
         return replace(self, required=True)
 
     def get(self, kind: str, key: Key) -> Arrays | None:
@@ -95,7 +95,7 @@ class Cache:
         return arrays
 
     def writable_folder(self, name: str) -> Path:
-        """That folder of the cache, or else a new temporary one."""
+        """The cache's sub-folder `name`, or a new temporary folder if that cannot be written."""
         folder = self.folder / name
         try:
             with writing(folder):
@@ -108,7 +108,7 @@ class Cache:
 
     @contextmanager
     def page_folder(self, clips: Path) -> Iterator[Path]:
-        """Where `check` writes its report.html for `clips`, which counts towards the limit."""
+        """The folder for the page that `check` writes. The page counts towards the cache's size."""
         folder = self.writable_folder(f"checks/{digest(str(clips.resolve()))[:12]}")
         yield folder
         self.evictor.count((folder / "report.html").stat().st_size)

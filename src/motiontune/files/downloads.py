@@ -9,13 +9,13 @@ _SILENT_SECONDS = 60
 
 
 def is_hub_name(name: str) -> bool:
-    """Whether `name` may be sent to Hugging Face. A mistyped path whose parent is here may not."""
+    """Whether `name` is a Hugging Face name, and not a mistyped path in an existing folder."""
     well_formed = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", name)
     return bool(well_formed) and not Path(name).parent.exists()
 
 
 def read_address(address: str) -> bytes:
-    """It raises if the connection drops. Torch's downloader keeps the part that came instead."""
+    """Download a file, and raise if the connection drops. Torch would keep the partial file."""
     with urlopen(address, timeout=_SILENT_SECONDS) as response:
         return response.read()
 

@@ -36,14 +36,14 @@ class Evictor:
 
     @contextmanager
     def job(self) -> Iterator[None]:
-        """Keep every process from deleting what this job uses, and trim once it has finished.
+        """Protect the entries that this job uses from every process, and trim the cache after it.
 
-        The job leaves a file whose time is that of its start. It holds a lock beside that file,
-        which the system releases if the job is killed.
+        The job creates a file to record when it started, and no entry used since then is deleted.
+        It holds a lock beside that file, which the system releases if the job is killed.
         """
         start = self._records / f"{uuid.uuid4().hex}.start"
         with ExitStack() as stack:
-            with suppress(OSError, NotImplementedError):  # It is read-only, or has no locks.
+            with suppress(OSError, NotImplementedError):  # The cache is read-only, or cannot lock.
                 self._records.mkdir(parents=True, exist_ok=True)
                 stack.callback(_forget_job, start)
                 stack.enter_context(_lock_of(start))
@@ -68,7 +68,7 @@ class Evictor:
     def _tally(self) -> Path:
         """The bytes that the last trimming left, then a line for each file written since.
 
-        Adding these up spares most jobs a look at every file.
+        Their sum is the size of the cache, so most jobs need not list its files.
         """
         return self._records / "sizes.txt"
 
@@ -101,7 +101,7 @@ class Evictor:
                             yield _File(status.st_mtime_ns, status.st_size, path)
 
     def _running_jobs(self) -> Iterator[int]:
-        """When each began, by the clock that dates the files."""
+        """When each running job started, by the file system's clock."""
         for start in self._records.glob("*.start"):
             if _has_ended(start):
                 _forget_job(start)

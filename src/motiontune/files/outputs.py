@@ -38,7 +38,7 @@ def spare_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
-    """What all the names of one file or folder share. None if it cannot be reached."""
+    """The device and inode, which all links to a file share. None if it cannot be reached."""
     try:
         status = real_path(path).stat()
     except OSError:
@@ -69,7 +69,7 @@ def output_file(name: str | Path, suffix: str) -> Path:
 class Outputs:
     """The files that one command writes outside a folder of its own.
 
-    Making it applies the rule, so make it before the work.
+    Creating this object refuses any file that may not be replaced, so create it before the work.
     """
 
     paths: Sequence[Path]
@@ -80,7 +80,7 @@ class Outputs:
         self._check()
 
     def write(self, contents: Mapping[Path, bytes]) -> None:
-        """Write all the files or none. Each content holds a mark, or else a rerun is refused."""
+        """Write all the files or none. Each needs a mark, or the next run may not replace it."""
         try:
             self._check()
         except InputError as refusal:  # A file has appeared or changed during the work.
@@ -104,7 +104,7 @@ class Outputs:
 
 
 def _why_kept(path: Path) -> str | None:
-    """None if nothing is there, or only what motiontune wrote."""
+    """Why `path` may not be replaced. None if it is missing, or is as motiontune wrote it."""
     entry = real_path(path.parent) / path.name
     if not os.path.lexists(entry):
         return None
@@ -129,7 +129,7 @@ def folder_mark(folder: Path, kind: str) -> Path:
 
 @contextmanager
 def claim_folder(folder: Path, kind: str, *, recognised: bool = False) -> Iterator[Path]:
-    """Hold `folder` for writing a `kind` of output against other processes.
+    """Lock `folder`, so that this process alone writes a `kind` of output into it.
 
     The folder must be new, empty, or have held the same kind before, which a hidden mark records.
     A copy can lose hidden files, so the caller may have `recognised` the folder by its content.

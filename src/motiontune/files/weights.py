@@ -20,7 +20,7 @@ _CHECKSUM = "motiontune.sha256"
 def write_weights(
     path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None
 ) -> None:
-    """Write atomically, with a seal: reading the file fails if any tensor has changed since."""
+    """Write atomically, with a checksum: reading the file fails if any tensor has changed since."""
     stored = _storable(tensors)
     _require_finite(stored, f"The weights for {path} are not finite, and were not saved")
     header = {**(metadata or {}), _CHECKSUM: _checksum(stored)}
@@ -30,7 +30,7 @@ def write_weights(
 def marked_weights(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> bytes:
     """A file for other tools, with the mark by which `export` knows its own output.
 
-    It is not sealed: other tools rightly rescale or convert a LoRA, and keep its header.
+    It has no checksum of its tensors, since other tools may rescale a LoRA and keep its header.
     """
     header = {**metadata, "motiontune.mark": BLANK_MARK}
     return fill_mark(_in_order(safetensors.torch.save(_storable(tensors), header)))
@@ -52,7 +52,7 @@ def _storable(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _in_order(content: bytes) -> bytes:
-    """With its metadata sorted. safetensors shuffles it, so equal weights would hash apart."""
+    """The file with its metadata sorted, so that equal weights always give equal bytes."""
     end = 8 + int.from_bytes(content[:8], "little")
     header = json.loads(content[8:end])
     header["__metadata__"] = dict(sorted(header.get("__metadata__", {}).items()))

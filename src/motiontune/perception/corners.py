@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from motiontune.perception.tracks import Points
 
 QUALITY = 0.01
-"""A corner's strength, as a share of the strongest in its image."""
+"""The least strength of a corner, as a share of the strongest in its image."""
 
 NOISE_FLOOR = 5e-5
 """The least strength of a corner: above what noise of one grey level reaches."""
@@ -18,7 +18,7 @@ def find_corners(image: NDArray[np.uint8], most: int = 500, spacing: float | Non
 
     A corner's strength is the smaller eigenvalue of the structure tensor around it. By default
     the spacing is 1/60 of the shorter side. A blank image has no corners, even with faint noise.
-    Nor has a sliver, in which no tracker could work.
+    Nor has a very thin image, in which no tracker could work.
     """
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     if min(grey.shape) < max(8, max(grey.shape) / 32):

@@ -1,7 +1,6 @@
 """CoTracker3, from its authors' code and weights. Both are for non-commercial use only."""
 
 import threading
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from zipfile import BadZipFile
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from motiontune.errors import InputError
 from motiontune.files.downloads import download_faults
 from motiontune.perception.tracks import Points, Tracks, inside
-from motiontune.perception.weights import Weights, load_checkpoint
+from motiontune.perception.weights import Weights, load_torch_file
 from motiontune.progress import say
 from motiontune.video.display import Pixels
 
@@ -25,7 +24,10 @@ CODE = "facebookresearch/co-tracker:82e02e8029753ad4ef13cf06be7f4fc5facdda4d"
 MOST_FRAMES = 256
 
 TOLERANCE = 1 / 32
-"""Of the shorter side. It is wide, since a round trip here spans the whole video."""
+"""The cycle error at which a point is lost, as a share of the shorter side.
+
+It is generous, because the round trip spans the whole video.
+"""
 
 
 class CoTracker3:
@@ -37,9 +39,10 @@ class CoTracker3:
 
     def __init__(self, weights: Path | None = None, device: str | None = None) -> None:
         say("CoTracker3 is licensed CC BY-NC 4.0: non-commercial use only.")
-        self._pretrained = WEIGHTS.locate(weights) / WEIGHTS.files[0]
+        self._file = WEIGHTS.locate(weights) / WEIGHTS.files[0]
         self._device = device
         self._lock = threading.Lock()
+        self._predictor: nn.Module | None = None
 
     def __call__(self, frames: Pixels, points: Points) -> Tracks:
         count, height, width = frames.shape[:3]
@@ -67,14 +70,15 @@ class CoTracker3:
 
         # One video at a time, however many threads ask: each fills much of the device.
         with self._lock:
+            if self._predictor is None:
+                self._predictor = self._load_predictor()
             device = next(self._predictor.parameters()).device
             video = torch.from_numpy(frames.copy()).to(device).permute(0, 3, 1, 2).float()
             queries = torch.from_numpy(np.column_stack([times, points])).float().to(device)
             positions, visible = self._predictor(video[None], queries=queries[None])
             return positions[0].cpu().numpy(), visible[0].cpu().numpy()
 
-    @cached_property
-    def _predictor(self) -> "nn.Module":
+    def _load_predictor(self) -> "nn.Module":
         import torch
 
         from motiontune.devices import pick_device
@@ -96,5 +100,5 @@ class CoTracker3:
                 f"The code of CoTracker3 ({CODE}) could not be downloaded. Run this once with a "
                 f"connection, or copy {torch.hub.get_dir()} from a machine that has."
             ) from error
-        load_checkpoint(predictor.model, self._pretrained, WEIGHTS.title)
+        load_torch_file(predictor.model, self._file, WEIGHTS.title)
         return predictor.to(pick_device(self._device)).eval()

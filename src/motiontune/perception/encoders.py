@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -17,7 +16,7 @@ from motiontune.devices import pick_device
 from motiontune.files.cache import Key
 from motiontune.geometry import evenly_spaced
 from motiontune.perception.i3d import inception_i3d
-from motiontune.perception.weights import Weights, load_checkpoint, read_config
+from motiontune.perception.weights import Weights, load_torch_file, read_config
 from motiontune.video.display import Pixels
 
 VERSION = 1
@@ -40,6 +39,7 @@ class Encoder(ABC):
     def __init__(self, weights: Path | None = None, device: str | None = None) -> None:
         self.device = pick_device(device)
         self.folder = self.weights.locate(weights)
+        self._model: nn.Module | None = None
 
     @property
     def key(self) -> Key:
@@ -60,12 +60,9 @@ class Encoder(ABC):
 
     @torch.inference_mode()
     def __call__(self, clips: Sequence[Pixels]) -> list[NDArray[np.float32]]:
-        return [features.cpu().numpy() for features in self._encode(clips)]
-
-    @cached_property
-    def _model(self) -> nn.Module:
-        # Loaded on first use: when every video is cached, it never is.
-        return self._load().to(self.device).eval()
+        if self._model is None:  # When every video is cached, the model is never loaded.
+            self._model = self._load().to(self.device).eval()
+        return [features.cpu().numpy() for features in self._encode(self._model, clips)]
 
     def _pixels(self, frames: Pixels) -> Tensor:
         """`(..., H, W, 3)` as normalised `(..., 3, H, W)`."""
@@ -80,7 +77,7 @@ class Encoder(ABC):
     def _load(self) -> nn.Module: ...
 
     @abstractmethod
-    def _encode(self, clips: Sequence[Pixels]) -> Sequence[Tensor]: ...
+    def _encode(self, model: nn.Module, clips: Sequence[Pixels]) -> Sequence[Tensor]: ...
 
 
 class Dinov2(Encoder):
@@ -93,12 +90,12 @@ class Dinov2(Encoder):
     def _load(self) -> nn.Module:
         from transformers import Dinov2Model
 
-        return self.weights.pretrained(self.folder, Dinov2Model)
+        return self.weights.load_transformers_model(self.folder, Dinov2Model)
 
-    def _encode(self, clips: Sequence[Pixels]) -> Sequence[Tensor]:
+    def _encode(self, model: nn.Module, clips: Sequence[Pixels]) -> Sequence[Tensor]:
         frames = np.concatenate(clips)
         chunks = np.split(frames, range(self._FRAMES_AT_ONCE, len(frames), self._FRAMES_AT_ONCE))
-        tokens = torch.cat([self._model(self._pixels(chunk)).pooler_output for chunk in chunks])
+        tokens = torch.cat([model(self._pixels(chunk)).pooler_output for chunk in chunks])
         return normalize(tokens, dim=-1).split([len(clip) for clip in clips])
 
 
@@ -115,10 +112,10 @@ class Vjepa2(Encoder):
     def _load(self) -> nn.Module:
         from transformers import VJEPA2Model
 
-        return self.weights.pretrained(self.folder, VJEPA2Model, crop_size=self.side)
+        return self.weights.load_transformers_model(self.folder, VJEPA2Model, crop_size=self.side)
 
-    def _encode(self, clips: Sequence[Pixels]) -> Sequence[Tensor]:
-        tokens = self._model(self._pixels(np.stack(clips)), skip_predictor=True).last_hidden_state
+    def _encode(self, model: nn.Module, clips: Sequence[Pixels]) -> Sequence[Tensor]:
+        tokens = model(self._pixels(np.stack(clips)), skip_predictor=True).last_hidden_state
         return normalize(tokens.mean(1), dim=-1).unbind()
 
 
@@ -150,8 +147,8 @@ class I3d(Encoder):
 
     def _load(self) -> nn.Module:
         network = inception_i3d()
-        load_checkpoint(network, self.folder / self.weights.files[0], self.weights.title)
+        load_torch_file(network, self.folder / self.weights.files[0], self.weights.title)
         return network
 
-    def _encode(self, clips: Sequence[Pixels]) -> Sequence[Tensor]:
-        return self._model(self._pixels(np.stack(clips)).transpose(1, 2)).unbind()
+    def _encode(self, model: nn.Module, clips: Sequence[Pixels]) -> Sequence[Tensor]:
+        return model(self._pixels(np.stack(clips)).transpose(1, 2)).unbind()

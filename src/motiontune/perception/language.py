@@ -37,10 +37,13 @@ class VisionLanguageModel:
         frames: int = 8,
     ) -> None:
         self.name, self.device, self.frames = str(name_or_folder), device or pick_device(), frames
+        self._processor: Any = None
+        self._model: Any = None
 
     def checked(self) -> Self:
-        """Itself, if all but its weights load: a wrong name is then known before any long work."""
-        _ = self._processor
+        """Load everything but the weights, so that a wrong name is refused before any long work."""
+        if self._processor is None:
+            self._processor = self._load_processor()
         return self
 
     def ask(self, question: str, videos: Sequence[Pixels], *, most_tokens: int = 160) -> str:
@@ -54,7 +57,10 @@ class VisionLanguageModel:
             content += [{"type": "image"}] * len(shown)
         # Otherwise a user's "<image>" or "<|im_end|>" would be read as a control token.
         content.append({"type": "text", "text": re.sub(r"<(?=[^\s<>]+>)", "< ", question)})
+        self.checked()
         with within_memory(f"Use a smaller vision-language model than {self.name}."):
+            if self._model is None:
+                self._model = self._load_model()
             processor, model = self._processor, self._model
             turn = [{"role": "user", "content": content}]
             text = processor.apply_chat_template(turn, add_generation_prompt=True)
@@ -66,7 +72,8 @@ class VisionLanguageModel:
 
     def free(self) -> None:
         """Give its memory back. The next question loads it again."""
-        if vars(self).pop("_model", None) is not None:
+        if self._model is not None:
+            self._model = None
             release_memory(self.device)
 
     def _pictures(self, video: Pixels) -> Pixels:
@@ -84,8 +91,7 @@ class VisionLanguageModel:
             raise InputError(f"There is no folder {self.name}. {_REMEDY}")
         return self.name
 
-    @cached_property
-    def _processor(self) -> Any:
+    def _load_processor(self) -> Any:
         from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor
 
         with self._loading():
@@ -96,8 +102,7 @@ class VisionLanguageModel:
                 self._location, trust_remote_code=False, do_image_splitting=False
             )
 
-    @cached_property
-    def _model(self) -> Any:
+    def _load_model(self) -> Any:
         from transformers import AutoModelForImageTextToText
 
         with self._loading():

@@ -1,4 +1,4 @@
-"""Frozen readers of behaviour: features by place and moment, with a gradient to the pixels."""
+"""Frozen networks that turn a video into a grid of features, with a gradient to the pixels."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -20,13 +20,13 @@ from motiontune.video.display import Pixels
 
 VERSION = 2
 LAYER = 8
-"""Of V-JEPA2's 24. Deeper layers tell directions apart no better, and cost more."""
+"""How many of V-JEPA2's 24 layers are run. More cost more, and tell directions apart no better."""
 SMALL_WEIGHTS = Path(__file__).parents[1] / "builtin/editor/reader.safetensors"
 
 _PATCH = 16
 _LARGEST_SIDE = 256
 _VJEPA2_GRID = 4
-"""Coarse, since a real demonstration is never laid out quite as the source is."""
+"""Cells on a side. The grid is coarse, since a demonstration never lines up with the source."""
 
 
 class BehaviourReader(ABC):
@@ -34,7 +34,7 @@ class BehaviourReader(ABC):
 
     name: ClassVar[str]
     sees_appearance: ClassVar[bool]
-    """Whether its features hold how things look, beside where they are."""
+    """Whether its features show how things look, as well as where they are."""
 
     def __init__(self, frames: int, side: int, device: torch.device) -> None:
         self.frames, self.side, self.device = frames, side, device
@@ -71,6 +71,7 @@ class Vjepa2Reader(BehaviourReader):
 
     name = "vjepa2"
     sees_appearance = True
+    _encoder: Any = None
 
     def _hash_weights(self) -> str:
         return Vjepa2.weights.fingerprint()
@@ -79,16 +80,18 @@ class Vjepa2Reader(BehaviourReader):
         return pool(self._patches(pixels), _VJEPA2_GRID)
 
     def _patches(self, pixels: Tensor) -> Tensor:
+        if self._encoder is None:
+            self._encoder = self._load_encoder()
         tokens = self._encoder(pixels).last_hidden_state
         return tokens.unflatten(1, (self.frames // 2, self.side // _PATCH, -1))
 
-    @cached_property
-    def _encoder(self) -> Any:
+    def _load_encoder(self) -> Any:
         from transformers import VJEPA2Model
 
-        # Told any other size than the input's, the model gets its tokens' positions wrong.
-        weights = Vjepa2.weights
-        encoder = weights.pretrained(weights.locate(), VJEPA2Model, crop_size=self.side).encoder
+        # Unless crop_size is the size of the input, the model gets its tokens' positions wrong.
+        folder = Vjepa2.weights.locate()
+        model = Vjepa2.weights.load_transformers_model(folder, VJEPA2Model, crop_size=self.side)
+        encoder = model.encoder
         encoder.layer = encoder.layer[:LAYER]
         freeze_linear_layers(encoder.requires_grad_(False))
         return encoder.to(self.device).eval()

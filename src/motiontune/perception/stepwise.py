@@ -20,7 +20,7 @@ LEAST_SIDE = 192
 """Smaller frames are enlarged, so that a tracker's window fits inside a small object."""
 
 TOLERANCE = 1.0
-"""In pixels of the tracked image. It grows in proportion once the shorter side passes 480."""
+"""The cycle error at which a point is lost, in pixels. It scales up past a shorter side of 480."""
 
 
 class Follower:
@@ -101,7 +101,7 @@ def _dense_inverse_search(size: Size) -> Step:
 
 
 METHODS = {"klt": _lucas_kanade, "dis": _dense_inverse_search}
-"""Each makes the step for frames of one size."""
+"""For each tracker, the function that builds its `Step` for frames of a given size."""
 
 
 def _enlarge(frame: Image, zoom: int) -> Image:

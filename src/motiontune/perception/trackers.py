@@ -10,7 +10,7 @@ from motiontune.settings import choose
 TRACKERS = {"klt": "Lucas–Kanade", "dis": "DIS flow", "cotracker3": "CoTracker3"}
 
 TRACKING_VERSION = 1
-"""Raise it when corners or tracks change, so that cached labels and scores are made again."""
+"""Increase this when corners or tracks change, so that cached labels and scores are made again."""
 
 
 @cache

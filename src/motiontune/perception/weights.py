@@ -43,8 +43,8 @@ class Weights:
         """A digest of the files' content."""
         return digest([file_digest(self.locate(folder) / file) for file in self.files])
 
-    def pretrained(self, folder: Path, architecture: Any, **config: object) -> Any:
-        """A transformers model, with every tensor from the file and none left at random."""
+    def load_transformers_model(self, folder: Path, architecture: Any, **config: object) -> Any:
+        """Refuses a file that lacks a tensor, which transformers would leave at random values."""
         import transformers
 
         fault = f"{folder} does not hold the weights of {self.title}."
@@ -102,8 +102,8 @@ def _download(weights: Weights) -> Path:
     return home
 
 
-def load_checkpoint(model: "nn.Module", path: Path, title: str) -> None:
-    """Fill `model` from a PyTorch file of tensors, all of them matched, running no code in it."""
+def load_torch_file(model: "nn.Module", path: Path, title: str) -> None:
+    """Load a .pt file into `model`. Every tensor must match, and no code in the file is run."""
     import torch
 
     try:

@@ -19,7 +19,7 @@ EXTRAS = {
     "pusher": ", pushed by a puck",
     "pan": " as the camera pans",
 }
-"""What a scene may hold beside the block, and the words that a caption gains."""
+"""What a scene may hold beside the block, and the words that each adds to a caption."""
 
 _CHANCES = {"bar": 0.15, "ball": 0.15, "pusher": 0.5, "pan": 0.08}
 _RADIUS = 5.0

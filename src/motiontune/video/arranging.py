@@ -12,7 +12,7 @@ from motiontune.video.read import Video
 _HEIGHTS = (256, 720)
 """The least and the greatest height of videos side by side."""
 _WIDEST = 4096
-"""Of each, since H.264 holds at most four times this."""
+"""The greatest width of each video. Four of them side by side reach the limit of H.264."""
 
 
 def stretch(frames: Pixels, count: int, size: Size) -> Pixels:

@@ -18,7 +18,7 @@ _CUT_RATIO = 2.0
 _NEIGHBOURS = 6
 _UNCHANGED = 1.0
 _LONGEST_HOLD = 3
-"""Repeats of one drawing. With more, it is long enough to be a shot of its own."""
+"""How often an animation may repeat one drawing. A longer hold is a shot of its own."""
 
 
 class Changes:
@@ -35,7 +35,7 @@ class Changes:
         self._moved: list[bool] = []
 
     def add(self, whole: Pixels) -> None:
-        """Only the middle, of the size `THUMBNAIL`, is judged."""
+        """Take the next frame. Only its middle, of the size `THUMBNAIL`, is looked at."""
         top, left = (
             round((has - kept) / 2) for has, kept in zip(whole.shape, THUMBNAIL, strict=False)
         )
@@ -43,7 +43,7 @@ class Changes:
         previous, self._previous = self._previous, thumbnail
         change = 0.0 if previous is None else _difference(previous, thumbnail)
         self._repeated.append(previous is not None and change < _UNCHANGED)
-        if previous is not None and change >= _UNCHANGED:  # Less is not worth the flow.
+        if previous is not None and change >= _UNCHANGED:  # A smaller change cannot be a cut.
             change = min(change, self._unexplained(previous, thumbnail))
         self._surprise.append(change)
         # Against the last frame that moved, not the one before, so that slow motion adds up.
@@ -59,10 +59,10 @@ class Changes:
     def cuts(self) -> NDArray[np.int64]:
         """The frames that begin a new shot.
 
-        At a cut, the change that motion cannot explain is well over twice that of the
-        frames around it. A fast pan is explained by flow; water and flicker are matched by their
-        neighbours. The second largest neighbour is the yardstick, so that two near cuts do not
-        hide each other. Frames that only hold a drawing, as in animation, are no yardstick.
+        At a cut, the change that optical flow cannot explain is well over twice that of the
+        frames around it. Flow explains a fast pan, and water or flicker changes all frames alike.
+        A frame is compared with its second largest neighbour, so that two close cuts do not hide
+        each other. Frames that only repeat a drawing, as in animation, are left out.
         """
         fresh = np.flatnonzero(~self._held())
         surprise = np.array(self._surprise)[fresh]

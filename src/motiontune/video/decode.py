@@ -61,7 +61,7 @@ class Header:
 
     @property
     def expected_frames(self) -> int:
-        """The lower of its two claims about its length, or 0 if it makes none."""
+        """The lower of its frame count and its duration in frames, or 0 if it states neither."""
         return min(filter(None, [self.frames, round(self.seconds * self.fps)]), default=0)
 
 
@@ -192,7 +192,7 @@ def _header(stream: VideoStream) -> Header:
 
 
 def _frames(container: InputContainer, stream: VideoStream, path: Path) -> Iterator[av.VideoFrame]:
-    """Frames up to the first damage. A recording may begin mid-stream, so earlier faults pass."""
+    """Frames up to the first damage. Bad packets before the first frame are skipped."""
     decoder = stream.codec_context
     tags = {key.lower(): value for key, value in stream.metadata.items()}
     if tags.get("alpha_mode") == "1" and decoder.name in _WEBM_ALPHA:

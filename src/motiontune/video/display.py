@@ -20,7 +20,7 @@ Pixels: TypeAlias = NDArray[np.uint8]
 Filter: TypeAlias = tuple[str, str]
 
 PIXELS_VERSION = 2
-"""Raised whenever a file would give other pixels, so that cached results are made again."""
+"""Increase this whenever a file would give other pixels, so that cached results are made again."""
 
 # Without these flags FFmpeg takes a quicker path that is biased by a level or two.
 EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int+full_chroma_inp+bitexact"
@@ -43,7 +43,7 @@ class Display:
     def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction) -> Self:
         """Read the display matrix, which sends (x, y) to (ax + cy, bx + dy).
 
-        Its angle alone would not do: a mirror image has the angle of a half turn.
+        The angle of rotation is not enough, because a mirror image reports 180° too.
         """
         a, b, c, d = 1, 0, 0, 1
         if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
@@ -55,7 +55,7 @@ class Display:
 
 
 class FrameConverter:
-    """Shows frames at one size: scaled to cover it, and cropped at the centre.
+    """Converts frames to RGB of one size: scaled to cover it, and cropped at the centre.
 
     Args:
         size: Height and width.
@@ -90,13 +90,17 @@ class FrameConverter:
             filters += [*to_sdr(frame), ("scale", f"flags={EXACT_SCALING}:sws_dither=none")]
         has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
         filters += [("format", "rgba" if has_alpha else "rgb24")]
-        filters += [("transpose", "cclock_flip")] * display.transposed
-        filters += [("hflip", "")] * display.flip_x + [("vflip", "")] * display.flip_y
+        if display.transposed:
+            filters.append(("transpose", "cclock_flip"))
+        if display.flip_x:
+            filters.append(("hflip", ""))
+        if display.flip_y:
+            filters.append(("vflip", ""))
         return [*filters, ("crop", f"{self._size[1]}:{self._size[0]}")]
 
 
 def _matrix(frame: av.VideoFrame) -> str:
-    """Untagged video is BT.601 to FFmpeg, but players show HD as BT.709. HD is as in mpv."""
+    """FFmpeg takes untagged video as BT.601, but players take HD as BT.709. This is mpv's rule."""
     is_hd = frame.width >= 1280 or frame.height > 576
     return "bt709" if frame.colorspace == _UNTAGGED and is_hd else "auto"
 

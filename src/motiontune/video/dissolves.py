@@ -11,7 +11,7 @@ _REACHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _UNLIKE = 0.5
 """The greatest correlation between the edges of two scenes."""
 _STRAY = 0.35
-"""How far motion may take the middle from a mix of the ends, as a share of their distance."""
+"""How far the middle frame may be from a blend of the two ends, as a share of their distance."""
 _DIP = 1.1
 """How much stronger the middle's edges may be than those of a mix. A pan keeps them strong."""
 _NOISE = 1.0
@@ -23,7 +23,7 @@ _VISIBLE = 8
 _WIDESPREAD = 0.4
 """The share of cells that must change. An object that leaves a plain background changes fewer."""
 _TRACE = 0.05
-"""The least share of the other scene that counts."""
+"""A frame belongs to a dissolve if at least this share of it is from the other scene."""
 
 
 def dissolve_cuts(sketches: Sketches) -> NDArray[np.int64]:
@@ -68,17 +68,17 @@ def _middles(
 
 
 def _between(edges: NDArray[np.int16]) -> NDArray[np.bool_]:
-    """Which frames are a mix of the first and the last, of which the middle one is known to be."""
+    """Which frames are a blend of the first and the last. The middle frame is known to be one."""
     steps = edges - edges[0].astype(np.float32)
     share = steps @ steps[-1] / (steps[-1] @ steps[-1])
-    # Motion in one shot also looks like a trace of the other, so the steep part sets a limit.
+    # Motion can look like a faint blend, so only frames near the steepest change are counted.
     steep = np.flatnonzero(np.abs(share - 0.5) < 0.25)
     is_near = np.abs(np.arange(len(share)) - np.median(steep)) <= len(steep)
     return is_near & (np.abs(share - 0.5) < 0.5 - _TRACE)
 
 
 def _edges(sketches: Sketches) -> NDArray[np.int16]:
-    """Each cell less its neighbour on the diagonal, which shows edges both upright and level."""
+    """Each cell minus its diagonal neighbour, which shows both vertical and horizontal edges."""
     edges = np.subtract(sketches[:, 1:, 1:], sketches[:, :-1, :-1], dtype=np.int16)
     return edges.reshape(len(edges), -1)
 

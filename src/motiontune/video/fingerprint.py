@@ -12,21 +12,21 @@ from motiontune.video.display import Pixels
 Floats: TypeAlias = NDArray[np.float32]
 
 Sketches: TypeAlias = NDArray[np.uint8]
-"""Frames in grey, without their bars, each squeezed into a square: `(T, SIDE, SIDE)`."""
+"""Frames in grey, without letterbox bars, each squeezed into a square: `(T, SIDE, SIDE)`."""
 
 Fingerprint: TypeAlias = NDArray[np.uint8]
 """The mean sketch of each tick, which is `1 / RATE` of a second: `(ticks, SIDE, SIDE)`."""
 
 FINGERPRINT_VERSION = 1
-"""Raised only if stored fingerprints can no longer be compared with new ones."""
+"""Increase this only if stored fingerprints can no longer be compared with new ones."""
 
 SIDE = 16
 RATE = 8
 BLUR = 0.5
-"""In cells. Without some blur, a shift by half a cell would give quite another sketch."""
+"""The blur of a sketch, in cells. Without it, a shift by half a cell would change too much."""
 
 _SQUARE = (64, 64)
-"""The size at which bars are found."""
+"""The size at which letterbox bars are looked for."""
 _BATCH = 256
 """Frames whose bars are found together, so that a dark moment does not pass for a bar."""
 _BLANK = 4
@@ -70,7 +70,7 @@ def fingerprint(sketches: Sketches, times: NDArray[np.float64], fps: float) -> F
 
 
 def gaussian(places: NDArray[np.float64], length: int, blur: float) -> Floats:
-    """The matrix that reads a row of `length` values at `places`, measured from its edge."""
+    """The matrix that blurs a row of `length` values and samples it at `places` from its edge."""
     weights = np.exp(-0.5 * ((places[:, None] - np.arange(length) - 0.5) / blur) ** 2)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
@@ -78,7 +78,7 @@ def gaussian(places: NDArray[np.float64], length: int, blur: float) -> Floats:
 def _between_bars(extremes: Floats) -> slice:
     """The rows between two equal bars of one colour, given each pixel's least and greatest value.
 
-    A bar ends in a straight edge, unlike the plain background of an object. One may hold a text.
+    A letterbox bar ends in a straight edge, unlike a plain background. One bar may hold subtitles.
     """
     colour = extremes[0, 0, 0]
     filled = (np.abs(extremes - colour) > _BLANK).any(axis=0).mean(axis=1)

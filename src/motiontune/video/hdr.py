@@ -35,11 +35,12 @@ def is_hdr(frame: av.VideoFrame) -> bool:
 
 def to_sdr(frame: av.VideoFrame) -> list[tuple[str, str]]:
     """The filters, with their arguments, from an HDR `frame` to 16-bit SDR RGB."""
+    to_bt709 = [] if frame.color_primaries == _BT709 else [("colorchannelmixer", _BT2020_TO_BT709)]
     return [
         ("format", "gbrp16"),
         _curve(_LIGHT[frame.color_trc]),
         ("format", "gbrpf32"),
-        *[("colorchannelmixer", _BT2020_TO_BT709)] * (frame.color_primaries != _BT709),
+        *to_bt709,
         ("exposure", f"{log2(_PEAK)}"),
         ("setparams", "color_trc=linear"),
         ("tonemap", f"mobius:param=0.2:peak={_PEAK}:desat=0"),

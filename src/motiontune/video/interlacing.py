@@ -24,7 +24,7 @@ def progressive(pictures: Iterator[Picture]) -> Iterator[tuple[Picture, av.Video
 def _of_one_format(
     pictures: Iterator[Picture], source: str
 ) -> Iterator[tuple[Picture, av.VideoFrame]]:
-    """The filter needs neighbours, so it sees every frame from the first interlaced one on."""
+    """The filter needs neighbouring frames, so it gets all frames from the first interlaced one."""
     for picture in pictures:
         if picture.frame.interlaced_frame:
             graph = filter_chain([("buffer", source), _BWDIF])

@@ -132,7 +132,7 @@ def stream_frames(
 
 
 def play_frames(path: Path, indices: Sequence[int], size: Size | None = None) -> Iterator[Pixels]:
-    """The frames numbered `indices`, which may repeat but never fall, holding one at a time."""
+    """The frames numbered `indices`, which may repeat but never decrease, one at a time."""
     showings = Counter(indices)
     for index, frame in stream_frames(path, showings, size):
         yield from repeat(frame, showings[index])
@@ -141,7 +141,7 @@ def play_frames(path: Path, indices: Sequence[int], size: Size | None = None) ->
 def chosen_frames(
     path: Path, wanted: Callable[[int], bool], size: Size | None = None
 ) -> Iterator[tuple[int, Pixels]]:
-    """Each frame whose number is `wanted`, with that number. The others are not made into RGB."""
+    """Each frame whose number is `wanted`, with that number. Only those are converted to RGB."""
     return ((index, pixels) for index, _, pixels in _converted(path, size, wanted))
 
 

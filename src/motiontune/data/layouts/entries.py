@@ -12,7 +12,7 @@ from motiontune.video.files import frame_files, is_image, is_video
 
 MAX_CAPTION_BYTES = 64 * 2**10
 SHARED_CAPTION = "default.txt"
-"""For the clips in its folder that have no caption file."""
+"""The caption of every clip in its folder that has no caption file of its own."""
 _NEAR_MISSES = (".txt.txt", ".rtf", ".txt.rtf", ".docx", ".caption")
 
 
@@ -59,7 +59,7 @@ class Locator:
         self._owners: dict[Path, Path | None] = {}
 
     def find(self, folder: Path, name: str) -> Path | None:
-        """The file that `name` means from `folder`: exactly, or else the only one spelled so."""
+        """`folder / name`, or else the only file that differs from it just in case or encoding."""
         if os.access(folder / name, os.F_OK):
             return folder / name
         found = folder
@@ -79,7 +79,7 @@ class Locator:
         return next((file for file in files if file and file.is_file()), None)
 
     def captioned(self, entry: Entry) -> Entry:
-        """With the text of the clip's caption file, or else of its folder's. It must hold some."""
+        """`entry` with the text of its caption file, or else of default.txt. Raises if empty."""
         own = self.caption_file(entry.path)
         file = own or self._shared_caption_file(entry.path)
         caption = clean_text(read_text(file, MAX_CAPTION_BYTES))
@@ -90,7 +90,7 @@ class Locator:
         return replace(entry, caption=caption, shared=None if own else file)
 
     def _shared_caption_file(self, clip: Path) -> Path:
-        """It never stands in for a caption that was written, but saved under the wrong name."""
+        """The folder's default.txt. Raises if the clip has a caption under a wrong name."""
         name = clip.name if clip.is_dir() else clip.stem
         for suffix in _NEAR_MISSES:
             if file := self.find(clip.parent, name + suffix):
@@ -103,7 +103,7 @@ class Locator:
             )
         if owner := self._owner(file):
             raise InputError(
-                f"No caption: {file.name} is that of {owner.name}. Describe it in {name}.txt."
+                f"No caption: {file.name} belongs to {owner.name}. Describe it in {name}.txt."
             )
         return file
 

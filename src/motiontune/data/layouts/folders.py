@@ -156,7 +156,7 @@ def _captioned(entry: Entry, locator: Locator) -> Entry:
 
 
 def _captioning_tables(files: list[Path], clips: Path, locator: Locator) -> dict[Path, Path]:
-    """By folder, a table that lies in it or lists a clip of it, and has captions, read or not."""
+    """For each folder, a table of captions that lies in it or lists one of its clips."""
     tables: dict[Path, Path] = {}
     for file in files:
         certain = file == clips or _is_manifest(file, locator)
@@ -170,14 +170,14 @@ def _captioning_tables(files: list[Path], clips: Path, locator: Locator) -> dict
 
 
 def _unless_tabled(entry: Entry, tables: dict[Path, Path]) -> Entry:
-    """A shared caption would hide a mistyped row, or a table that went unread."""
+    """Take default.txt away from a clip near a table, where it would hide a mistyped row."""
     above = _absolute(entry.path).parents
     table = next((tables[folder] for folder in above if folder in tables), None)
     if not (entry.shared and table):
         return entry
     reason = (
-        f"No caption: {SHARED_CAPTION} does not stand in for {table.name}. Caption it there, and "
-        "give that file in place of the folder if it is passed over."
+        f"No caption: {SHARED_CAPTION} is not used where there is a table of captions. Add the "
+        f"clip to {table.name}. If it is there already, give that file in place of the folder."
     )
     return replace(entry, caption="", shared=None, uncaptioned=reason)
 

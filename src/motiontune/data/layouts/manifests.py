@@ -28,7 +28,7 @@ _PATHS = (
 )
 _NUMBERS = ("start", "end", "fps")
 _VIDEO_FOLDERS = ("train", "videos", "video", "clips")
-"""Beside a manifest. Its paths may start from one, as in older DiffSynth-Studio's `train`."""
+"""Folders beside a manifest from which its paths may start, as in older DiffSynth-Studio."""
 _GROUPS = ("group", "group_id", "episode", "episode_index", "episode_id", "take", "take_id")
 _KNOWN = frozenset(
     (*_PATHS, *CAPTION_COLUMNS, *_NUMBERS, *_GROUPS, "domain", "type", "id", "split")
@@ -45,9 +45,10 @@ class Manifest:
 
 
 def read_manifest(path: Path, locator: Locator, any_text: bool = True) -> Manifest:
-    """With `any_text`, a sole column of words gives the captions, whatever its name.
+    """Read a manifest of any supported layout.
 
-    That is a guess, so it is noted, and it is not made where every clip has a caption file.
+    With `any_text`, a table with no caption column takes its only column of words, and a note says
+    so. That guess is not made where every clip has a caption file.
     """
     table = _read_table(path, locator)
     ranges = RangeColumns(table)

@@ -20,7 +20,7 @@ _UNITS = {
     "milliseconds": r"(time|timestamp)?ms",
     "frames": r"frame(s|idx|index|id|number)?",
 }
-"""What stands beside the side in a column's name. A row's seconds win over its frames."""
+"""How a name such as `start_ms` states its unit. If a row gives several, the first here wins."""
 _CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)")
 _ODD_NUMBER = re.compile(r"\W?\d+([^\w:/-]\d+)?\W?")
 """Such as 50%. Its column counts as a range, so that the cell is refused rather than ignored."""
@@ -119,7 +119,7 @@ def unread_ranges(table: Table, read: Sequence[str]) -> list[str]:
 
 
 def _columns(table: Table, prefix: str) -> Iterator[_Column]:
-    """Those with a usual name and numbers in them. An `end_frame` may hold a picture's path."""
+    """The range columns. One without numbers is not: `end_frame` may hold a picture's path."""
     named = {
         name: meaning
         for name in table.columns
@@ -152,7 +152,7 @@ def _is_number_or_time(cell: str) -> bool:
 
 
 def _reader(table: Table, name: str, unit: str, like: list[str]) -> Callable[[Row], float | None]:
-    """What reads a number, or a time such as 1:02.5 or 00:01:02.500, as FFmpeg does."""
+    """A function that reads a number, or a time such as 1:02.5 or 00:01:02.500."""
     number = table.number_reader(name, like)
 
     def read(row: Row) -> float | None:

@@ -1,7 +1,7 @@
 """Finding the clips that are copies of one another, without comparing every pair.
 
-Each moment of a clip is described by its coarsest changes, which survive a crop or a new grade.
-Random hyperplanes sort like descriptions into the same batch. In each round, every group of
+Each moment of a clip is described by its coarsest changes, which survive cropping and grading.
+Random hyperplanes sort similar descriptions into the same batch. In each round, every group of
 copies takes its nearest moment in another group, and `likeness` decides whether the two are one.
 """
 
@@ -17,11 +17,11 @@ from motiontune.randomness import rng
 from motiontune.video.fingerprint import SIDE, Fingerprint, Floats
 
 _MOMENT = 6
-"""In ticks. A trimmed copy must keep at least this much."""
+"""The length of a moment, in a fingerprint's ticks. A trimmed copy must keep at least this much."""
 _WAVES = 5
 """The cosines that describe a picture, along each axis."""
 _FAINT = 6.0
-"""The length of a description, below which noise plays a part."""
+"""A description with a smaller norm than this may be mostly noise."""
 _RESTING = 4
 """Levels out of 255 by which a cell of a still clip may vary."""
 _NEAR = 0.7
@@ -32,7 +32,7 @@ _ROUNDS = 10
 _PATIENCE = 3
 """A group stops looking after this many failures in a row. Others may still find it."""
 _STILL = -1
-"""Stands for the tick, in the one description of a still clip."""
+"""The tick that is given to the single description of a still clip."""
 
 
 def _cosines(length: int, count: int) -> Floats:
@@ -57,7 +57,7 @@ class _Match(NamedTuple):
 
     @property
     def alignment(self) -> tuple[int, int, int, bool]:
-        """The same for all matches that would lay the two clips over each other alike."""
+        """A key that matches share if they line up the same two clips in nearly the same way."""
         (one, first), (other, second) = sorted(zip(self.clips, self.ticks, strict=True))
         return one, other, round((first - second) / 3), self.mirrored
 
@@ -149,7 +149,7 @@ class _Moments:
 
 
 def _lengthened(clip: Fingerprint) -> Fingerprint:
-    """A clip that is shorter than a moment holds its last picture."""
+    """The clip, with its last picture repeated if it is shorter than a moment."""
     missing = _MOMENT - len(clip)
     return np.pad(clip, ((0, missing), (0, 0), (0, 0)), "edge") if missing > 0 else clip
 
