@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from motiontune.data.cutting import MAX_WINDOWS, choose_frames
+from motiontune.data.cutting import MAX_WINDOWS, choose_frames, frames_of
 from motiontune.data.layouts.entries import Entry
-from motiontune.data.ranges import frames_of
 from motiontune.data.scans import Source
 from motiontune.data.split.takes import Footage
 from motiontune.data.windows import Window, WindowRequest

@@ -1,7 +1,11 @@
 """Cutting a clip into windows: which frames, how many, and why none."""
 
+from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
+
+from motiontune.data.layouts.entries import Entry
 from motiontune.data.resampling import SAME_RATE, resample, sampling_rate
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
@@ -12,6 +16,20 @@ from motiontune.video import Scan
 MAX_WINDOWS = 32
 """The most windows from one entry, so that a long recording does not outweigh the others."""
 _SLOWEST_FPS = 4
+_HALF_MILLISECOND = 5e-4  # Containers and manifests both round times.
+
+
+def frames_of(entry: Entry, scan: Scan, request: WindowRequest) -> tuple[Scan, range]:
+    """The scan, and the frames from the entry's start to its end.
+
+    A folder of frames has no rate of its own, so its scan is given the entry's or the model's.
+    """
+    if entry.path.is_dir():
+        fps = entry.fps or request.fps
+        scan = replace(scan, fps=fps, times=np.arange(scan.frames) / fps)
+    bounds = np.array([entry.start or 0, entry.end or np.inf]) - _HALF_MILLISECOND
+    start, end = np.searchsorted(scan.times, bounds).tolist()
+    return scan, range(scan.frames)[entry.start_frame or start : entry.end_frame or end]
 
 
 def choose_frames(

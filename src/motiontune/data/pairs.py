@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from motiontune.data.cutting import frames_of
 from motiontune.data.layouts.entries import MAX_CAPTION_BYTES, Entry, Locator, clean_text
 from motiontune.data.layouts.folders import name_within
 from motiontune.data.layouts.json_tables import read_json_table
 from motiontune.data.layouts.manifests import TABLE_SUFFIXES, group_of, locate
 from motiontune.data.layouts.range_columns import RangeColumns, unread_ranges
-from motiontune.data.ranges import frames_of
 from motiontune.data.resampling import sampling_rate
 from motiontune.data.scans import Source, scan_sources
 from motiontune.data.split.takes import Footage, name_takes

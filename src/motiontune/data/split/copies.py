@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from motiontune.data.likeness import same_footage, same_picture
+from motiontune.data.split.likeness import same_footage, same_picture
 from motiontune.randomness import rng
 from motiontune.video.fingerprint import SIDE, Fingerprint, Floats
 
