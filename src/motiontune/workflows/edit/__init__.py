@@ -18,7 +18,7 @@ from motiontune.workflows.edit.results import Edit, output_paths, write_edit
 MAX_TRIES = 64
 _SEED_STRIDE = 1000
 _BUILTIN_TRIES = 3
-"""A try takes it half a second, and its gates are exact."""
+"""A try takes the built-in model half a second, and the best of them can be measured exactly."""
 
 
 def edit(
@@ -54,15 +54,15 @@ def edit(
         frozen: Use the model alone, with no editor and no demonstration. It mostly replays the
             source's motion.
         prompt: The text-to-video prompt of the demonstration, in place of a rewritten instruction.
-        tries: Make this many demonstrations and edits, and keep the best by the gates. By default
-            1, or 3 with the editor that comes with the built-in model.
-        seed: Of the first try. Each further try adds 1000.
-        steps: Sampling steps. By default the model's own, as for guidance.
-        guidance: The strength of guidance in the edit; 1 turns it off.
+        tries: Make this many demonstrations and edits, and keep the edit that does best on the
+            gates (automatic checks). By default 1, or 3 with the built-in model's editor.
+        seed: The seed of the first try. Each further try adds 1000.
+        steps: The number of sampling steps. By default the model's own.
+        guidance: The strength of guidance in the edit; 1 turns it off. By default the model's own.
         rewriter: The vision-language model that turns the instruction into a prompt. By default
             Qwen3-VL, or a template on the built-in model.
-        judge: A vision-language model to judge instances and interaction in real video. Without
-            one, those gates are not judged.
+        judge: A vision-language model that checks, in real video, that no subject is added or lost
+            and that the interaction is right. Without one, those two gates are not judged.
         overwrite: Replace files that motiontune did not write, or that have changed since. An
             input is never replaced.
     """
@@ -88,22 +88,15 @@ def edit(
     shown = None if demo is None else read_demonstration(demo)
     sampling = edit_sampling(pretrained, original, name, found, steps)
 
-    from motiontune.workflows.edit.job import EditJob
+    from motiontune.backbone.pipeline import Pipeline
+    from motiontune.devices import pick_device, within_memory
+    from motiontune.workflows.edit.job import EditJob, EditRequest
 
     note_other_weights(found, pretrained)
-    result = EditJob(
-        pretrained,
-        sampling,
-        original,
-        instruction,
-        demo=shown,
-        weights=weights,
-        prompt=prompt,
-        guidance=guidance,
-        rewriter=rewriter,
-        judge=judge,
-        device=device,
-    ).best(seeds)
+    request = EditRequest(original, instruction, shown, prompt, guidance, rewriter, judge)
+    with within_memory("Trim the source, or scale it down."):
+        pipeline = Pipeline(pretrained, pick_device(device))
+        result = EditJob(pipeline, sampling, request, weights).best(seeds)
     if paths:
         write_edit(result, original, outputs)
     return result
