@@ -94,6 +94,20 @@ def test_recomputed_blocks_give_the_same_gradient(pipeline, frozen, contexts, ne
     torch.testing.assert_close(*gradients)
 
 
+def test_an_editor_trains_through_offloaded_and_fp8_weights(pipeline, frozen, contexts, new_editor):
+    editor, noisy = new_editor(trained=True), torch.randn_like(frozen.sources[0])
+
+    def gradient(**storage):
+        model = replace(pipeline, **storage).load_transformer()
+        steered = editor.steer(frozen, contexts, shown())
+        loss = steered.predict(model, noisy, torch.full((2, 1), 0.9)).velocity.square().mean()
+        return torch.autograd.grad(loss, editor.adapters.value[0].up.weight)[0]
+
+    plain = gradient()
+    torch.testing.assert_close(gradient(offloaded=2), plain)
+    assert 0 < (gradient(fp8=True) - plain).norm() < 0.2 * plain.norm()
+
+
 def test_each_sample_follows_its_own_demonstration_and_context(
     pipeline, sampling, frozen, contexts, new_editor
 ):
