@@ -32,7 +32,7 @@ def main() -> None:
         vae = diffusers.AutoencoderKLWan().requires_grad_(False).to(torch.bfloat16)
         latents = torch.empty(1, 16, 21, 60, 104, requires_grad=True)
     with PeakBytes() as memory:
-        pixels = decode_with_gradient(vae, latents, checkpointed=True)
+        pixels = decode_with_gradient(vae, latents, recompute=True)
         torch.autograd.grad(pixels.sum(), latents, retain_graph=True)
     print(f"{tuple(pixels.shape[1:4])} in bf16: {memory.peak / 1e9:.1f} GB")
 

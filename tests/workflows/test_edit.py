@@ -62,11 +62,11 @@ def test_the_command_generates_its_demonstration_and_saves_three_videos(source, 
 @pytest.mark.parametrize(
     ("instruction", "demo", "caveat"),
     [
-        ("stay still", None, "this edit will lose it"),
-        ("do as shown", draw_pair(41, 0, ["curve-up"]).demo.frames, "this edit will lose it"),
+        ("stay still", None, "will lose the puck"),
+        ("do as shown", draw_pair(41, 0, ["curve-up"]).demo.frames, "will lose the puck"),
         ("move in a circle", None, "never trained on a block that moves in a circle"),
         ("dance", None, "names no motion that the built-in model knows"),
-        ("slide right", DEMO.frames, "outranks the instruction, and in it the block slides left"),
+        ("slide right", DEMO.frames, "not the instruction: the block slides left"),
         ("do as shown", 0 * DEMO.frames, "The demonstration is not a video of the built-in"),
     ],
 )

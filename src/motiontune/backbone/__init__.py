@@ -1,1 +1,1 @@
-"""Wan: checkpoints, the forward pass, LoRA and the sampler."""
+"""The pretrained model: its files, the forward pass, LoRA and the sampler."""

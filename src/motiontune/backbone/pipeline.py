@@ -53,7 +53,7 @@ def clips_per_pass(tokens: int) -> int:
 
 
 def sampling_bytes(dimensions: Dimensions, device: torch.device, tokens: int) -> int:
-    """The most that a pass without gradients holds, over `tokens` tokens in all."""
+    """The peak memory of the activations in a pass over that many tokens, without gradients."""
     return (
         tokens * (5 * dimensions.width + 2 * dimensions.ffn_width) * working_dtype(device).itemsize
     )
@@ -73,7 +73,7 @@ class Pipeline:
     _vae: Any = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        release_memory(self.device)  # A finished run's model may still wait for the collector.
+        release_memory(self.device)  # An earlier job's model may not be garbage-collected yet.
 
     @property
     def dtype(self) -> torch.dtype:
@@ -102,9 +102,9 @@ class Pipeline:
         return self._vae if self._vae.device == self.device else self._vae.to(self.device)
 
     def rest_vae(self) -> None:
-        """Give the VAE's place on the device to training, until it is next used."""
+        """Move the VAE off the device, to make room for training. `load_vae` brings it back."""
         if self._vae is not None:
-            self._vae.clear_cache()  # which a pass that ran out of memory leaves full
+            self._vae.clear_cache()  # A pass that ran out of memory leaves this cache full.
             self._vae.to("cpu")
 
     def sigmas(self, steps: int) -> list[float]:
@@ -112,7 +112,7 @@ class Pipeline:
         return [level.sigma for level in noise_levels(self._new_scheduler(), steps)]
 
     def encode_texts(self, prompts: Sequence[str]) -> Iterator[Tensor]:
-        """Text states, on the CPU. The encoder, of 11 GiB, leaves the device afterwards."""
+        """Each prompt's text states, on the CPU. The encoder (11 GiB) is freed afterwards."""
         name_long_prompts(self.pretrained, prompts)
         with _loading(folder := self._folder("tokenizer")):
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
@@ -138,7 +138,7 @@ class Pipeline:
     ) -> list[NDArray[np.uint8]]:
         """Frames `(T, H, W, 3)` for each text and seed, from `images` `(B, H, W, 3)` if given.
 
-        Each of `taps` acts on the expert in the same place.
+        `taps` are none, or one for each expert.
         """
         geometry, shape = self.pretrained.geometry, (sampling.frames, sampling.size)
         latent_shape = self.pretrained.latent_channels, *geometry.latent_shape(*shape)

@@ -1,4 +1,4 @@
-"""How a video is to be sampled, checked against the model. It is quick, and needs no torch."""
+"""The settings for sampling a video, checked against the model without importing torch."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ MAX_SAMPLING_STEPS = 1000
 _WIDTH_OF_14B, _LARGEST_OF_14B = 5120, (720, 1280)
 """Wan's 14B transformers were also trained at 720p, though their default size is smaller."""
 _AREA_SLACK = 1.1
-"""Another shape of about the same area is no larger."""
+"""A size counts as larger than the model's only if its area is over this many times as large."""
 
 
 def sampling_settings(
@@ -23,7 +23,7 @@ def sampling_settings(
     given = {name: value for name, value in changes.items() if value is not None}
     if "low_guidance" in given and len(pretrained.experts) == 1:
         raise InputError(f"{pretrained.name} has no low-noise expert. Use --guidance alone.")
-    if "guidance" in given:  # as in diffusers, it then holds for both experts
+    if "guidance" in given:  # As in diffusers, it then applies to both experts.
         given.setdefault("low_guidance", None)
     sampling = SamplingDefaults.parse({**pretrained.defaults.model_dump(), **given})
     pretrained.geometry.check_frames(sampling.frames)
@@ -38,7 +38,7 @@ def sampling_settings(
 
 
 def _past_training(pretrained: Pretrained, sampling: SamplingDefaults) -> Iterator[str]:
-    """Where the model can sample a video, but has not learned to."""
+    """Warnings that the video is longer or larger than those that the model was trained on."""
     own, name = pretrained.defaults, f"The model {pretrained.title}"
     height, width = _LARGEST_OF_14B if pretrained.dimensions.width == _WIDTH_OF_14B else own.size
     if sampling.frames > own.frames:

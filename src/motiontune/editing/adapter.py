@@ -1,4 +1,4 @@
-"""The gated adapters, which bind a demonstrated action to the source's scene."""
+"""The adapters, which make the source's subjects perform a demonstrated action."""
 
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ CONTEXT_FRAMES = 4
 def source_context(vae: Any, frames: Pixels, patch: int) -> Tensor:
     """b for each place of the token grid, `(h · w, 4 · C · patch²)`.
 
-    Four evenly spaced frames are each encoded as a still picture, so b holds no motion within one.
+    Four evenly spaced frames are each encoded as a still picture, so that b holds no motion.
     """
     picks = evenly_spaced(len(frames), CONTEXT_FRAMES)
     stills = encode(vae, frames[picks, None]).flatten(0, 2)
@@ -28,7 +28,7 @@ def source_context(vae: Any, frames: Pixels, patch: int) -> Tensor:
 class Injection(nn.Module):
     """Δu = W_up [ (W_u u) ⊙ tanh(W_k k) + (W_k k) ⊙ (1 + tanh(W_b b)) ], with W_up = 0 at first.
 
-    The sampler applies the gate α, by leaving the adapters out of its later steps.
+    The denoiser applies the paper's gate α, by leaving the adapters out of the later steps.
     """
 
     def __init__(self, width: int, rank: int, condition_width: int, context_width: int) -> None:

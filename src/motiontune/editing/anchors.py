@@ -11,7 +11,7 @@ from motiontune.perception.behaviour import centred
 from motiontune.perception.readers import pool
 
 WIDTH = 16
-"""Numbers in the anchor, for each of the reader's steps."""
+"""The anchor's size at each of the reader's time steps."""
 
 _CELLS = 2
 """Views are averaged over 2 × 2 cells. One mean over the whole frame hardly sees direction."""

@@ -17,7 +17,7 @@ from motiontune.flow import add_noise
 from motiontune.perception.behaviour import action_margin, describe
 
 PAPER_GATE = 0.955
-"""Between the 8th and the 9th of Bernini's 40 steps."""
+"""The σ at which the paper stops the adapters: after 8 of Bernini's 40 steps."""
 GATES = (PAPER_GATE, 0.9, 0.8, 0.6, 0.4)
 SURVIVAL_BAR = 0.95
 READER_BAR = 0.75
@@ -57,7 +57,7 @@ def survival(
 def choose_gate(
     pair_cache: PairCache, pairs: Sequence[EditPair], sampling: SamplingDefaults
 ) -> tuple[float, dict[float, float]]:
-    """The earliest gate that 95% of the targets survive, or else 0, with each share measured."""
+    """The highest σ that 95% of the targets survive, or else 0, and the share at each σ tried."""
     shares = {}
     for gate in GATES:
         shares[gate] = survival(pair_cache, pairs, sampling, gate)
@@ -68,8 +68,9 @@ def choose_gate(
 
 @torch.no_grad()
 def reader_preference(pair_cache: PairCache, pairs: Sequence[EditPair]) -> float:
-    """The share of targets that, after a round trip through the VAE, the reader finds more like
-    their demonstration than like their source. Behaviour supervision can teach nothing else.
+    """The share of targets that the reader finds more like their demonstration than their source.
+
+    Targets first go through the VAE. Behaviour supervision cannot teach the pairs that fail this.
     """
     preferred = []
     for group in _groups(pair_cache, pairs):

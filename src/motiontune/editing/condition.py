@@ -9,13 +9,13 @@ from torch.nn import functional as F
 from motiontune.perception.behaviour import centred
 
 _PHASES = 2
-"""A latent frame holds four frames, and reads `K` in the middle of each half of them."""
+"""`K` is sampled at two moments in each latent frame: the middle of each half of its 4 frames."""
 _PLACES = 2
-"""A token reads it at 2 × 2 places, which tells it where within itself a thing is."""
+"""`K` is sampled at 2 × 2 places in each token, to locate motion more finely than a token."""
 
 
 def principal_axes(batches: Iterable[Tensor], count: int) -> Tensor:
-    """`(C, count)`: what compresses time-centred `(B, S, h, w, C)`, to a mean square of 1."""
+    """`(C, count)`: the PCA of time-centred features `(B, S, h, w, C)`, scaled to unit variance."""
     moments, total = torch.zeros(()), 0
     for features in batches:
         rows = centred(features.float()).flatten(0, -2)

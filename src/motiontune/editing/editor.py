@@ -1,4 +1,4 @@
-"""An editor: all that is trained for one model, and its file."""
+"""An editor: the adapters and the anchor encoder that `train-editor` trains, and their file."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +29,7 @@ _DESCRIPTION = "motiontune.editor"
 
 
 class EditorConfig(BaseModel):
-    """What an editor's weights mean. It is stored with them."""
+    """The settings that an editor's weights were trained with. They are stored in its file."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -43,14 +43,14 @@ class EditorConfig(BaseModel):
     """The adapters act in the sampling steps that start at this σ or above."""
     rank: int
     centred: bool
-    """Whether `K` leaves out all that stands still, which would leak a demonstration's look."""
+    """Whether `K` has its mean over time removed, so that it holds no demonstration's look."""
     anchored: bool
     """Whether `K` holds the anchor, or the compressed features alone."""
 
 
 class Editor(nn.Module):
     axes: Tensor
-    """`(C, c)`: what compresses the reader's features."""
+    """`(C, c)`: the principal axes that the reader's features are projected on."""
 
     def __init__(
         self, config: EditorConfig, axes: Tensor, pretrained: Pretrained, seed: int = 0

@@ -1,4 +1,4 @@
-"""What the decoded clean prediction V̂ is held to. Videos are `(B, T, H, W, 3)`, from 0 to 255."""
+"""The losses on the decoded clean prediction V̂. Videos are `(B, T, H, W, 3)`, from 0 to 255."""
 
 import torch
 from torch import Tensor
@@ -30,7 +30,7 @@ def action_loss(predicted: Tensor, references: Tensor) -> Tensor:
 
 
 def appearance(videos: Tensor) -> Tensor:
-    """All that preservation compares: five frames at 16 × 16, `(B, 5, 3, 16, 16)`, from 0 to 1."""
+    """What preservation compares: five frames at 16 × 16, `(B, 5, 3, 16, 16)`, from 0 to 1."""
     picks = evenly_spaced(videos.shape[1], _COMPARED_FRAMES)
     pixels = videos[:, picks].flatten(0, 1).movedim(-1, 1) / 255
     small = F.adaptive_avg_pool2d(pixels, _PATCHES_ACROSS * _CELLS_IN_A_PATCH)
@@ -38,7 +38,7 @@ def appearance(videos: Tensor) -> Tensor:
 
 
 def preservation_loss(predicted: Tensor, source: Tensor) -> Tensor:
-    """How far two `appearance`s are apart, wherever and whenever things are, for each sample.
+    """For each sample, a distance between two `appearance`s that ignores place and time.
 
     It adds the distance between their sets of patches (from each patch to the nearest of the other
     clip, both ways) to that between the means and the covariances of their colours.

@@ -1,4 +1,4 @@
-"""The two things that `train-editor` trains, as objectives of the one loop."""
+"""The objectives of `train-editor`: one for the anchor encoder, and one for the adapters."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
@@ -56,7 +56,7 @@ class _PairObjective(Objective[Draw]):
 
 
 class AnchorObjective(_PairObjective):
-    """L_anchor. A pair's target shows its demonstration's action, and so is its partner."""
+    """L_anchor. A demonstration's partner is the pair's target, which shows the same action."""
 
     def __init__(self, editor: Editor, pair_cache: PairCache, pairs: Sequence[EditPair], seed: int):
         super().__init__(editor, pair_cache, pairs, seed)
@@ -103,6 +103,7 @@ class AdapterObjective(_PairObjective):
         super().__init__(editor, pair_cache, pairs, seed)
         self._pipeline, self._sampling, self._curriculum = pair_cache.pipeline, sampling, curriculum
         self.gated_steps = steps_within(self._pipeline, sampling, editor.config.gate)
+        """In how many sampling steps the adapters act."""
         # In fp32, the decoder's gradient would fill an 80 GB card, so a copy of the VAE takes the
         # transformer's precision. diffusers' own `to` would warn about fp32 modules, wrongly.
         self._decoder = nn.Module.to(deepcopy(self._pipeline.load_vae()), self._pipeline.dtype)
@@ -121,7 +122,7 @@ class AdapterObjective(_PairObjective):
         return self.behaviour_losses(batch, stop, tape)
 
     def flow_losses(self, batch: Draw, tape: Tape | None = None) -> Losses:
-        """Direct-FM, at noise levels inside the gate."""
+        """The paper's Direct-FM: flow matching on the target, at the σ where the adapters act."""
         conditions, _ = self._load(batch.pairs, {})
         clean = self._pair_cache.latents([pair.target for pair in batch.pairs])
         shift = self._pipeline.pretrained.shift
@@ -130,9 +131,8 @@ class AdapterObjective(_PairObjective):
         sigma = shift_level(1 - shares * (1 - lowest), shift).to(clean)
         noise = batch.noise(clean.shape[1:], clean.device)
         noisy = add_noise(clean, noise, sigma)
-        velocity = conditions.predict(
-            self._pipeline.load_transformer(), noisy, sigma, tape=tape
-        ).velocity
+        model = self._pipeline.load_transformer()
+        velocity = conditions.predict(model, noisy, sigma, tape=tape).velocity
         loss = flow_loss(velocity, clean, noise, sigma).mean()
         return Losses(loss, logs={"flow_loss": loss})
 

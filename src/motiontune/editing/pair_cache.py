@@ -33,7 +33,7 @@ class PairCache:
     examples: Examples
     reader: BehaviourReader
     prefix: str
-    """What the model expects before an instruction."""
+    """The text that the model expects before an instruction."""
     micro_batch_size: int | None = None
     """The most pairs in one pass. By default, as many as are worth batching."""
 

@@ -1,4 +1,4 @@
-"""The recipes of `train-editor`: the paper's two, and the ablations of its own."""
+"""The presets of `train-editor`: the paper's two methods, and two ablations of `behaviour`."""
 
 from dataclasses import dataclass
 

@@ -19,8 +19,8 @@ _REQUEST = (
 def rewrite(source: Pixels, instruction: str, model: VisionLanguageModel | None) -> str:
     """A prompt for the source's subjects doing the instructed action.
 
-    Without a model it is the world's caption, with the source's colour and puck. Where that cannot
-    be made, or the model says nothing, it is the instruction itself.
+    Without a `model`, it is the simulator's caption for the source's colour and the named motion.
+    If either is unknown, or the model's answer is empty, the prompt is the instruction itself.
     """
     if model is not None:
         answer = model.ask(_REQUEST.format(instruction=instruction), [source])
@@ -28,6 +28,6 @@ def rewrite(source: Pixels, instruction: str, model: VisionLanguageModel | None)
     motion, seen = named_motion(instruction), Sighting.of(source)
     if motion is None or seen.block.colour is None:
         return instruction
-    # In the world, a puck pushes only in a straight line.
+    # In the simulator, a puck pushes only in a straight line.
     pushed = seen.puck_count and motion in STRAIGHT
     return caption(seen.block.colour, motion, ["pusher"] if pushed else [])

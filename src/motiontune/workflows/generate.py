@@ -55,14 +55,14 @@ def generate(
         model: A Hugging Face name, a folder, a transformer's file, or builtin. By default the
             run's.
         image: A file with the first frame, for a model that takes one. The video takes its shape.
-        strength: What multiplies the LoRA, as in ComfyUI. At 0 the video is the base model's.
-        seed: Gives the video that diffusers gives with a CPU generator of this seed.
-        frames: 4n+1. By default the model's own, as for the next four.
-        size: HEIGHTxWIDTH.
-        steps: Sampling steps.
-        guidance: The strength of classifier-free guidance; 1 turns it off.
-        negative_prompt: What guidance steers away from.
-        low_guidance: The strength for Wan 2.2 A14B's low-noise expert, if not that of --guidance.
+        strength: The LoRA's strength, as in ComfyUI. At 0 the video is the base model's.
+        seed: The random seed. diffusers makes the same video from a CPU generator with this seed.
+        frames: The number of frames, of the form 4n+1. By default the model's own.
+        size: HEIGHTxWIDTH in pixels. By default the model's own.
+        steps: The number of sampling steps. By default the model's own.
+        guidance: The strength of classifier-free guidance; 1 turns it off. By default the model's.
+        negative_prompt: What the video should avoid. By default the model's own.
+        low_guidance: The guidance of Wan 2.2 A14B's low-noise expert, if it should differ.
         overwrite: Replace a file that motiontune did not write, or that has changed since. An
             input is never replaced.
     """

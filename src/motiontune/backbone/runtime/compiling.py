@@ -1,6 +1,6 @@
 """Compiling a block's stages, for the jobs that are long enough to repay it.
 
-A job decides before it starts, from its size alone, so the same command always rounds the same way.
+Compiling changes the rounding, so only a job's size decides it: one command gives one result.
 """
 
 import os
@@ -21,13 +21,13 @@ from motiontune.progress import is_news, say
 Stage = TypeVar("Stage", bound=Callable[..., Any])
 
 _LEAST_WORK = 2e11
-"""Tokens × blocks × width, from which compiling should save about what it takes.
+"""The tokens × blocks × width at which compiling should save about as much time as it takes.
 
-By count, not by measurement: fusing spares 130 bytes of traffic for each, so here 10 s of an H100.
-Training both saves and takes about four times as much as sampling, so one figure serves.
+This is an estimate: fused kernels save 130 bytes of memory traffic for each unit, which here comes
+to 10 s on an H100. In training, both the saving and the cost are about four times as large.
 """
 _MOST_VARIANTS = 32
-"""Of one stage, past which new ones run eagerly. Sizes are symbolic, and make no variants."""
+"""How often one stage may be recompiled before it runs eagerly. A new size needs no recompiling."""
 _COMPILED = ContextVar("compiled", default=False)
 _SHOWN_CHARACTERS = 120
 _failed: set[Callable[..., Any]] = set()
@@ -44,7 +44,7 @@ def worth_compiling(dimensions: Dimensions, device: torch.device, tokens: float)
 def compiled(on: bool) -> Iterator[None]:
     """If `on`, stages run compiled within this context, which must hold the backward passes too.
 
-    Otherwise nothing changes, so a brief sampling inside a long job is compiled with it.
+    Otherwise the outer context applies, so previews inside a compiled training run are compiled.
     """
     with ExitStack() as stack:
         if on:
@@ -53,19 +53,19 @@ def compiled(on: bool) -> Iterator[None]:
 
             stack.callback(_COMPILED.reset, _COMPILED.set(True))
             stack.enter_context(tracer.patch(recompile_limit=_MOST_VARIANTS, specialize_float=True))
-            # Surgery crosses a graph twice, so the first pass must not overwrite what it keeps.
+            # Gradient surgery takes two backward passes, so saved tensors must survive the first.
             stack.enter_context(autograd.patch(donated_buffer=False))
         yield
 
 
 def stage(function: Stage) -> Stage:
-    """For a function of a block, then of states, which `compiled` may compile."""
+    """Decorate a function of `(block, states, ...)`, so that it is compiled within `compiled`."""
 
     @wraps(function)
     def run(block: Any, states: Tensor, *args: Any) -> Any:
         if torch.compiler.is_compiling() or not _COMPILED.get():
             return function(block, states, *args)
-        # Each variant takes seconds to compile, and the first block's states would make their own.
+        # The first block's states need no gradient, which would cost seconds of recompiling.
         if not (states.requires_grad and torch.is_grad_enabled()):
             states = states.detach().requires_grad_(torch.is_grad_enabled())
         return _compiled_or_eager(function, block, states, *args)
@@ -76,7 +76,7 @@ def stage(function: Stage) -> Stage:
 def _compiled_or_eager(function: Callable[..., Any], *args: Any) -> Any:
     """A compiler can be installed and still fail, as it does without Python's header files.
 
-    Only the stage that failed turns eager, since a checkpointed block must be recomputed as it ran.
+    Only the stage that failed turns eager, since a block must be recomputed the way that it ran.
     """
     from torch._dynamo.exc import BackendCompilerFailed
 

@@ -1,7 +1,7 @@
 """The VAE encoder's convolutions on a CPU.
 
-Torch gives one small clip to a slow loop, and only a batch to oneDNN. Batching would make a
-window's last bits depend on its neighbours, so oneDNN is called by name instead.
+Torch uses the fast oneDNN library for a batch, but a slow loop for one small clip. Batching would
+make a clip's rounding depend on the other clips, so this module calls oneDNN directly.
 """
 
 from functools import partial
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 
 def convolve_with_onednn(model: nn.Module) -> None:
-    """For a model that stays on the CPU."""
+    """Switch the model's 3D convolutions to oneDNN. The model must then stay on the CPU."""
     if torch.backends.mkldnn.is_available():
         for layer in model.modules():
             if isinstance(layer, nn.Conv3d):

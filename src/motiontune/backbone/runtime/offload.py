@@ -1,4 +1,4 @@
-"""Which frozen weights are on the device: one model's at a time, less its offloaded blocks'."""
+"""Keeping one expert on the device at a time, with some of its blocks left in main memory."""
 
 import math
 from collections.abc import Sequence
@@ -11,32 +11,32 @@ from motiontune.backbone.wan.forward import Transformer
 
 
 class WeightOffloader:
-    """Only what the models hold now will move: a LoRA that is put on them later stays where it is.
+    """Moves the weights that the models have when it is created. A LoRA added later is not moved.
 
-    Frozen weights never change, so a model leaves by falling back on its copy in main memory.
+    Frozen weights never change, so an expert leaves the device by returning to its CPU copy.
     """
 
     def __init__(self, models: Sequence[Transformer], device: torch.device) -> None:
         self.models, self._device = models, device
         self._tensors = [[*model.parameters(), *model.buffers()] for model in models]
         self._copies: dict[Tensor, Tensor] = {}
-        """Of the tensors on the device, in main memory. A lone model keeps none."""
+        """The CPU copy of each tensor on the device. None are kept if there is only one model."""
         self._placed: set[Tensor] = set()
         self._offloaded: set[Tensor] = set()
         self._present: int | None = None
 
     def bring(self, index: int) -> Transformer:
-        """That model, on the device in the place of any other."""
+        """Move that model to the device, after moving any other off it."""
         if index != self._present:
             self._place([each for each in self._tensors[index] if each not in self._offloaded])
-            if self._device.type == "cuda":  # pinned memory is copied sooner, and with no wait
+            if self._device.type == "cuda":  # Copies from pinned memory are faster, and async.
                 for weight in self._offloaded:
                     weight.data = weight.data.pin_memory()
             self._present = index
         return self.models[index]
 
     def rest(self) -> None:
-        """Leave the device to something else, until the next `bring`."""
+        """Move all weights off the device, until the next `bring`."""
         self._place([])
 
     def offload(self, blocks: int) -> None:
@@ -50,7 +50,7 @@ class WeightOffloader:
                         self._offloaded.add(layer.weight)
 
     def fit_within(self, spare: int) -> None:
-        """Offload the fewest blocks that let a model take at most `spare` more bytes than now."""
+        """Offload the fewest blocks with which the device holds at most `spare` more bytes."""
         blocks = self.models[0].blocks
         excess = sum(each.nbytes for each in self._tensors[0]) - spare
         excess -= sum(each.nbytes for each in self._placed)

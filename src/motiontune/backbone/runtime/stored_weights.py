@@ -1,8 +1,8 @@
-"""Frozen weights that are stored otherwise than they are used: in fp8, in main memory, or both.
+"""Frozen weights that are stored in fp8, in main memory, or both.
 
-A weight is fetched and widened for one product, forward or backward, and then dropped. diffusers'
-hooks for casting and offloading cannot do this in training: autograd keeps each fetched weight
-until the backward pass, and nothing is saved.
+A weight is copied to the device and cast for one matrix product, and the copy is then dropped.
+diffusers' hooks for casting and offloading save no memory in training, because autograd keeps each
+copy until the backward pass.
 """
 
 from typing import Any
@@ -30,7 +30,7 @@ def stored_layers(module: nn.Module) -> list["StoredLinear"]:
 
 
 class StoredLinear(FrozenLinear):
-    """Just a `FrozenLinear`, until it is rounded or offloaded."""
+    """A layer that acts as a plain `FrozenLinear` until it is rounded to fp8 or offloaded."""
 
     scale: Tensor | None
 
@@ -40,7 +40,7 @@ class StoredLinear(FrozenLinear):
         self.offloaded = False
 
     def round_to_fp8(self) -> None:
-        """W ≈ s · W₈, with a power of two s for each row, so that widening rounds nothing more.
+        """W ≈ s · W₈, with a power of two s for each row, so that casting back is exact.
 
         Unscaled, weights below 2⁻⁶ would lose bits, and that is most of them.
         """
@@ -55,18 +55,18 @@ class StoredLinear(FrozenLinear):
         return _product(x, self.weight, self.scale, self.bias, False, values)
 
 
-# An operator, which the compiler cannot see into. It would otherwise notice that both passes
-# fetch the same weight, and keep it between them.
+# This is a custom operator so that the compiler cannot see into it. The compiler would notice that
+# the forward and backward passes fetch the same weight, and keep the copy between them.
 @torch.library.custom_op("motiontune::stored_product", mutates_args=())
 def _product(
     x: Tensor, weight: Tensor, scale: Tensor | None, bias: Tensor | None, back: bool, values: bool
 ) -> Tensor:
-    """x Wᵀ + b, or x W if `back`. Without `values`, zeros that have its gradient."""
+    """x Wᵀ + b, or x W if `back`. Without `values`, the result is zeros with the same gradient."""
     if not values:
         return _empty_product(x, weight, scale, bias, back, values).zero_()
     fetched = weight.to(x.device, non_blocking=True).to(x.dtype)
     if scale is not None:
-        fetched.mul_(scale)  # a copy, since it was fp8
+        fetched.mul_(scale)  # This is safe in place: the cast from fp8 made a copy.
     with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
         return multiply(x, fetched.T if back else fetched, bias).contiguous()
 

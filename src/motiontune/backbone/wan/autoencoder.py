@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 _Carried: TypeAlias = Tensor | str | None
 _Step: TypeAlias = Callable[..., tuple[Tensor, list[_Carried]]]
-_STRETCH = 3
+_FRAMES_IN_A_GROUP = 3
 
 
 def to_signal(frames: NDArray[np.uint8]) -> Tensor:
@@ -37,12 +37,12 @@ def decode(vae: Any, latents: Tensor) -> NDArray[np.uint8]:
     return ((signal + 1) * 127.5).round().byte().movedim(1, -1).contiguous().cpu().numpy()
 
 
-def decode_with_gradient(vae: Any, latents: Tensor, checkpointed: bool = False) -> Tensor:
+def decode_with_gradient(vae: Any, latents: Tensor, recompute: bool = False) -> Tensor:
     """`decode` before it is clamped and rounded, either of which would stop the gradient.
 
-    The decoder takes one latent frame at a time, and carries the last frames of each layer to the
-    next. If `checkpointed`, nothing is kept but what every third latent frame hands on: each
-    stretch of three, and then each frame of it, is recomputed when its gradient is due.
+    The decoder takes one latent frame at a time, and each layer carries its last frames over to the
+    next. With `recompute`, only what is carried over after every third latent frame is stored. The
+    backward pass recomputes each group of three, and then each frame within it.
     """
 
     def one(frame: Tensor, *carried: _Carried) -> tuple[Tensor, list[_Carried]]:
@@ -51,7 +51,7 @@ def decode_with_gradient(vae: Any, latents: Tensor, checkpointed: bool = False) 
 
     def in_turn(step: _Step, length: int) -> _Step:
         def run(frames: Tensor, *first: _Carried) -> tuple[Tensor, list[_Carried]]:
-            call = partial(checkpoint, step, use_reentrant=False) if checkpointed else step
+            call = partial(checkpoint, step, use_reentrant=False) if recompute else step
             outputs, carried = [], list(first)
             for part in frames.split(length, dim=2):
                 # Each tensor is an argument of its own: one inside a list would be kept alive.
@@ -64,7 +64,7 @@ def decode_with_gradient(vae: Any, latents: Tensor, checkpointed: bool = False) 
     mean, std = _statistics(vae)
     frames = vae.post_quant_conv((latents * std + mean).to(vae.dtype))
     nothing = [None] * sum(isinstance(layer, nn.Conv3d) for layer in vae.decoder.modules())
-    signal = in_turn(in_turn(one, 1), _STRETCH)(frames, *nothing)[0].float()
+    signal = in_turn(in_turn(one, 1), _FRAMES_IN_A_GROUP)(frames, *nothing)[0].float()
     return (unpatchify(signal.contiguous(), vae.config.patch_size or 1).movedim(1, -1) + 1) * 127.5
 
 

@@ -1,4 +1,4 @@
-"""One Wan block, as three stages over diffusers' own layers, eager or compiled.
+"""One Wan block, as three stages over diffusers' own layers. Each stage can be compiled.
 
 Hidden states are `(B, G, N, D)`: `G` groups of `N` tokens, each group under one noise level.
 Whatever changes a shape happens between the stages, so all blocks share their compiled code.
@@ -46,7 +46,7 @@ def run_block(
     """
     h = _self_attention(block, h, modulation, rotation, additions)
     h = h[:, :, skipped:].contiguous() if skipped else h
-    if len(prompt[0]) > len(h):  # the guidance passes part here
+    if len(prompt[0]) > len(h):  # From here on, the guidance passes differ.
         h = h.repeat(len(prompt[0]) // len(h), 1, 1, 1)
     return _feed_forward(block, _cross_attention(block, h, *prompt), modulation, values)
 
@@ -95,7 +95,7 @@ def _feed_forward(block: Any, h: Tensor, modulation: Tensor, values: bool) -> Te
     shift, scale, gate = (block.scale_shift_table + modulation).chunk(6, dim=2)[3:]
     widen, _, narrow = block.ffn.net
     inner = widen(modulate(block.norm3, h, shift, scale))
-    # The gate's own gradient, if it learns, reads the update's values.
+    # If the gate is being trained, its gradient needs the update's values.
     return _add_gated(h, apply_linear(narrow, inner, values or gate.requires_grad), gate)
 
 

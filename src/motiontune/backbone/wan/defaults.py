@@ -23,7 +23,7 @@ class SamplingDefaults(Settings):
     steps: int = 50
     guidance: float = 5.0
     low_guidance: float | None = None
-    """That of a low-noise expert, where it differs."""
+    """The guidance of the low-noise expert. None means the same as `guidance`."""
     negative_prompt: str = WAN_NEGATIVE_PROMPT
 
     @property
@@ -42,9 +42,9 @@ class Editing(Settings):
     demonstration_guidance: float | None = None
     """The strength for generating a demonstration, if not the model's usual one."""
     edit_prefix: str = ""
-    """What stands before an instruction."""
+    """The text that is put before an instruction."""
     generate_prefix: str = ""
-    """What stands before a text-to-video prompt."""
+    """The text that is put before a text-to-video prompt."""
 
 
 WAN_21 = SamplingDefaults(frames=81, height=480, width=832, fps=16)
@@ -52,7 +52,7 @@ WAN_22_5B = SamplingDefaults(frames=121, height=704, width=1280, fps=24)
 WAN_22_T2V = WAN_21.model_copy(update={"steps": 40, "guidance": 4.0, "low_guidance": 3.0})
 WAN_22_I2V = WAN_21.model_copy(update={"steps": 40, "guidance": 3.5})
 
-# Those of Bernini's command line. The model was trained on these very prefixes.
+# The defaults of Bernini's command line. The model was trained with exactly these prefixes.
 BERNINI_R = SamplingDefaults(frames=81, height=480, width=848, fps=16, steps=40, guidance=4.0)
 BERNINI_R_SHIFT = 5.0
 BERNINI_R_EDITING = Editing(
@@ -66,7 +66,7 @@ BERNINI_R_EDITING = Editing(
 
 
 def within(geometry: Geometry, family: SamplingDefaults) -> SamplingDefaults:
-    """A family's defaults, as far as one model's positions reach."""
+    """A family's defaults, reduced to the most frames and pixels that this model can address."""
     limits = {
         "frames": geometry.max_frames,
         "height": geometry.max_side,

@@ -10,13 +10,13 @@ from motiontune.files.storage import file_digest, reading
 
 
 def remembered_digest(path: Path, cache: Cache) -> str:
-    """The file is hashed again only when it changes."""
+    """The file's SHA-256. It is cached, and computed again only when the file changes."""
     with reading(path):
         status = path.stat()
     return _digest(path.resolve(), status.st_size, status.st_ctime_ns, cache)
 
 
-@memoised  # A job asks several times, and the cache may be one that cannot be written.
+@memoised  # A job asks several times, and the cache on disk may be read-only.
 def _digest(path: Path, size: int, changed: int, cache: Cache) -> str:
     key = {"path": str(path), "size": size, "changed": changed}
     entry = cache.fetch(

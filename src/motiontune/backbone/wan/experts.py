@@ -13,7 +13,7 @@ from motiontune.files.storage import digest, file_digest
 
 NAMES = partners.NAMES
 PARTS = ("transformer", "transformer_2")
-"""diffusers' names for them, in a pipeline and in its folder."""
+"""diffusers' names for the two experts, in a pipeline and in its folder."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,13 @@ def require_pair(path: Path) -> list[Path]:
 
 
 def adapter_digest(path: Path, experts: Sequence[Expert]) -> str:
-    """A hash of all that decides what `path` does to these experts."""
+    """A hash of the LoRA files that `path` names for these experts, and of their scales."""
     each = [_lora_digest(file) if file else None for file in lora_files(path, len(experts))]
     return str(each[0]) if len(each) == 1 else digest(each)
 
 
 def _lora_digest(path: Path) -> str:
-    """The file's own hash, joined by its scales unless diffusers would read the same from it."""
+    """The file's hash. Its scales are hashed too, unless diffusers' own metadata states them."""
     header = LoraHeader.read(path)
     scales = {} if DIFFUSERS_ENTRY in header.metadata else stated_scales(header)
     return digest([file_digest(path), sorted(scales.items())]) if scales else file_digest(path)

@@ -2,11 +2,11 @@
 
 It saves work only where the result stays the same:
 
-- Two tokens stand for nearly all of the text's padding, weighted by how many they replace.
+- Nearly all of the text's padding is replaced by two tokens, weighted by how many they replace.
 - Text keys and values are made once for a prompt, not once for each sampling step.
 - Noise levels are embedded once for each latent frame, not once for each token.
 - Guidance passes share everything before the first cross-attention.
-- Source tokens leave after the last self-attention.
+- A source video's tokens are dropped after the last self-attention.
 """
 
 import math
@@ -30,7 +30,7 @@ Transformer: TypeAlias = Any
 """A `diffusers.WanTransformer3DModel`."""
 
 _TEXT_MULTIPLE = 16
-"""A GPU's attention kernels take a bias only at such lengths, and would copy it at others."""
+"""Text is padded to a multiple of this. At other lengths, GPU attention would copy its bias."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Tap:
     """Where to read the hidden states, and what to add to them there."""
 
     after: int
-    """How many blocks come before it."""
+    """How many blocks come before the tap."""
     addition: Callable[[Tensor], Tensor] | None = None
 
 
@@ -146,7 +146,8 @@ def _embed_level(model: Transformer, sigma: Tensor, dtype: torch.dtype) -> tuple
 def _rotation(model: Transformer, latents: Tensor, stream_id: int) -> Tensor:
     """The rotary embedding as cosines and sines, `(1, tokens, 1, d/2, 2)`.
 
-    Each stream counts positions from 0, and is turned further by `id · 10000^(−2j/d)`.
+    A stream is the target (id 0) or a source (ids from 1). Each counts its positions from 0, and is
+    rotated further by `id · 10000^(−2j/d)`.
     """
     cos, sin = model.rope(latents)
     width = cos.shape[-1]

@@ -22,7 +22,7 @@ def download(model: str, patterns: list[str]) -> Path:
 
 
 def _reason(error: BaseException) -> str:
-    """The hub's answer, or else the first line of the fault that the library wrapped."""
+    """The HTTP status, or else the first line of the underlying error."""
     for each in (error, cause := error.__cause__ or error):
         if status := getattr(getattr(each, "response", None), "status_code", None):
             return f"it answers {status} {responses.get(status, '')}".strip()

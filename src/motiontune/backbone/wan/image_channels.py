@@ -14,8 +14,8 @@ from motiontune.backbone.wan.pretrained import MASK_CHANNELS
 def image_channels(vae: Any, images: NDArray[np.uint8], frames: int) -> Tensor:
     """`(B, H, W, 3)` to `(B, 4 + C, F, h, w)`.
 
-    They are a mask of the first latent frame, and the latents of a video that is the image and
-    then the grey that the VAE sees as zero, which no byte holds.
+    Four channels mask the first latent frame. The others encode a video of the image followed by
+    grey frames. That grey is 127.5, the VAE's zero, so the video is made of floats.
     """
     video: Any = np.full((len(images), frames, *images.shape[1:]), 127.5, np.float32)
     video[:, 0] = images

@@ -1,4 +1,4 @@
-"""Telling from a file's path which of two experts it is for, and which file is the other's."""
+"""Finding from a file's path which expert it is for, and where the other expert's file is."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _NOISE = re.compile(r"[\W_]?noise", re.IGNORECASE)
 # What follows a label, as in motion_high, motion_high-000010, motion_high_v2 and high_lora.
 _AFTER_LABEL = re.compile(r"$|[\W_]*\d|[\W_]+([a-z]*\d|lora|model|expert)", re.IGNORECASE)
 _DETAILS = re.compile(rf"{_RANK.pattern}|(?:v|e|epoch|step)?[\W_]?\d+|noise|[\W_]", re.IGNORECASE)
-"""Names that differ in these alone may be a pair, or may be two checkpoints."""
+"""Two names that differ only in these parts may be a pair, or two checkpoints of one run."""
 _INITIALS = re.compile(r"(?<![a-z])(?:[hl]n?|hi|lo)(?![a-z])", re.IGNORECASE)
 _FOLDERS = 3
 """How many folders above a file can name its expert. diffusion-pipe nests its files that deep."""
@@ -35,7 +35,7 @@ class Evidence(IntEnum):
     WORD = 4
     """In the file's name, where it may mean something else, as in high_jump."""
     TRACE = 5
-    """Inside a word, or a folder's label. It counts only if the other expert's file exists."""
+    """Inside a word, or a `LABEL` in a folder's name. It counts only if the other file exists."""
     FOLDER_WORD = 6
     """In a folder's name, where it may mean something else, as in high_res. It never decides."""
 
@@ -52,16 +52,16 @@ class Clue:
 
 @dataclass(frozen=True)
 class Pairing:
-    """What a path tells. Without an expert or a doubt, it names no expert at all."""
+    """The expert and the paired file that a path implies. All are None if it implies nothing."""
 
     expert: int | None = None
     partner: Path | None = None
     doubt: str | None = None
-    """Why the user must be asked."""
+    """A message for the user, if the path is ambiguous."""
 
 
 def find_partner(path: Path, clues: Sequence[Clue]) -> Pairing:
-    """Only the surest of the `clues` to `path` can decide. The others can only raise a doubt."""
+    """Decide by the strongest of the `clues`. Weaker clues can only make the path ambiguous."""
     best = min((clue.evidence for clue in clues), default=Evidence.TRACE)
     found = {clue: partner for clue in clues if (partner := _partner(path, clue))}
     surest = [clue for clue in found if clue.evidence == best <= Evidence.TRACE]
@@ -83,7 +83,7 @@ def find_partner(path: Path, clues: Sequence[Clue]) -> Pairing:
 
 
 def find_clues(path: Path) -> list[Clue]:
-    """The surest first, and of equals the last in the path."""
+    """Each "high" or "low" in the path: the strongest first, and in a tie the last in the path."""
     folders = list(_in_folders(path))
     clues = []
     for word in reversed(list(_WORD.finditer(path.stem))):
@@ -134,7 +134,7 @@ def _swap(word: re.Match[str]) -> str:
 
 
 def _partner(path: Path, clue: Clue) -> Path | None:
-    """The file of the swapped name. Its rank or case may differ, if neither file has a rival."""
+    """The other expert's file. Its name may differ in rank or case, if the match is one to one."""
     for swapped in clue.swapped:
         if swapped.is_file():
             return swapped
@@ -147,7 +147,7 @@ def _partner(path: Path, clue: Clue) -> Path | None:
 
 
 def _absolute(path: Path) -> Path:
-    """Links stay as they are, since a link's target may have a name that tells nothing."""
+    """Links are not resolved, since the name of a link's target may not mention the expert."""
     return Path(os.path.normpath(path.absolute()))
 
 

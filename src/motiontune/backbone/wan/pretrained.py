@@ -1,4 +1,4 @@
-"""What a Wan checkpoint is, from its config files alone. No torch, and no weights."""
+"""A pretrained Wan model, described from its config files without loading torch or weights."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -46,24 +46,24 @@ class Dimensions:
 @dataclass(frozen=True)
 class Pretrained:
     name: str
-    """What opens it again: "builtin", an absolute path, a Hugging Face name@commit, or FILE+one."""
+    """For `open_pretrained`: "builtin", an absolute path or NAME@COMMIT, perhaps after FILE+."""
     hub_name: str | None
-    """Where the parts that `folder` lacks are fetched from."""
+    """The Hugging Face model to download missing parts from. None for a local model."""
     folder: Path
     geometry: Geometry
     defaults: SamplingDefaults
     takes_image: bool
     """Whether a first frame can be given. The 5B takes it as a clean first latent frame."""
     needs_image: bool
-    """Whether it must be given, as channels beside the latents."""
+    """Whether a first frame must be given, as channels beside the latents."""
     experts: tuple[Expert, ...]
-    """One transformer, or that for high noise and then that for low."""
+    """One transformer, or the high-noise expert followed by the low-noise expert."""
     dimensions: Dimensions
     latent_channels: int
     editing: Editing | None
     """None for a model that was never trained to read a source video."""
     is_bernini: bool
-    """Bernini-R samples with projected guidance, and at another shift than its config's."""
+    """Bernini-R samples with projected guidance, and overrides its scheduler's shift."""
 
     @property
     def title(self) -> str:
@@ -71,7 +71,7 @@ class Pretrained:
         return Path(self.experts[0].file or self.name).name.partition("@")[0]
 
     def prompt(self, caption: str) -> str:
-        """What asks this model for a video of `caption`."""
+        """The prompt for a video of `caption`, with any prefix that this model expects."""
         prefix = self.editing.generate_prefix if self.editing else ""
         return prefix + caption.strip() if prefix else caption
 
@@ -101,7 +101,7 @@ class Pretrained:
         return float(config.get("flow_shift" if "UniPC" in config["_class_name"] else "shift", 1))
 
     def expert_at(self, sigma: float) -> int:
-        """The place in `experts` of the one that serves this noise level."""
+        """The index of the expert that handles this noise level."""
         return next(i for i, expert in enumerate(self.experts) if sigma >= expert.lowest)
 
     def part(self, name: str) -> Path:
@@ -243,7 +243,7 @@ def _require_supported(name: str, transformer: Any, vae: Any, others: list[Any])
 
 
 def _with_file(pretrained: Pretrained, file: Path) -> Pretrained:
-    """With its transformer's weights from `file`, and a second expert's from that one's partner."""
+    """Take the transformer's weights from `file`, and a second expert's from the paired file."""
     experts, sizes = pretrained.experts, pretrained.dimensions
     channels = read_json(pretrained.folder / "transformer/config.json")["in_channels"]
     expected = TransformerHeader(sizes.blocks, sizes.width, channels)

@@ -1,4 +1,4 @@
-"""How a prompt is cleaned, and how much of it the text encoder reads. No torch, and no weights."""
+"""How a prompt is cleaned, and how much of it the text encoder reads. It imports no torch."""
 
 import html
 import re
@@ -16,7 +16,7 @@ _SHOWN_CHARACTERS = 40
 
 
 def cleaned(prompt: str) -> str:
-    """As Wan's pipelines clean it. Their own function cannot be imported without torch."""
+    """Clean a prompt as Wan's pipelines do. Their own function would import torch."""
     from ftfy import fix_text
 
     return re.sub(r"\s+", " ", html.unescape(html.unescape(fix_text(prompt)))).strip()
@@ -31,8 +31,8 @@ def name_long_prompts(
         prompts: The texts as the model gets them, with any prefix or trigger word.
         clips: For each prompt, the name of the clip whose caption it is.
     """
-    # A token takes at least one byte, and the tokenizer adds at most two of its own. So most jobs
-    # never load it.
+    # A token takes at least one byte, and the tokenizer adds at most two of its own. So only a
+    # prompt of many bytes can be too long, and most jobs never load the tokenizer.
     doubtful = [
         (prompt, clip)
         for prompt, clip in zip_longest(prompts, clips)

@@ -1,4 +1,4 @@
-"""A transformer in one file under Wan's own names, as ComfyUI keeps it, from its header alone."""
+"""Checking the header of a transformer that comes as one file, as ComfyUI's models do."""
 
 import re
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ class TransformerHeader:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """Refuses, by its name, any form that would not load as it was meant to."""
+        """Read the sizes. A format that would load wrongly is refused, and named in the error."""
         if path.suffix != ".safetensors":
             raise _refusal(path, "GGUF" if path.suffix == ".gguf" else "a pickle")
         try:

@@ -19,7 +19,7 @@ def sampling_seconds(
     passes = 2 if sampling.guidance > 1 else 1
     sizes = pretrained.dimensions
     cost = StepCost(sizes, device, frozen=0, trainable=0, tokens=tokens, clips=passes)
-    # This is a training step with the backward pass through every block taken away.
+    # A forward pass costs a training step minus the backward pass through every block.
     forward = seconds_per_clip(cost, checkpoints=0, second_gradient_blocks=-sizes.blocks)
     return sampling.steps * passes * forward
 

@@ -1,4 +1,4 @@
-"""What the built-in model is about to get wrong, where that can be known before the edit."""
+"""Warnings, given before an edit, of what the built-in model is known to get wrong."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ def demonstration_caveats(source: Pixels, instruction: str, demo: Pixels) -> Ite
     elif shown := Sighting.of(demo).block.motion:
         if named_motion(instruction) not in (None, shown):
             does = MOTIONS[shown].words.format(s="s")
-            yield f"The demonstration outranks the instruction, and in it the block {does}."
+            yield f"The edit follows the demonstration, not the instruction: the block {does}."
         yield from _lost_puck(source, shown)
 
 
@@ -42,4 +42,4 @@ def instruction_caveats(source: Pixels, instruction: str) -> Iterator[str]:
 
 def _lost_puck(source: Pixels, motion: str) -> Iterator[str]:
     if motion not in STRAIGHT and Sighting.of(source).puck_count:
-        yield "In the world a puck pushes only in a straight line, so this edit will lose it."
+        yield "The built-in model knows only straight pushes, so this edit will lose the puck."

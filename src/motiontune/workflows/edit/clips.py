@@ -16,18 +16,18 @@ from motiontune.video.read import LongVideo, read_thinned
 MAX_STRETCH = 4
 """A source may last this many times as long as the model's own videos."""
 DEMONSTRATION_FRAMES = 15 * 31 + 1
-"""The most that are held. They include the 16 or 32 that a reader would pick from the whole."""
+"""A longer demonstration is thinned to this many, which keeps the 16 or 32 that a reader picks."""
 
 
 def size_of(source: Path | Video) -> Size:
-    """Of a file, from its first frame alone."""
+    """The height and width. Only the first frame of a file is decoded."""
     if isinstance(source, Video):
         return source.frames.shape[1], source.frames.shape[2]
     return next(decode(source)).display.size
 
 
 def read_source(clip: Path | Video, pretrained: Pretrained, name: str) -> Video:
-    """No more of a file is held than the model could take."""
+    """Read the source. One that is too long is refused before it can fill the memory."""
     best = pretrained.defaults.frames / pretrained.defaults.fps
     longest = MAX_STRETCH * best
     too_long = InputError(
@@ -45,17 +45,17 @@ def read_source(clip: Path | Video, pretrained: Pretrained, name: str) -> Video:
             raise too_long from None
     if len(clip.frames) - 1 > longest * clip.fps:
         raise too_long
-    return _moving(clip, name)
+    return _require_video(clip, name)
 
 
 def read_demonstration(clip: Path | Video) -> Video:
-    """Of any length, since it is stretched over the source's."""
+    """Read a demonstration. It may have any length, since it is stretched to the source's."""
     if isinstance(clip, Video):
-        return _moving(clip, "The demonstration")
-    return _moving(read_thinned(clip, DEMONSTRATION_FRAMES), str(clip))
+        return _require_video(clip, "The demonstration")
+    return _require_video(read_thinned(clip, DEMONSTRATION_FRAMES), str(clip))
 
 
-def _moving(clip: Video, name: str) -> Video:
+def _require_video(clip: Video, name: str) -> Video:
     if len(clip.frames) < 2:
         raise InputError(f"{name} is a single picture, with no action in it. Give a video.")
     return clip
@@ -64,9 +64,10 @@ def _moving(clip: Video, name: str) -> Video:
 def edit_sampling(
     pretrained: Pretrained, source: Video, name: str, run: Run | None, steps: int | None
 ) -> SamplingDefaults:
-    """The whole source, in its own shape, at the model's rate if its length allows that.
+    """Settings that cover the whole source in its own aspect ratio.
 
-    An editor that was trained with a size or a number of frames keeps to them.
+    The frame rate is the model's, or lower for a long source. If the editor was trained with --size
+    or --frames, they apply here too.
     """
     defaults, geometry = pretrained.defaults, pretrained.geometry
     trained = run.record.settings if run else {}
@@ -79,7 +80,7 @@ def edit_sampling(
         say(
             f"{name} is longer than {longest:.1f} s, so it is edited at {frames / seconds:.2g} fps."
         )
-    if pretrained.name == BUILTIN:  # it was trained at one length only
+    if pretrained.name == BUILTIN:  # The built-in model was trained at one length only.
         frames = most
     shape = window_request(pretrained, size=trained.get("size")).size_for((height, width))
     return sampling_settings(pretrained, shape, frames=frames, steps=steps)

@@ -1,4 +1,4 @@
-"""Which models an edit uses. It is quick, and needs no torch."""
+"""Choosing the models of an edit. This module does not import torch."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,7 +49,7 @@ def shipped_editor(pretrained: Pretrained) -> Path:
 def choose_rewriter(
     name: str | Path | None, pretrained: Pretrained, device: "torch.device"
 ) -> "VisionLanguageModel | None":
-    """The named model, or the default one. None is the built-in model's template."""
+    """The model that writes a demonstration's prompt, or None if a template writes it."""
     from motiontune.perception.language import DEFAULT_MODEL, VisionLanguageModel
 
     if name is None and pretrained.name == BUILTIN:

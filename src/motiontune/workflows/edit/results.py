@@ -17,11 +17,11 @@ class Edit(Video):
 
     gates: Gates
     demonstration: Video | None
-    """The one given or generated. None for a frozen edit."""
+    """The demonstration that was given or generated. None for a frozen edit."""
     prompt: str | None
-    """What the demonstration was generated from."""
+    """The prompt of the demonstration, if it was generated."""
     seed: int
-    """Of the try that was kept."""
+    """The seed of the try that was kept."""
 
 
 def output_paths(out: str | Path, *, generates: bool) -> list[Path]:
