@@ -113,8 +113,10 @@ def test_help_shows_the_common_flags_first_and_every_other_in_a_group(command, m
     monkeypatch.setenv("COLUMNS", "80")
     with pytest.raises(SystemExit, match="0"):
         run([command, "--help"])
-    _, _, common, *groups = capsys.readouterr().out.split("╭")
-    first, later = (re.findall(r"│ (--[\w-]+)", text) for text in (common, "".join(groups)))
+    _, common, *groups = re.split(r"(?m)^\W*(?=(?:\w+ )?options\W*$)", capsys.readouterr().out)
+    first, later = (
+        re.findall(r"(?m)^\W{2}(--\w[\w-]*)", text) for text in (common, "".join(groups))
+    )
     assert first[:2] == ["--out", "--model"] and "--lr" in first and len(first) <= 12
     assert any("Memory options" in group and "--device" in group for group in groups)
     flags = {f"--{each.name.replace('_', '-')}" for each in arguments_of(function_of(command))[1:]}

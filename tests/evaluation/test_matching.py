@@ -17,7 +17,7 @@ def entry(tmp_path):
         texture = cv2.resize(np.random.default_rng(0).random((4, 4, 3)) * 30, (side, side))
         path = tmp_path / f"{variant}.mp4"
         write_video(Video((ramp[:, None, None, None] + texture).astype(np.uint8), fps), path)
-        return MatchedVideo(variant, 0, "a", "", path)
+        return MatchedVideo(variant, "0", "a", "", path)
 
     return entry
 

@@ -121,7 +121,7 @@ def test_screens_are_marked_and_leave_the_confirmation_as_it_was():
     alone = verdicts(side("control"), marginal)
     screens = [side(f"screen: tap={tap}", (1, 8), klt_cycle_error=0.5) for tap in range(4)]
     mixed = verdicts(side("control"), marginal, *screens)
-    assert mixed[0] == alone[0] and alone[0].outcome == "better"
+    assert mixed[0].sentence == alone[0].sentence and mixed[0].outcome == "better"
     rivals = [side(f"tap={tap}") for tap in range(4)]
     assert verdicts(side("control"), marginal, *rivals)[0].outcome == "inconclusive"
 

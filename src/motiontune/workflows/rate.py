@@ -1,23 +1,18 @@
 """`motiontune rate`: the blinded A/B package of a comparison, and the tally of its answers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 from motiontune.errors import InputError
+from motiontune.evaluation import ratings
 from motiontune.evaluation.comparison.findings import grouped
-from motiontune.evaluation.comparison.record import RECORD, ComparedVideo, ComparisonRecord
+from motiontune.evaluation.comparison.record import RECORD, ComparisonRecord
 from motiontune.evaluation.comparison.table import REFERENCE
-from motiontune.evaluation.ratings import QUESTION, Answers, Key, Tally, deal, opaque_name, tally
 from motiontune.files.outputs import claim_folder
-from motiontune.files.storage import digest
 from motiontune.files.tables import aligned
 from motiontune.progress import bar, counted, say
 from motiontune.settings import choose
-
-_Pairs: TypeAlias = Mapping[tuple[str, str], tuple[ComparedVideo, ComparedVideo]]
-"""The control's video and the contender's, by seed and prompt."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +24,11 @@ class Rating:
     """The folder to give to raters."""
     page: Path
     key: Path
-    """The file to keep from them."""
-    tally: Tally | None
+    """The file that says which video is which. Raters must not see it."""
+    tally: ratings.Tally | None
     """None until there are answers."""
     question: str
-    domains: dict[str, Tally]
+    domains: dict[str, ratings.Tally]
     """The tally of each domain's pairs, if there are several."""
 
     def __str__(self) -> str:
@@ -48,7 +43,7 @@ class Rating:
         count, (low, high) = self.tally, self.tally.interval
         chosen = self.contender if low > 0.5 else self.control if high < 0.5 else "neither clearly"
         header = ["Domain", self.contender, self.control, "Ties", "Share, 95% interval"]
-        rows = [header] * bool(self.domains)
+        rows = [header] if self.domains else []
         for name, own in self.domains.items():
             ends = " to ".join(f"{end:.0%}" for end in own.interval)
             rows.append([name, *map(str, (own.wins, own.losses, own.ties)), ends])
@@ -59,7 +54,7 @@ class Rating:
             f"{count.losses}, with {count.ties} tied (exact 95% interval for {self.contender}'s "
             f"share {low:.0%} to {high:.0%}; {counted(count.raters, 'rater')}).",
             aligned(rows, left=[0]),
-            "The replicate is the pair of videos, so this is about these models, not a method.",
+            "This result is about these models. It says nothing about how they were trained.",
         ]
         return "\n".join(filter(None, lines))
 
@@ -76,8 +71,8 @@ def rate(
     Args:
         comparison: The folder that `compare` or `study` wrote.
         contender: Which side to rate against the control. By default, the last.
-        question: What raters are asked. The video that they choose wins. By default, which has
-            motion that is more natural and truer to the text.
+        question: What raters are asked. The video that they choose wins. By default they are asked
+            which motion is more natural and truer to the text.
         answers: The files that raters saved. By default, every answers*.json in the comparison's
             folder or in the package.
     """
@@ -97,18 +92,19 @@ def rate(
         say(f"Rating {names[-1]}. For {' or '.join(names[:-1])}, use --contender.")
     contender = choose("contender", contender or names[-1], names)
 
-    # Each contender has its own package: in a shared one, the control is the video that recurs.
+    # Each contender gets its own package. In a shared one, the control's videos would repeat.
     package = folder / ("rating" if len(names) == 1 else f"rating-{names.index(contender) + 1}")
     page, key_path = package / "index.html", folder / f"{package.name}-key.json"
-    pairs = _pairs(record.videos, record.control, contender)
+    pairs = ratings.video_pairs(record.videos, record.control, contender)
     with claim_folder(folder, "comparison"):
-        # The key fixes the question for good, so whatever can be refused is refused before it.
+        # The key cannot be changed once it is written, so the videos are checked first.
         intact = pairs
         if not page.exists():
-            intact = _pairs(record.intact_videos(folder), record.control, contender)
+            intact = ratings.video_pairs(record.intact_videos(folder), record.control, contender)
         if len(intact) < len(pairs):
             raise InputError("Videos have changed or gone since the comparison. Run it again.")
-        key = _key(key_path, pairs, record.control, contender, question or QUESTION)
+        asked = question or ratings.QUESTION
+        key = ratings.open_key(key_path, pairs, record.control, contender, asked)
         if question not in (None, key.question):
             raise InputError(
                 f"{package} asks {key.question!r}. Drop --question, or move the package and "
@@ -116,9 +112,9 @@ def rate(
             )
         if not page.exists():
             _write_package(page, key, intact)
-    returned = list(
-        _returned(key, [Path(path).expanduser() for path in answers], [folder, package])
-    )
+    found = [path for each in (folder, package) for path in sorted(each.glob("answers*.json"))]
+    files = [Path(path).expanduser() for path in answers] or found
+    returned = list(ratings.read_answers(key, files, named=bool(answers)))
     prompts = {trial.prompt for trial in key.trials.values()}
     groups = grouped(prompts, record.domains) if returned else {}
     return Rating(
@@ -128,46 +124,13 @@ def rate(
         package=package,
         page=page,
         key=key_path,
-        tally=tally(key, returned, prompts) if returned else None,
+        tally=ratings.tally(key, returned, prompts) if returned else None,
         question=key.question,
-        domains={domain: tally(key, returned, own) for domain, own in groups.items()},
+        domains={domain: ratings.tally(key, returned, own) for domain, own in groups.items()},
     )
 
 
-def _pairs(videos: Sequence[ComparedVideo], control: str, contender: str) -> _Pairs:
-    first, second = (
-        {(video.seed, video.prompt): video for video in videos if video.variant == variant}
-        for variant in (control, contender)
-    )
-    return {place: (first[place], second[place]) for place in first if place in second}
-
-
-def _key(path: Path, pairs: _Pairs, control: str, contender: str, question: str) -> Key:
-    """The stored key, which is never replaced, or else a new one."""
-    videos = digest([[*place, a.sha256, b.sha256] for place, (a, b) in sorted(pairs.items())])
-    package = path.with_name(path.name.removesuffix("-key.json"))
-    if path.exists():
-        key = Key.read(path)
-        if key.videos == videos:
-            return key
-    if path.exists() or package.exists():
-        raise InputError(
-            f"{package} was dealt from other videos, or its key is lost. Move it and {path.name} "
-            "away, then run this command again for a new package."
-        )
-    key = Key(
-        package=opaque_name(),
-        videos=videos,
-        control=control,
-        contender=contender,
-        question=question,
-        trials=deal(list(pairs)),
-    )
-    key.write(path)
-    return key
-
-
-def _write_package(page: Path, key: Key, pairs: _Pairs) -> None:
+def _write_package(page: Path, key: ratings.RatingKey, pairs: ratings.VideoPairs) -> None:
     from motiontune.pages.rating import BlindPair, write_rating_package
 
     def blinded() -> Iterator[BlindPair]:
@@ -179,15 +142,3 @@ def _write_package(page: Path, key: Key, pairs: _Pairs) -> None:
                 progress.advance()
 
     write_rating_package(page, key.package, key.question, blinded())
-
-
-def _returned(key: Key, named: Sequence[Path], folders: Sequence[Path]) -> Iterator[Answers]:
-    found = (path for folder in folders for path in sorted(folder.glob("answers*.json")))
-    for path in named or found:
-        answers = Answers.read(path)
-        if answers.package == key.package and answers.choices.keys() <= key.trials.keys():
-            yield answers
-        elif named or answers.package == key.package:
-            raise InputError(f"{path} answers another package. Check --contender, or leave it out.")
-        else:
-            say(f"{path} answers another package, and is not counted.")

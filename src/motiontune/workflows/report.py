@@ -66,12 +66,7 @@ def report_in_place(folder: Path) -> Results:
 def _read(
     path: Path, control: str | None = None, metric: str | None = None, better: Better | None = None
 ) -> tuple[list[Contest], ComparisonRecord]:
-    beside = path.with_name(RECORD)
-    record = (
-        ComparisonRecord.read(beside)
-        if path.name == SCORES and beside.exists()
-        else ComparisonRecord()
-    )
+    record = ComparisonRecord.in_folder(path.parent) if path.name == SCORES else ComparisonRecord()
     scores = read_scores(path, record.names)
     scores = replace(scores, domains=scores.domains or record.domains)
     if not (control := control or record.control):

@@ -3,7 +3,7 @@ import json
 import numpy as np
 
 from motiontune import compare, generate, read_video, write_video
-from motiontune.workflows.compare.plan import ComparisonPlan
+from motiontune.workflows.compare.plan import plan_comparison
 from motiontune.workflows.compare.settings import CompareSettings
 from motiontune.workflows.compare.sides import Side, open_sides
 
@@ -13,9 +13,7 @@ FLAGS = "--w 48 --h 32 --f 9 --d 7 --s 2 --l 3 --n a blue block"
 def planned(tmp_path, text, **settings):
     (tmp_path / "prompts.txt").write_text(text)
     given = {"prompts": tmp_path / "prompts.txt", "model": "builtin", **settings}
-    plan = ComparisonPlan([Side("base"), Side("other")], CompareSettings.parse(given))
-    plan.check()
-    return plan
+    return plan_comparison([Side("base"), Side("other")], CompareSettings.parse(given))
 
 
 def test_every_side_samples_a_prompt_with_its_own_settings(tmp_path):
@@ -68,5 +66,5 @@ def test_a_prompt_repeated_with_its_seed_counts_once(tmp_path):
 def test_a_prompts_placeholder_becomes_the_runs_trigger_word(quick_train, tmp_path):
     (tmp_path / "prompts.txt").write_text("[trigger] rolls --s 1")
     sides = open_sides(["base", quick_train(trigger="zork")], None, False)
-    plan = ComparisonPlan(sides, CompareSettings.parse({"prompts": tmp_path / "prompts.txt"}))
+    plan = plan_comparison(sides, CompareSettings.parse({"prompts": tmp_path / "prompts.txt"}))
     assert [case.caption for case in plan.cases] == ["zork rolls"]

@@ -6,6 +6,7 @@ from scipy import stats
 
 from motiontune import InputError, Video, compare, rate, read_video, write_video
 from motiontune.evaluation.ratings import deal
+from motiontune.pages.rating import BlindPair, write_rating_package
 
 
 @pytest.fixture
@@ -40,8 +41,9 @@ def test_size_rate_and_length_do_not_give_a_side_away(world_clips, tmp_path):
     frames = read_video(world_clips / "near/0.mp4").frames
     write_video(Video(frames, 16), tmp_path / "a/clip.mp4")
     write_video(Video(frames[:12].repeat(2, axis=1), 24), tmp_path / "b/clip.mp4")
-    compare(tmp_path / "a", tmp_path / "b", out=tmp_path / "out", metrics=["motion"])
-    shown = [read_video(path) for path in rate(tmp_path / "out").package.glob("videos/*")]
+    pair = BlindPair("pair", "", tmp_path / "a/clip.mp4", tmp_path / "b/clip.mp4")
+    write_rating_package(tmp_path / "out/index.html", "package", "Which?", [pair])
+    shown = [read_video(path) for path in tmp_path.glob("out/videos/*")]
     assert [(video.frames.shape, video.fps) for video in shown] == [((30, 128, 272, 3), 60)]
 
 
@@ -78,7 +80,7 @@ def test_a_package_is_never_dealt_again_over_an_old_one(compared, own_clips, tmp
     rate(compared)
     shutil.copy(own_clips / "near/0.mp4", tmp_path / "b/near/1.mp4")
     compare(own_clips, tmp_path / "a", tmp_path / "b", out=compared, metrics=["motion"])
-    with pytest.raises(InputError, match="dealt from other videos"):
+    with pytest.raises(InputError, match="made from other videos"):
         rate(compared)
 
 

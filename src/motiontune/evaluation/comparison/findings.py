@@ -12,7 +12,7 @@ from motiontune.evaluation.comparison.verdict.decision import Outcome, Verdict, 
 
 MOST_DOMAINS = 16
 OTHER = "(other)"
-"""The domain of prompts that have none, where others do."""
+"""The domain given to a prompt without one, if other prompts have one."""
 
 
 @dataclass(frozen=True)
@@ -23,21 +23,22 @@ class Findings:
     reasons: dict[str, str]
     effects: list[Effect]
     prompts: dict[str, tuple[int, int]]
-    """How many prompts count for each contender, and of how many, in the seed that lost most."""
+    """For each contender, the prompts scored and the prompts asked, in its least complete seed."""
 
     @classmethod
-    def of(cls, contests: Sequence[Contest], verdicts: Sequence[Verdict]) -> Self:
+    def of(cls, verdicts: Sequence[Verdict]) -> Self:
+        named = {verdict.contest.variant: verdict for verdict in verdicts}
         return cls(
-            {verdict.variant: verdict.outcome for verdict in verdicts},
-            {verdict.variant: verdict.sentence for verdict in verdicts},
-            {verdict.variant: verdict.ruling.reason for verdict in verdicts},
-            [effect for contest in contests for effect in effects_of(contest)],
-            {contest.variant: _prompts(contest.deciding) for contest in contests},
+            {name: verdict.outcome for name, verdict in named.items()},
+            {name: verdict.sentence for name, verdict in named.items()},
+            {name: verdict.reason for name, verdict in named.items()},
+            [effect for verdict in verdicts for effect in effects_of(verdict.contest)],
+            {name: _prompts(verdict.contest.deciding) for name, verdict in named.items()},
         )
 
 
 def judge_all(contests: Sequence[Contest]) -> list[Verdict]:
-    """The verdict on each contest of one table, in which every domain has a say."""
+    """The verdict on each contest of one table. Harm in any one domain can decide it."""
     parts = _split(contests[0], contests[0].scores.domains)
     return [
         judge(contest, {domain: own[contest.variant] for domain, own in parts.items()})
@@ -48,7 +49,7 @@ def judge_all(contests: Sequence[Contest]) -> list[Verdict]:
 def by_domain(contest: Contest, domains: Mapping[str, str]) -> dict[str, Findings]:
     """Every contender of `contest`'s table, judged again on each domain's prompts alone."""
     return {
-        domain: Findings.of(list(own.values()), [judge(part) for part in own.values()])
+        domain: Findings.of([judge(part) for part in own.values()])
         for domain, own in _split(contest, domains).items()
     }
 
@@ -69,7 +70,7 @@ def _split(contest: Contest, domains: Mapping[str, str]) -> dict[str, dict[str, 
 
 
 def grouped(prompts: Iterable[str], domains: Mapping[str, str]) -> dict[str, set[str]]:
-    """Prompts by domain, or nothing where that is no grouping, as with a folder for each clip."""
+    """Prompts by domain. It is empty for one domain, too many, or only one prompt in each."""
     groups = defaultdict(set)
     for prompt in prompts:
         groups[domains.get(prompt, OTHER)].add(prompt)

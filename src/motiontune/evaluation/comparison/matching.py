@@ -5,6 +5,7 @@ A contender's video is scaled to its size, thinned to its rate and cut to its le
 too short or too slow for that is lost, and counts against that contender alone.
 """
 
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,9 @@ from pathlib import Path
 
 from motiontune.data.resampling import SAME_RATE, resample, sampling_rate
 from motiontune.errors import InputError
+from motiontune.evaluation.comparison.record import ComparedVideo
 from motiontune.evaluation.comparison.table import REFERENCE
+from motiontune.files.storage import file_digest
 from motiontune.progress import counted
 from motiontune.video.read import Form, play_frames, read_form
 from motiontune.video.write import write_exact_frames
@@ -35,11 +38,18 @@ class MatchedVideo:
     """A video file, and its place in the table."""
 
     variant: str
-    seed: int
+    seed: str
     prompt: str
     caption: str
     path: Path
     sampling_seed: int | None = None
+
+    def recorded(self, folder: Path) -> ComparedVideo:
+        """The entry for this video in the record that is kept in `folder`."""
+        # Links are resolved, since ".." leads out of the real folder and not out of a link to it.
+        path = os.path.relpath(self.path.parent.resolve() / self.path.name, folder.resolve())
+        file = {"path": Path(path).as_posix(), "sha256": file_digest(self.path)}
+        return ComparedVideo(**vars(self) | file)
 
 
 def comparable(

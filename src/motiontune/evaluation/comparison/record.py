@@ -73,6 +73,11 @@ class ComparisonRecord(Stored, frozen=True):
     revisions: list[str] = []
     """How the plan changed after a result had been seen in the same folder."""
 
+    @classmethod
+    def in_folder(cls, folder: Path) -> Self:
+        """The record of the comparison in `folder`, or an empty one if there is none."""
+        return cls.read(folder / RECORD) if (folder / RECORD).exists() else cls()
+
     @property
     def names(self) -> set[str]:
         """Of its sides and prompts."""

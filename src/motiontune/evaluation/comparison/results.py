@@ -31,12 +31,12 @@ class Results(Stored, frozen=True):
     control: str
     primary_metric: str
     screen: bool
-    """Whether every contender is a screen, which confirms nothing."""
+    """Whether every contender is a screen: a trial of one setting, which proves nothing yet."""
     effects: list[Effect]
     prompts: dict[str, tuple[int, int]]
-    """How many prompts count for each contender, and of how many, in the seed that lost most."""
+    """For each contender, the prompts scored and the prompts asked, in its least complete seed."""
     domains: dict[str, Findings]
-    """The same for each domain's prompts alone, if there are several."""
+    """The verdicts and effects over each domain's prompts alone, if there are several domains."""
     distances: dict[str, dict[str, float | None]]
     notes: list[str]
     hashes: dict[str, str]
@@ -49,7 +49,7 @@ class Results(Stored, frozen=True):
 
     @property
     def reason(self) -> str:
-        """That of the only contender, which follows its figures."""
+        """The reason for the verdict, if there is only one contender."""
         return next(iter(self.reasons.values())) if len(self.reasons) == 1 else ""
 
     @property
@@ -57,7 +57,7 @@ class Results(Stored, frozen=True):
         """Why some of several contenders are inconclusive: each reason once, after their names."""
         sharing = defaultdict(list)
         for variant, reason in self.reasons.items():
-            said = reason in ("", self.reason, GIVE_CLIPS)  # The last is among the notes.
+            said = reason in ("", self.reason, GIVE_CLIPS)  # GIVE_CLIPS is already in the notes.
             if self.verdicts[variant] == "inconclusive" and not said:
                 sharing[reason].append(variant)
         return [f"{', '.join(names)}: {reason}" for reason, names in sharing.items()]
@@ -71,33 +71,28 @@ class Results(Stored, frozen=True):
 
 def conclude(contests: Sequence[Contest], record: ComparisonRecord, page: Path) -> Results:
     first, verdicts = contests[0], judge_all(contests)
-    found = Findings.of(contests, verdicts)
+    found = Findings.of(verdicts)
     screen = all(contest.is_screen for contest in contests)
-    rivals = [pair for pair in zip(contests, verdicts, strict=True) if pair[0].is_screen == screen]
-    rivals.sort(key=lambda pair: -_gain(pair[0]))
+    rivals = [verdict for verdict in verdicts if verdict.contest.is_screen == screen]
+    rivals.sort(key=lambda verdict: -_gain(verdict.contest))
     if len(contests) == 1:
         title, figures = verdicts[0].headline(), verdicts[0].figures
     else:
-        title, named = _headline(*zip(*rivals, strict=True))
-        figures = (
-            f"{named.variant}: {named.figures}" if named else sentence(*figures_of_all(contests))
-        )
+        title, named = _headline(rivals)
+        span = sentence(*figures_of_all(contests))
+        figures = f"{named.contest.variant}: {named.figures}" if named else span
     notes = [*record.notes, *record.revisions, *caveats.of_scores(contests, found.effects)]
     return Results(
         headline=title,
         figures=figures,
-        verdicts=found.verdicts,
-        sentences=found.sentences,
-        reasons=found.reasons,
-        best=next((v.variant for _, v in rivals if v.outcome == "better"), None),
+        **vars(found),
+        best=next((v.contest.variant for v in rivals if v.outcome == "better"), None),
         control=first.control,
         primary_metric=first.primary.name,
         screen=screen,
-        effects=found.effects,
-        prompts=found.prompts,
         domains=by_domain(first, first.scores.domains),
         distances=record.distances,
-        notes=list(dict.fromkeys([*notes, *caveats.of_design(contests, verdicts)])),
+        notes=list(dict.fromkeys([*notes, *caveats.of_design(verdicts)])),
         hashes=record.hashes,
         page=page,
     )
@@ -108,22 +103,21 @@ def _gain(contest: Contest) -> float:
     return contest.primary.sign * pairs.estimate if pairs.defined else -float("inf")
 
 
-def _headline(
-    contests: Sequence[Contest], verdicts: Sequence[Verdict]
-) -> tuple[str, Verdict | None]:
-    """The headline for several contenders, in order of their gain, and the one that it names."""
-    first, kind = contests[0], "screen" if contests[0].is_screen else "contender"
-    among = f"Of {counted(len(contests), kind)}, "
+def _headline(verdicts: Sequence[Verdict]) -> tuple[str, Verdict | None]:
+    """The headline for several contenders, given best first, and the verdict that it names."""
+    first = verdicts[0].contest
+    kind = "screen" if first.is_screen else "contender"
+    among = f"Of {counted(len(verdicts), kind)}, "
     winners = [verdict for verdict in verdicts if verdict.outcome == "better"]
     if len(winners) == 1:
         return winners[0].headline(among), winners[0]
     if winners:
         claim = "learned the motion" if first.order_contrast else "are better than {control}"
         wording = f"{among}{len(winners)} {claim}, and {{variant}} gains most"
-        return headline(wording, winners[0].variant, first.control), winners[0]
-    if held_back := next((verdict for verdict in verdicts if verdict.ruling.domains), None):
+        return headline(wording, winners[0].contest.variant, first.control), winners[0]
+    if held_back := next((verdict for verdict in verdicts if verdict.domains), None):
         return held_back.headline(f"No {kind} is better: "), held_back
-    if changed := sum(verdict.ruling.reason == GIVE_CLIPS for verdict in verdicts):
+    if changed := sum(verdict.reason == GIVE_CLIPS for verdict in verdicts):
         wording = f"{changed} changed the motion, with no clips to judge against"
     elif first.deciding.defined:
         wording = "none is shown to be better than {control}"

@@ -8,7 +8,7 @@ from motiontune.errors import InputError
 from motiontune.evaluation.comparison.record import RECORD, SCORES
 from motiontune.evaluation.comparison.results import Results
 from motiontune.files.outputs import claim_folder, spare_inputs
-from motiontune.workflows.compare.plan import ComparisonPlan
+from motiontune.workflows.compare.plan import ComparisonPlan, plan_comparison
 from motiontune.workflows.compare.settings import CompareSettings
 from motiontune.workflows.compare.sides import open_sides
 from motiontune.workflows.report import REPORT_FILES
@@ -23,26 +23,19 @@ def compare(
     """Say whether a fine-tune learned your clips, or whether one model beats another.
 
     Args:
-        control: What the others are set against: a run, a checkpoint, a LoRA file, a folder of
+        control: What the others are compared with: a run, a checkpoint, a LoRA file, a folder of
             videos, or base. Videos in folders are matched by their relative paths.
-        contenders: One or more of the same kinds.
-        out: The folder for the videos, scores.csv, results.json and report.html. The same command
-            again keeps the videos that are finished.
+        contenders: What to compare with the control. Each is of one of the same kinds.
+        out: The folder for the videos, scores.csv, results.json and report.html. If you run the
+            command again, it keeps the videos that are finished.
     """
     chosen = CompareSettings.parse({name: v for name, v in settings.items() if v is not None})
     if not contenders:
-        raise InputError(f"Name what to set against {control}, as in: compare base RUN --out DIR")
+        raise InputError(f"Name a contender after {control}, as in: compare base RUN --out DIR")
     folder = Path(out).expanduser()
-    plan = ComparisonPlan(
-        open_sides([control, *contenders], chosen.seed, chosen.checkpoints), chosen
-    )
-    plan.check()
+    sides = open_sides([control, *contenders], chosen.seed, chosen.checkpoints)
+    plan = plan_comparison(sides, chosen)
     spare_inputs(comparison_outputs(folder, samples=bool(plan.pretrained)), _inputs(plan))
-    if chosen.checkpoints:
-        plan.notes.append(
-            "The best of many checkpoints scores a little too well, by luck. Confirm it on other "
-            "clips."
-        )
 
     from motiontune.workflows.compare.job import run_comparison
 
@@ -51,7 +44,7 @@ def compare(
 
 
 def comparison_outputs(folder: Path, *, samples: bool) -> list[Path]:
-    """The files and sub-folders that a comparison writes. It `samples` if a side is a model."""
+    """The files and folders that a comparison writes. `samples` is true if a side is a model."""
     sampled = ("videos", "reference") if samples else ()
     return [folder / name for name in (RECORD, SCORES, *REPORT_FILES, "resized", *sampled)]
 

@@ -8,6 +8,7 @@ from typing import Any
 from motiontune.data.clips import Clip
 from motiontune.data.windows import Window
 from motiontune.errors import InputError
+from motiontune.evaluation.comparison.matching import MatchedVideo
 from motiontune.evaluation.prompt_files import Prompt
 from motiontune.evaluation.prompts import distinct, prompt_beside
 from motiontune.progress import counted
@@ -28,6 +29,10 @@ class Case:
     @property
     def window(self) -> Window | None:
         return self.clip.middle_window if self.clip else None
+
+    def video(self, side: Side, path: Path, sampling_seed: int | None = None) -> MatchedVideo:
+        seed = str(side.seed)
+        return MatchedVideo(side.name, seed, self.prompt, self.caption, path, sampling_seed)
 
 
 def cases_of_prompts(prompts: Sequence[Prompt]) -> list[Case]:
@@ -57,7 +62,7 @@ def cases_of_folders(
     if lone := sorted(set().union(*folders) - set(folders[0]).intersection(*folders)):
         notes.append(f"Videos that are not in every folder: {len(lone)}, such as {lone[0]}.")
     expected = folders[:1] if sides[0].videos else folders
-    files = {name: _files(name, folders) for folder in expected for name in folder}
+    files = {name: [f[name] for f in folders if name in f] for own in expected for name in own}
     if not prompts:
         captions = (next(filter(None, map(prompt_beside, own)), "") for own in files.values())
         prompts = [Prompt(caption) for caption in captions]
@@ -77,7 +82,3 @@ def cases_of_folders(
                 "file of the same name, or give --prompts."
             )
     return cases
-
-
-def _files(name: str, folders: Sequence[Mapping[str, Path]]) -> list[Path]:
-    return [folder[name] for folder in folders if name in folder]

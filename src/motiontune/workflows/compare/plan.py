@@ -1,10 +1,8 @@
 """What a comparison will generate and what it will ask, settled before any model is loaded."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from motiontune.backbone.wan.pretrained import (
     BUILTIN,
@@ -39,163 +37,174 @@ class ComparisonPlan:
     sides: Sequence[Side]
     """The control comes first."""
     settings: CompareSettings
-    notes: list[str] = field(default_factory=list)
-
-    def check(self) -> None:
-        """Refuse now whatever would be refused after hours of sampling."""
-        scored = [metric.name for metric in self.settings.scored()]
-        if self.pretrained:
-            self.settings.check_start(self.pretrained, self.from_image)
-        for case in self.cases:
-            if self.pretrained:
-                self.sampling(case)
-            if self.pretrained and self.from_image and not case.clip:
-                raise InputError(NO_FIRST_FRAME)
-        if self.settings.metric == HELDOUT_LOSS and not self.measures_loss:
-            raise InputError(f"{HELDOUT_LOSS} needs --reference clips, and a model on every side.")
-        has_clips = bool(self.reference or self.reference_files)
-        self.settings.check_metrics(has_clips)
-        if has_clips and self.settings.metric in (None, *TO_REFERENCE):
-            self._note_limits_of_reference(scored)
-        self._note_absent_domains()
-        self._note_few_clips()
-
-    def _note_few_clips(self) -> None:
-        from_clips = self._heldout and not (self.settings.prompts or self._folders)
-        count = len(self.reference or self.cases)
-        if (self.reference or from_clips) and count < min(FEWEST_TO_JUDGE, self.settings.max_clips):
-            self.notes.append(
-                f"There are too few clips to judge well: {count}. Give more that were not trained "
-                "on with --reference, or train a new run with --heldout 8 or more."
-            )
-
-    def _note_limits_of_reference(self, scored: Sequence[str]) -> None:
-        if not self.measures_loss and FEATURE_DISTANCE not in scored:
-            self.notes.append(
-                "A folder of videos has no held-out loss. To judge it against the reference "
-                f"clips, add --metric {FEATURE_DISTANCE}, which downloads V-JEPA2."
-            )
-
-    def _note_absent_domains(self) -> None:
-        """A domain too small to spare a clip would otherwise drop out of the result unseen."""
-        trained = {clip.domain for run in self._runs for clip in run.clips}
-        absent = sorted(trained - {"", *(case.domain for case in self.cases)})
-        by_default = not (self.settings.prompts or self.settings.reference or self._folders)
-        if absent and by_default and self._heldout and len(trained) <= MOST_DOMAINS:
-            self.notes.append(f"No prompt is from these domains: {', '.join(absent)}.")
-
-    def title(self, side: Side) -> str:
-        several = len({other.seed for other in self.sides}) > 1
-        return f"{side.name}, seed {side.seed}" if several else side.name
+    """A size or a length that was not given is the one that the first run trained at."""
+    pretrained: Pretrained | None
+    """The base model, or None if every side is a folder of videos."""
+    from_image: bool
+    cases: Sequence[Case]
+    reference: Sequence[Case]
+    """The real clips, cut to the size and length that the model takes."""
+    reference_files: Mapping[str, Path]
+    """The real clips by relative path, if there is no model to cut them for."""
+    notes: Sequence[str] = ()
 
     @property
     def measures_loss(self) -> bool:
         return bool(self.reference) and all(side.is_model for side in self.sides)
 
-    @property
-    def from_image(self) -> bool:
-        if self.settings.from_image is not None:
-            return self.settings.from_image
-        if self.pretrained and self.pretrained.needs_image:
-            return True
-        return self._trained("image_share") == 1 and not (self.settings.prompts or self._folders)
-
-    @cached_property
-    def pretrained(self) -> Pretrained | None:
-        if not any(side.is_model for side in self.sides):
-            return None
-        if not self.settings.model and len({run.hashes.get("model") for run in self._runs}) > 1:
-            raise InputError(
-                "These runs were trained on different models. Generate each one's videos into a "
-                "folder and compare the folders, or name one --model for all."
-            )
-        return open_pretrained(self.settings.model or (self._runs[0].model if self._runs else None))
+    def title(self, side: Side) -> str:
+        several = len({other.seed for other in self.sides}) > 1
+        return f"{side.name}, seed {side.seed}" if several else side.name
 
     def sampling(self, case: Case) -> SamplingDefaults:
         assert self.pretrained
         if window := case.window:
             return self.settings.sampling(self.pretrained, window.size, window.frames)
-        usual = self.settings.sampling(self.pretrained, self._asked("size"), self._asked("frames"))
+        usual = self.settings.sampling(self.pretrained, self.settings.size, self.settings.frames)
         own = {name: value for name, value in case.settings.items() if name != "seed"}
         if "guidance" in own:  # As with --guidance, it holds for both experts.
             own["low_guidance"] = self.settings.low_guidance
         return usual.model_copy(update=own)
 
-    @cached_property
-    def cases(self) -> list[Case]:
-        if self._folders:
-            return cases_of_folders(self.sides, self._prompts(), self.notes)
-        if self.settings.prompts:
-            return cases_of_prompts(without_repeats(self._prompts(), self.notes))
-        if self.reference:
-            return self.reference
-        if self._heldout:
-            return self._unseen(None) if self.from_image else cases_of_prompts(self._heldout)
-        suite = "builtin" if self.pretrained and self.pretrained.name == BUILTIN else "motion"
-        self.notes.append(f"There are no held-out clips, so the prompts are the suite {suite!r}.")
-        return cases_of_prompts(read_suite(suite))
 
-    @cached_property
-    def reference(self) -> list[Case]:
-        """The real clips, cut as the model takes them."""
-        if self.settings.reference:
-            return self._unseen(self.settings.reference) if self.pretrained else []
-        by_default = self.sides[0].is_base and not (self.settings.prompts or self._folders)
-        return self._unseen(None) if by_default and self._heldout else []
+def plan_comparison(
+    sides: Sequence[Side], settings: CompareSettings, earlier_notes: Sequence[str] = ()
+) -> ComparisonPlan:
+    """Choose the prompts and the real clips. Bad input is refused now, not after hours of work."""
+    settings.scored()  # A mistyped metric is refused before any clip is read.
+    notes, runs, pretrained = list(earlier_notes), _runs(sides), _base_model(sides, settings)
+    trained = runs[0].settings if runs else {}
+    has_prompts = bool(settings.prompts) or any(side.videos for side in sides)
+    first_clips = runs[0].clips if runs and not has_prompts else []
+    heldout = [Prompt(clip.caption, clip.domain) for clip in first_clips if clip.heldout]
 
-    @cached_property
-    def reference_files(self) -> dict[str, Path]:
-        """The real clips by relative path, where there is no model to cut them for."""
-        if self.pretrained or not self.settings.reference:
-            return {}
-        folder = Path(self.settings.reference).expanduser()
-        if not folder.is_dir() or not (videos := find_videos(folder)):
-            raise InputError(f"{folder} is not a folder of videos. Give one with --reference.")
-        files = by_relative_path(folder, videos)
-        matched = sorted(files, key=lambda name: name not in self._folders[0])
-        return {name: files[name] for name in matched[: self.settings.max_clips]}
+    from_image = settings.from_image
+    if from_image is None:
+        trained_so = trained.get("image_share") == 1 and not has_prompts
+        from_image = trained_so or bool(pretrained and pretrained.needs_image)
+    if pretrained:
+        settings.check_start(pretrained, from_image)
 
-    @property
-    def _runs(self) -> list[RunRecord]:
-        return [side.run.record for side in self.sides if side.run]
+    cases = _given_cases(sides, settings, pretrained, notes) if has_prompts else []
+    shape = {name: getattr(settings, name) or trained.get(name) for name in ("size", "frames")}
+    settings = settings.model_copy(update=shape)
+    clips = []
+    if pretrained and (settings.reference or (heldout and (sides[0].is_base or from_image))):
+        clips = _clip_cases(sides, settings, pretrained, notes)
+    cases = cases or clips or cases_of_prompts(heldout or _suite(pretrained, notes))
+    # Against another run, held-out clips only give first frames, and are not the reference.
+    reference = clips if settings.reference or sides[0].is_base else []
+    files = {} if pretrained else _reference_files(sides[0], settings)
 
-    @property
-    def _folders(self) -> list[Mapping[str, Path]]:
-        return [side.videos for side in self.sides if side.videos]
+    plan = ComparisonPlan(sides, settings, pretrained, from_image, cases, reference, files)
+    _check(plan)
+    return replace(plan, notes=[*notes, *_limits(plan, on_heldout=bool(heldout))])
 
-    @property
-    def _heldout(self) -> list[Prompt]:
-        return [Prompt(c.caption, c.domain) for r in self._runs[:1] for c in r.clips if c.heldout]
 
-    def _prompts(self) -> list[Prompt]:
-        """Those of --prompts. Their settings matter only where a model samples them."""
-        prompts = read_suite(self.settings.prompts) if self.settings.prompts else []
-        prompts = [replace(p, text=fill_placeholder(p.text, self._trigger)) for p in prompts]
-        if not self.pretrained:
-            return prompts
-        return fit_prompts(prompts, self.settings, self.pretrained.geometry, self.notes)
+def _check(plan: ComparisonPlan) -> None:
+    for case in plan.cases if plan.pretrained else ():
+        plan.sampling(case)
+        if plan.from_image and not case.clip:
+            raise InputError(NO_FIRST_FRAME)
+    if plan.settings.metric == HELDOUT_LOSS and not plan.measures_loss:
+        raise InputError(f"{HELDOUT_LOSS} needs --reference clips, and a model on every side.")
+    plan.settings.check_metrics(has_clips=bool(plan.reference or plan.reference_files))
 
-    @property
-    def _trigger(self) -> str | None:
-        """That of the first side that has one. Every side gets the same prompts."""
-        return next(filter(None, (side.trigger for side in self.sides)), None)
 
-    def _trained(self, setting: str) -> Any:
-        """A setting of the first run, or None."""
-        return self._runs[0].settings.get(setting) if self._runs else None
-
-    def _asked(self, setting: str) -> Any:
-        return getattr(self.settings, setting) or self._trained(setting)
-
-    def _unseen(self, source: str | None) -> list[Case]:
-        """The clips in `source` that no side trained on. None is the first run's held-out clips."""
-        assert self.pretrained
-        request = window_request(
-            self.pretrained,
-            self._asked("frames"),
-            self._asked("size"),
-            max_frames=self._trained("max_frames"),
-            buckets=self._trained("buckets") is not False,
+def _limits(plan: ComparisonPlan, on_heldout: bool) -> Iterator[str]:
+    """Notes on what this comparison cannot show."""
+    settings = plan.settings
+    has_clips = plan.reference or plan.reference_files
+    asks_learned = has_clips and settings.metric in (None, *TO_REFERENCE)
+    has_distance = any(metric.name == FEATURE_DISTANCE for metric in settings.scored())
+    if asks_learned and not plan.measures_loss and not has_distance:
+        yield (
+            "A folder of videos has no held-out loss. To judge it against the reference "
+            f"clips, add --metric {FEATURE_DISTANCE}, which downloads V-JEPA2."
         )
-        clips = unseen_clips(source, self.sides, request, self.settings.max_clips, self.notes)
-        return cases_of_clips([with_trigger(clip, self._trigger) for clip in clips])
+    # A small domain may have no held-out clip, and would then be missing without a word.
+    trained = {clip.domain for run in _runs(plan.sides) for clip in run.clips}
+    absent = sorted(trained - {"", *(case.domain for case in plan.cases)})
+    if absent and on_heldout and not settings.reference and len(trained) <= MOST_DOMAINS:
+        yield f"No prompt is from these domains: {', '.join(absent)}."
+    count = len(plan.reference or plan.cases)
+    if (plan.reference or on_heldout) and count < min(FEWEST_TO_JUDGE, settings.max_clips):
+        yield (
+            f"There are too few clips to judge well: {count}. Give more that were not trained "
+            "on with --reference, or train a new run with --heldout 8 or more."
+        )
+    if settings.checkpoints:
+        yield (
+            "The best of many checkpoints scores a little too well, by luck. Confirm it on other "
+            "clips."
+        )
+
+
+def _base_model(sides: Sequence[Side], settings: CompareSettings) -> Pretrained | None:
+    if not any(side.is_model for side in sides):
+        return None
+    runs = _runs(sides)
+    if not settings.model and len({run.hashes.get("model") for run in runs}) > 1:
+        raise InputError(
+            "These runs were trained on different models. Generate each one's videos into a "
+            "folder and compare the folders, or name one --model for all."
+        )
+    return open_pretrained(settings.model or (runs[0].model if runs else None))
+
+
+def _given_cases(
+    sides: Sequence[Side],
+    settings: CompareSettings,
+    pretrained: Pretrained | None,
+    notes: list[str],
+) -> list[Case]:
+    """The cases that the user gave, as folders of videos or with --prompts."""
+    prompts = read_suite(settings.prompts) if settings.prompts else []
+    trigger = _trigger(sides)
+    prompts = [replace(p, text=fill_placeholder(p.text, trigger)) for p in prompts]
+    if pretrained:
+        prompts = fit_prompts(prompts, settings, pretrained.geometry, notes)
+    if any(side.videos for side in sides):
+        return cases_of_folders(sides, prompts, notes)
+    return cases_of_prompts(without_repeats(prompts, notes))
+
+
+def _clip_cases(
+    sides: Sequence[Side], settings: CompareSettings, pretrained: Pretrained, notes: list[str]
+) -> list[Case]:
+    """The clips of --reference that no side trained on, or else the first run's held-out clips."""
+    trained = next((run.settings for run in _runs(sides)), {})
+    longest, buckets = trained.get("max_frames"), trained.get("buckets") is not False
+    request = window_request(
+        pretrained, settings.frames, settings.size, max_frames=longest, buckets=buckets
+    )
+    clips = unseen_clips(settings.reference or None, sides, request, settings.max_clips, notes)
+    trigger = _trigger(sides)
+    return cases_of_clips([with_trigger(clip, trigger) for clip in clips])
+
+
+def _suite(pretrained: Pretrained | None, notes: list[str]) -> list[Prompt]:
+    name = "builtin" if pretrained and pretrained.name == BUILTIN else "motion"
+    notes.append(f"There are no held-out clips, so the prompts are the suite {name!r}.")
+    return read_suite(name)
+
+
+def _reference_files(control: Side, settings: CompareSettings) -> dict[str, Path]:
+    """Up to --max-clips files of --reference. Those named like a control's video come first."""
+    if not settings.reference:
+        return {}
+    folder = Path(settings.reference).expanduser()
+    if not folder.is_dir() or not (videos := find_videos(folder)):
+        raise InputError(f"{folder} is not a folder of videos. Give one with --reference.")
+    files = by_relative_path(folder, videos)
+    names = sorted(files, key=lambda name: name not in (control.videos or {}))
+    return {name: files[name] for name in names[: settings.max_clips]}
+
+
+def _runs(sides: Sequence[Side]) -> list[RunRecord]:
+    return [side.run.record for side in sides if side.run]
+
+
+def _trigger(sides: Sequence[Side]) -> str | None:
+    """The first trigger word that any side has, since every side gets the same prompts."""
+    return next(filter(None, (side.trigger for side in sides)), None)

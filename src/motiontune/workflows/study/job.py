@@ -18,9 +18,10 @@ from motiontune.training import workers
 from motiontune.training.runs.folder import Run, open_run
 from motiontune.training.runs.record import RECORD, read_record
 from motiontune.training.state import saved_step
-from motiontune.workflows.compare.job import run_comparison, run_models
+from motiontune.workflows.compare.job import run_comparison
 from motiontune.workflows.compare.models import Models
-from motiontune.workflows.compare.plan import ComparisonPlan
+from motiontune.workflows.compare.plan import plan_comparison
+from motiontune.workflows.compare.settings import CompareSettings
 from motiontune.workflows.compare.sides import BASE, Side
 from motiontune.workflows.study.settings import Arm, StudySettings
 from motiontune.workflows.train import train
@@ -48,11 +49,11 @@ def run_study(
         if chosen.screens:
             with _claim(folder / "screens") as apart:
                 sides = trainer.sides(chosen.screens, apart)
-                results = _compare(ComparisonPlan(sides, chosen.comparing), apart)
+                results = _compare(sides, chosen.comparing, apart, [])
             notes.append("The screens in screens/report.html are no part of this result.")
         if chosen.arms:
             sides = trainer.sides(chosen.arms, folder)
-            results = _compare(ComparisonPlan(sides, chosen.comparing, notes), folder)
+            results = _compare(sides, chosen.comparing, folder, notes)
         return results
 
 
@@ -112,17 +113,19 @@ def _claim(folder: Path) -> AbstractContextManager[Path]:
     return claim_folder(folder, "comparison") if workers.is_first() else nullcontext(folder)
 
 
-def _compare(plan: ComparisonPlan, folder: Path) -> Results:
+def _compare(
+    sides: Sequence[Side], settings: CompareSettings, folder: Path, notes: list[str]
+) -> Results:
     """All workers generate, and the first writes the report."""
-    records = [side.run.record for side in plan.sides if side.run]
+    records = [side.run.record for side in sides if side.run]
     found = {frozenset((clip.name, clip.heldout) for clip in record.clips) for record in records}
     if len(found) > 1:
-        plan.notes.append(
+        notes.append(
             "Some runs began under an earlier release, which found or held out other clips. "
             "For a fair comparison, start anew with another --out."
         )
-    plan.check()
+    plan = plan_comparison(sides, settings, notes)
     if workers.is_first():
         return workers.gather(run_comparison(plan, folder), "scoring")[0]
-    run_models(plan, Models(plan), folder)
+    Models(plan).run(folder)
     return cast(Results, workers.gather(None, "scoring")[0])

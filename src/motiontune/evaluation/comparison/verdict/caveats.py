@@ -8,9 +8,10 @@ from motiontune.evaluation.comparison.effects import Effect
 from motiontune.evaluation.comparison.verdict.decision import GIVE_CLIPS, Verdict
 
 
-def of_design(contests: Sequence[Contest], verdicts: Sequence[Verdict]) -> Iterator[str]:
+def of_design(verdicts: Sequence[Verdict]) -> Iterator[str]:
     """What this kind of comparison cannot show."""
-    in_verdict = [verdict.ruling.reason for verdict in verdicts] == [GIVE_CLIPS]
+    contests = [verdict.contest for verdict in verdicts]
+    in_verdict = [verdict.reason for verdict in verdicts] == [GIVE_CLIPS]
     if any(contest.lacks_clips for contest in contests) and not in_verdict:
         yield GIVE_CLIPS
     if any(contest.is_screen for contest in contests):

@@ -1,12 +1,12 @@
 """From paired scores to a verdict: its outcome, a short headline, its figures and its reason.
 
-A guard that fails decides first. Otherwise the interval of the primary metric must exclude zero. A
-gain is then still withheld if one domain pays for it, or if anything else leaves it in doubt.
+A failed guard decides first. Otherwise the interval of the primary metric must exclude zero. Even
+then a gain does not count if one domain gets worse, or if `doubts` finds a reason to distrust it.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 from motiontune.evaluation.comparison.contests import Contest
 from motiontune.evaluation.comparison.verdict.doubts import doubts
@@ -27,70 +27,63 @@ GIVE_CLIPS = (
 )
 
 
-class Ruling(NamedTuple):
+@dataclass(frozen=True)
+class Verdict:
+    contest: Contest
     outcome: Outcome
     wording: str
-    """Of the headline, with the fields that `headline` fills."""
+    """The headline, with {variant}, {control} and {domains} still to be filled in."""
     reason: str = ""
     """What the figures alone do not explain."""
     domains: tuple[str, ...] = ()
-    """The domains that decided, if some did and the others did not."""
-
-
-@dataclass(frozen=True)
-class Verdict:
-    variant: str
-    control: str
-    ruling: Ruling
-    figures: str
-
-    @property
-    def outcome(self) -> Outcome:
-        return self.ruling.outcome
+    """The domains that decided the outcome, if only some of them did."""
 
     def headline(self, opening: str = "") -> str:
-        wording = opening + self.ruling.wording
-        return headline(wording, self.variant, self.control, self.ruling.domains)
+        sides = self.contest.variant, self.contest.control
+        return headline(opening + self.wording, *sides, self.domains)
+
+    @property
+    def figures(self) -> str:
+        return sentence(*figures(self.contest))
 
     @property
     def sentence(self) -> str:
-        return " ".join(filter(None, [self.headline(), self.figures, self.ruling.reason]))
+        return " ".join(filter(None, [self.headline(), self.figures, self.reason]))
 
 
 def judge(contest: Contest, domains: Mapping[str, Contest] | None = None) -> Verdict:
     """`domains` holds the same contest over each domain's prompts alone."""
-    ruling = _rule_on_harm(contest, domains or {}) or _rule_on_gain(contest)
-    return Verdict(contest.variant, contest.control, ruling, sentence(*figures(contest)))
+    return _judge_harm(contest, domains or {}) or _judge_gain(contest)
 
 
-def _rule_on_harm(contest: Contest, domains: Mapping[str, Contest]) -> Ruling | None:
-    """The first harm that shows, over all prompts or in any one domain. No gain outweighs it."""
+def _judge_harm(contest: Contest, domains: Mapping[str, Contest]) -> Verdict | None:
+    """The verdict if there is harm, over all prompts or in one domain. No gain outweighs it."""
 
-    def find(outcome: Outcome, harm: str, reason: Callable[[Contest], str | None]) -> Ruling | None:
-        """`reason` gives a clause, or None where there is no such harm."""
-        found = {name: why for name, part in domains.items() if (why := reason(part)) is not None}
-        overall = reason(contest)
+    def find(outcome: Outcome, harm: str, test: Callable[[Contest], str | None]) -> Verdict | None:
+        """`test` describes the harm in a clause, or returns None if there is no such harm."""
+        found = {name: why for name, part in domains.items() if (why := test(part)) is not None}
+        overall = test(contest)
         if overall is not None and len(found) in (0, len(domains)):
-            return Ruling(outcome, f"{{variant}} {harm}", sentence(overall))
+            return Verdict(contest, outcome, f"{{variant}} {harm}", sentence(overall))
         if not found:
             return None
         name, why = next(iter(found.items()))
         wording = f"{{variant}} {harm} in {{domains}}"
-        return Ruling(outcome, wording, sentence(f"in {name}", why), tuple(found))
+        return Verdict(contest, outcome, wording, sentence(f"in {name}", why), tuple(found))
 
-    if ruling := find("guard failed", "fails a guard", _fails_guard):
-        return ruling
+    if verdict := find("guard failed", "fails a guard", _fails_guard):
+        return verdict
     if not contest.deciding.defined:
         wording = "{variant} cannot be judged against {control}"
-        return Ruling("inconclusive", wording, absence(contest))
+        return Verdict(contest, "inconclusive", wording, absence(contest))
     if _is_worse(contest) is not None:
-        return Ruling("worse", "{variant} is worse than {control}")
-    for harm, reason in ("hardly moves", _stands_still), ("loses its videos", _loses_videos):
-        if ruling := find("inconclusive", harm, reason):
-            return ruling
+        return Verdict(contest, "worse", "{variant} is worse than {control}")
+    for harm, test in ("hardly moves", _stands_still), ("loses its videos", _loses_videos):
+        if verdict := find("inconclusive", harm, test):
+            return verdict
     if contest.lifted:
         wording = "{variant} changes the motion, and there are no clips to judge it against"
-        return Ruling("inconclusive", wording, GIVE_CLIPS)
+        return Verdict(contest, "inconclusive", wording, GIVE_CLIPS)
     worse = find("inconclusive", "is worse than {control}", _is_worse)
     return worse or find("inconclusive", "changes the motion", _changes_unjudged)
 
@@ -100,7 +93,7 @@ def _fails_guard(contest: Contest) -> str | None:
 
 
 def _is_worse(contest: Contest) -> str | None:
-    """More motion is harder to track, so a loss means nothing once the guards are lifted."""
+    """More motion is harder to track, so a worse score is ignored if motion is meant to change."""
     if contest.lifted or not contest.deciding.defined or contest.direction(contest.deciding) >= 0:
         return None
     return primary_change(contest)
@@ -111,7 +104,7 @@ def _stands_still(contest: Contest) -> str | None:
 
 
 def _loses_videos(contest: Contest) -> str | None:
-    """Half or more of those for which the control has a score."""
+    """Whether the contender has no score for half or more of the videos that the control has."""
     pairs = contest.deciding
     scored = sum(value is not None for own in pairs.control.values() for value in own.values())
     lost = scored - len(pairs.defined)
@@ -124,19 +117,20 @@ def _changes_unjudged(contest: Contest) -> str | None:
     return ", ".join(figures(contest)) if contest.lifted else None
 
 
-def _rule_on_gain(contest: Contest) -> Ruling:
+def _judge_gain(contest: Contest) -> Verdict:
     if missed := failed_guards(contest):
         wording = "{variant} misses a guard, but by no more than luck explains"
-        return Ruling("inconclusive", wording, sentence(missed))
+        return Verdict(contest, "inconclusive", wording, sentence(missed))
     if contest.deciding.interval(contest.level) is None:
-        return Ruling("inconclusive", "{variant} cannot be judged on so few videos")
+        return Verdict(contest, "inconclusive", "{variant} cannot be judged on so few videos")
     if contest.direction(contest.deciding) == 0:
-        return Ruling("inconclusive", "{variant} is not shown to differ from {control}")
+        return Verdict(contest, "inconclusive", "{variant} is not shown to differ from {control}")
     if doubt := next(doubts(contest), None):
         reason = f"{contest.primary.title} improves, but {doubt}."
-        return Ruling("inconclusive", "{variant} is not shown to beat {control}", reason)
+        return Verdict(contest, "inconclusive", "{variant} is not shown to beat {control}", reason)
+    wording = "{variant} is better than {control}"
     if contest.order_contrast:
-        return Ruling("better", "{variant} learned the motion, compared with {control}")
-    if contest.asks_learned:
-        return Ruling("better", "{variant} is closer to the reference clips than {control} is")
-    return Ruling("better", "{variant} is better than {control}")
+        wording = "{variant} learned the motion, compared with {control}"
+    elif contest.asks_learned:
+        wording = "{variant} is closer to the reference clips than {control} is"
+    return Verdict(contest, "better", wording)
