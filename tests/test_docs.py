@@ -4,19 +4,18 @@ import pkgutil
 import re
 import runpy
 import tomllib
-from pathlib import Path
 
 import pytest
 
 from motiontune.cli.arguments import arguments_of
 from motiontune.cli.main import COMMANDS, function_of
 
-ROOT = Path(__file__).parents[1]
+from .docs.examples import MANUAL, PAGES, REFERENCE, ROOT, name_of
+
 PACKAGE = ROOT / "src/motiontune"
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 GENERATED = "recipes/study/clips"
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", [*PAGES, REFERENCE], ids=name_of)
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +26,17 @@ def source():
 def test_the_reference_is_what_the_code_generates():
     recipe = runpy.run_path(str(ROOT / "recipes/write_reference.py"))
     assert recipe["PAGE"].read_text() == recipe["reference"](), "run recipes/write_reference.py"
+
+
+def test_the_hand_written_manual_has_at_most_15000_words():
+    assert sum(len(page.read_text().split()) for page in MANUAL) <= 15_000
+
+
+def test_the_readme_links_to_every_page_of_the_manual():
+    readme = (ROOT / "README.md").read_text()
+    assert [
+        page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme
+    ] == []
 
 
 @each_page

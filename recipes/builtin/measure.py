@@ -71,7 +71,7 @@ def main(
     seed: int = 2001,
     sheet: Path | None = None,
 ) -> None:
-    """Print the figures of docs/builtin-model.md.
+    """Print the figures of the README beside this file.
 
     Args:
         footage: A folder of camera videos, on which to measure the VAE.

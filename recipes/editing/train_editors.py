@@ -1,4 +1,4 @@
-"""Train the built-in model's editor, and those that docs/editing.md sets beside it."""
+"""Train the built-in model's editor, and those that this folder's README compares it with."""
 
 from pathlib import Path
 

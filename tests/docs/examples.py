@@ -1,5 +1,6 @@
 """The examples of a page, read from its Markdown, and the list of those that cannot run here."""
 
+import os
 import re
 import shlex
 from dataclasses import dataclass
@@ -9,15 +10,16 @@ import pytest
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = [
-    page
-    for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md")))
-    if page.name != "reference.md"  # generated, and its lines are synopses
-]
+REFERENCE = ROOT / "docs/reference.md"
+"""It is generated, and its lines are synopses rather than examples."""
+MANUAL = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {REFERENCE})]
+EVIDENCE = [*sorted(ROOT.glob("recipes/**/README.md")), ROOT / "benchmarks/README.md"]
+PAGES = [*MANUAL, ROOT / "CONTRIBUTING.md", *EVIDENCE]
 
 CANNOT_RUN = {
-    r"make (test|lint)$|source \.venv/": "installs from the network, or needs that done",
-    r"make gpu-check|motiontune score .*--vbench": "needs a GPU",
+    r"make (demo|test|lint)$|pip install ": "installs from the network",
+    r"python3 -m venv |source \.venv/": "prepares the reader's shell",
+    r"motiontune score .*--vbench": "needs a GPU",
     r"python .*benchmarks/": "a benchmark, which takes minutes",
     r"python (train_vae|encode_world|train_transformer|assemble)\.py": "a long recipe",
     r"python recipes/editing/(train_editors|measure|identifiability)\.py": "a long recipe",
@@ -54,11 +56,16 @@ class Example:
         return f"{self.page}:{self.line}: {self.text}"
 
 
+def name_of(page):
+    """Its path from the repository's root, since several pages are called README.md."""
+    return os.path.relpath(page, ROOT)
+
+
 def examples_of(page):
     """Every block of code, and every whole command in a sentence or a table, in order."""
     for token in MarkdownIt().enable("table").parse(page.read_text()):
         for language, text in _code_in(token):
-            yield Example(page.name, token.map[0] + 1, language, text)
+            yield Example(name_of(page), token.map[0] + 1, language, text)
 
 
 def _code_in(token):
@@ -82,7 +89,7 @@ def pages_with_examples(*, studies):
     """Those that run a study take half of the time, and so have a test file of their own."""
     texts = {page: [example.text for example in examples_of(page)] for page in PAGES}
     return [
-        pytest.param(page, id=page.name)
+        pytest.param(page, id=name_of(page))
         for page, shown in texts.items()
         if shown and any(text.startswith("motiontune study") for text in shown) == studies
     ]

@@ -110,9 +110,6 @@ def execute(words):
             execute(one_worker(arguments))
         case ["python", script, *arguments] if script.endswith(".py"):
             run_script(script, arguments)
-        case ["make", "demo"]:  # what it does once it has installed
-            with writing(["motiontune-demo/report.html"]):
-                execute(["motiontune", "demo"])
         case ["cd", folder]:
             os.chdir(folder)
         case _:

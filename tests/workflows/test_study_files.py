@@ -1,4 +1,4 @@
-"""The study files in recipes/study, and the results that docs/results.md publishes."""
+"""The study files in recipes/study, and the results that their README publishes."""
 
 import math
 import re
@@ -68,7 +68,7 @@ def test_report_rebuilds_the_published_table(tmp_path):
     seeds = study_file(STUDIES / "confirmation.toml").seeds
     assert effects["dis_cycle_error"].seeds == list(map(str, seeds))
 
-    page = (ROOT / "docs/results.md").read_text(encoding="utf-8").replace("−", "-")
+    page = (STUDIES / "README.md").read_text(encoding="utf-8").replace("−", "-")
     table = page.partition("## The confirmation")[2].partition("\n## ")[0]
     rows = re.findall(r"^\| `(\w+)` \|(.*)", table, re.MULTILINE)
     assert len(rows) == 11
