@@ -38,3 +38,12 @@ def configs_of_the_14b(tmp_path):
 @pytest.fixture
 def configs_of_the_a14b(tmp_path):
     return write_configs(tmp_path / "a14b", 40, 40, 13824, 16, 8, {"boundary_ratio": 0.875})
+
+
+@pytest.fixture
+def configs_of_bernini(tmp_path):
+    folder = write_configs(tmp_path / "bernini", 30, 12, 8960, 16, 8, {})
+    (folder / "model_index.json").unlink()
+    config = {"model_type": "bernini_renderer", "skip_transformer_2": True, "shift": 3.0}
+    (folder / "config.json").write_text(json.dumps({**config, "switch_dit_boundary": 0}))
+    return folder

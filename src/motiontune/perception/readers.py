@@ -33,6 +33,7 @@ class BehaviourReader(ABC):
     """Any video is first brought to `frames` evenly spaced frames, squeezed to a square."""
 
     name: ClassVar[str]
+    channels: ClassVar[int]
     sees_appearance: ClassVar[bool]
     """Whether its features show how things look, as well as where they are."""
 
@@ -47,6 +48,11 @@ class BehaviourReader(ABC):
             pixels = F.interpolate(pixels, self.side, mode="bilinear", antialias=True)
         mean, deviation = pixels.new_tensor([Vjepa2.mean, Vjepa2.deviation])[..., None, None]
         return self._features(((pixels - mean) / deviation).unflatten(0, (-1, self.frames)))
+
+    @property
+    def gradient_bytes(self) -> int:
+        """Roughly what a gradient through one video holds: 18 fp32 vectors a token and layer."""
+        return self.frames // 2 * (self.side // _PATCH) ** 2 * self.channels * LAYER * 18 * 4
 
     @property
     def key(self) -> Key:
@@ -70,6 +76,7 @@ class Vjepa2Reader(BehaviourReader):
     """The patch tokens after V-JEPA2's eighth layer, averaged down to 4 × 4."""
 
     name = "vjepa2"
+    channels = 1024
     sees_appearance = True
     _encoder: Any = None
 
@@ -101,6 +108,7 @@ class SmallReader(BehaviourReader):
     """Distilled from `Vjepa2Reader` on the simulated world. It ships in the package."""
 
     name = "small"
+    channels = 24
     sees_appearance = False
 
     def __init__(self, device: torch.device, network: nn.Module | None = None) -> None:
@@ -128,7 +136,7 @@ def small_network() -> nn.Module:
         nn.Conv3d(64, 64, (1, 3, 3), padding=(0, 1, 1)),
     ]
     layers = (part for layer in hidden for part in (layer, nn.SiLU()))
-    return nn.Sequential(*layers, nn.Conv3d(64, 24, 1))
+    return nn.Sequential(*layers, nn.Conv3d(64, SmallReader.channels, 1))
 
 
 def open_reader(name: str, frames: int, size: Size, device: torch.device) -> BehaviourReader:

@@ -17,7 +17,6 @@ from torch import distributed
 
 from motiontune.devices import pick_device
 from motiontune.errors import InputError
-from motiontune.training.launch import has_peers
 
 T = TypeVar("T")
 
@@ -47,7 +46,7 @@ def is_first() -> bool:
 
 def join(device: torch.device) -> torch.device:
     """Meet the other workers, if `torchrun` started any. Returns this worker's device."""
-    if not has_peers():
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return device
     if device.type == "cuda":
         device = pick_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")

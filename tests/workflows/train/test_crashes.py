@@ -27,7 +27,7 @@ def same_weights(one, other):
 def test_twenty_kills_end_in_the_weights_of_an_unbroken_run(world_clips, wan21, tmp_path):
     # The fork server imports torch once, so each kill lands in the work and not in start-up.
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["motiontune.workflows.train.job"])
+    processes.set_forkserver_preload(["motiontune.workflows.train.plan"])
     cache = os.environ["MOTIONTUNE_CACHE"]
 
     def start(name):

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
@@ -254,10 +255,57 @@ def test_a_wrong_rewriter_is_refused_before_the_pairs_are_encoded(
         quick_editor(manifest=pairs, rewriter=tmp_path / "typo")
 
 
-def test_several_workers_are_refused(pairs, tmp_path, monkeypatch):
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.raises(InputError, match="without torchrun"):
-        motiontune.train_editor(pairs, out=tmp_path / "run")
+def test_a_settings_file_sets_what_flags_do_not(pairs, tmp_path):
+    (tmp_path / "editor.toml").write_text('preset = "direct"\nrank = 3\nsteps = 7')
+    plan = motiontune.train_editor(
+        pairs, out=tmp_path / "run", config=tmp_path / "editor.toml", rank=5, dry_run=True
+    )
+    assert (plan.settings["preset"], plan.settings["rank"], plan.steps) == ("direct", 5, 7)
+    assert plan.seconds > 0 and not (tmp_path / "run").exists()
+
+
+def test_a_dry_run_counts_the_parameters_that_are_then_trained(pairs, bernini, tmp_path):
+    options = {**QUICK, "out": tmp_path, "preset": "direct", "rank": 3, "frames": 5}
+    plan = motiontune.train_editor(pairs, dry_run=True, **options)
+    trained = motiontune.train_editor(pairs, **options)
+    assert plan.trainable_parameters == trained.trainable_parameters
+
+
+@pytest.mark.parametrize(
+    ("preset", "card", "fits"),
+    [("behaviour", 80, True), ("behaviour", 40, False), ("direct", 24, True)],
+)
+def test_a_dry_run_plans_bernini_from_its_config_files(
+    configs_of_bernini, tmp_path, preset, card, fits
+):
+    ramp = np.arange(81, dtype=np.uint8)[:, None, None, None] * np.ones((1, 30, 53, 3), np.uint8)
+    for name, frames in ("a", ramp), ("b", ramp[::-1]):
+        motiontune.write_video(motiontune.Video(frames, 16), tmp_path / f"{name}.mp4")
+    (tmp_path / "pairs.csv").write_text("source,target,instruction\na.mp4,b.mp4,darken it")
+    options = {"model": configs_of_bernini, "size": "480x848", "preset": preset, "memory": card}
+    plan = motiontune.train_editor(tmp_path / "pairs.csv", out="-", dry_run=True, **options)
+    assert plan.shapes == {"81x480x848": 1} and plan.device == "cuda"
+    assert (plan.refusal is None) == fits == (plan.memory_bytes <= plan.free_bytes)
+    # The decoder's gradient alone takes 40 GB, by recipes/editing/decoder_memory.py.
+    assert (plan.memory_bytes > 40e9) == (preset == "behaviour")
+
+
+def test_the_page_follows_the_run_and_says_where_it_stopped(quick_editor, tmp_path):
+    pages = []
+
+    def stop_in_the_second_step(event):
+        if getattr(event, "total", None) == 9 and event.done == 2:
+            pages.append((tmp_path / "run/report.html").read_text())
+            reporter.stop()
+
+    with (
+        motiontune.Reporter(stop_in_the_second_step) as reporter,
+        pytest.raises(motiontune.Stopped),
+    ):
+        quick_editor(preset="direct", steps=9)
+    assert "Step 1 of 9" in pages[0] and 'http-equiv="refresh"' in pages[0]
+    stopped = (tmp_path / "run/report.html").read_text()
+    assert "Stopped" in stopped and "Step 2 of 9" in stopped
 
 
 def test_a_model_that_never_read_a_source_is_refused(pairs, wan21, tmp_path):

@@ -137,3 +137,20 @@ def test_when_a_worker_dies_the_other_exits_and_names_the_stage(start_worker, tm
     assert first.returncode == 2
     assert "while training" in messages and "Traceback" not in messages
     assert (tmp_path / "shared/state.safetensors").exists()
+
+
+def test_two_workers_train_the_editor_that_one_does(bernini, port, tmp_path, monkeypatch):
+    monkeypatch.setenv("MOTIONTUNE_WEIGHTS", str(tmp_path))  # So that no DINOv2 is fetched.
+    motiontune.world(out=tmp_path / "pairs", pairs=8, seed=3)
+    manifest = tmp_path / "pairs/pairs.jsonl"
+    rows = (json.loads(line) | {"prompt": "a block"} for line in manifest.read_text().splitlines())
+    manifest.write_text("\n".join(map(json.dumps, rows)))
+    (config := tmp_path / "editor.toml").write_text(
+        "steps = 2\nwarmup_steps = 2\nanchor_steps = 2\nbatch_size = 4\nmicro_batch_size = 2\n"
+        f"gate = 0.9\nframes = 9\nreader = 'small'\ncheck_reader = false\nmodel = '{bernini}'"
+    )
+    torchrun(port, "train-editor", manifest, "--config", config, "--out", tmp_path / "two")
+    motiontune.train_editor(manifest, config=config, out=tmp_path / "one")
+    one, two = (load_file(tmp_path / name / "adapter.safetensors") for name in ("one", "two"))
+    assert any(weight.any() for name, weight in one.items() if ".up." in name)
+    torch.testing.assert_close(two, one)

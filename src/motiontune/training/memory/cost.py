@@ -34,6 +34,11 @@ class StepCost:
     fp8: bool = False
     offloaded: int = 0
     """How many blocks' linear weights stay in main memory."""
+    streams: int = 1
+    """How many videos `tokens` counts. An editor reads its source beside its target."""
+    other_clip_bytes: int = 0
+    other_token_bytes: int = 0
+    """What the loss holds outside the transformer, for each clip and for each token."""
 
     def peak_bytes(self, checkpoints: int) -> int:
         """On the device, with that many blocks keeping only their output."""
@@ -60,7 +65,8 @@ class StepCost:
         # Weights, their average, Adam's moments, two gradients twice, and the micro-batch's before.
         # Their sum is in fp64.
         training = self.trainable * (9 * 4 + 8)
-        return activations + text + ends + in_flight + training
+        other = self.clips * self.other_clip_bytes + rows * self.other_token_bytes
+        return activations + text + ends + in_flight + training + other
 
     @property
     def block_bytes(self) -> int:

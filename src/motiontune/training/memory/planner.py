@@ -10,12 +10,12 @@ import torch
 from motiontune.devices import pick_device, release_memory
 from motiontune.errors import InputError
 from motiontune.geometry import Geometry, Size
+from motiontune.progress import say_once
 from motiontune.training import workers
 from motiontune.training.memory.cost import StepCost
+from motiontune.training.memory.estimate import GIB
 from motiontune.training.memory.plans import Budget, Forced, MemoryPlan, plan_memory
-from motiontune.training.runs.record import RunRecord
-from motiontune.workflows.train.results import GIB
-from motiontune.workflows.train.settings import TrainSettings
+from motiontune.training.runs.settings import RunSettings
 
 Shape = tuple[int, Size]
 """A window's frames and size."""
@@ -23,40 +23,51 @@ Shape = tuple[int, Size]
 
 @dataclass(frozen=True)
 class MemoryPlanner:
-    """Where a job would run, and what is settled about how."""
+    """Fits a job into the memory of the device that it would run on."""
 
     device: torch.device
     is_here: bool
     """A dry run can plan for a card that this machine lacks."""
     budget: Budget
     steady_budget: Budget
+    """It is the same from day to day, and decides the choices that change the result."""
     forced: Forced
     resuming: bool
-    """A run under way keeps its precision and its windows."""
+    """Whether the run has taken steps, and so must keep its precision and its windows."""
 
     @classmethod
-    def find(cls, chosen: TrainSettings, earlier: RunRecord | None, dry_run: bool) -> Self:
-        kept = bool(earlier.settings.get("fp8")) if earlier else None
-        fp8 = kept if chosen.fp8 is None else chosen.fp8
-        keeps = kept is not None
-        forced = Forced(chosen.checkpointed_blocks, chosen.offloaded_blocks, fp8)
+    def find(cls, chosen: RunSettings, *, resuming: bool, dry_run: bool) -> Self:
+        """For this machine, which joins any other workers. A dry run may name another card."""
+        forced = Forced(chosen.checkpointed_blocks, chosen.offloaded_blocks, chosen.fp8)
         stated = Budget.stated(chosen.memory or 0, chosen.host_memory)
         if dry_run and chosen.memory and chosen.device in (None, "cuda"):
-            return cls(torch.device("cuda"), False, stated, stated, forced, keeps)
+            return cls(torch.device("cuda"), False, stated, stated, forced, resuming)
 
         device = workers.join(pick_device(chosen.device))
         _require_means(forced, device)
-        release_memory(device)  # of the run before, in a study
+        release_memory(device)  # A study's previous run may still hold some.
 
         def limited(budget: Budget) -> Budget:
             own = min(budget.device, stated.device) if chosen.memory else budget.device
             return Budget(own, stated.host or budget.host)
 
         now, steady = (limited(Budget.measure(device, steady)) for steady in (False, True))
-        return cls(device, True, now, steady, forced, keeps)
+        return cls(device, True, now, steady, forced, resuming)
 
-    def plan(self, cost: StepCost) -> MemoryPlan:
-        """Workers may checkpoint and offload as each needs, but must all round alike."""
+    def plan_step(
+        self, cost: StepCost, batch_size: int, micro_batch_size: int | None
+    ) -> MemoryPlan:
+        """For the micro-batch that was asked for, or else the largest that fits, up to `cost`'s.
+
+        Each worker recomputes and offloads as it needs, but all use fp8 if any must.
+        """
+        clips = min(micro_batch_size or self.affordable_clips(cost), batch_size)
+        if batch_size <= clips * (workers.count() - 1):
+            say_once(
+                f"Some workers will idle. Use --batch-size {clips * workers.count()} or more, or a "
+                "smaller --micro-batch-size."
+            )
+        cost = replace(cost, clips=clips)
         own = plan_memory(cost, self.budget, self.forced)
         fp8 = any(workers.gather(own.cost.fp8, "planning"))
         return plan_memory(cost, self.budget, replace(self.forced, fp8=fp8)) if fp8 else own
@@ -121,7 +132,7 @@ class MemoryPlanner:
 
     @property
     def _steady(self) -> Self:
-        """For choices that shape the result, which forced checkpoints or offload must not sway."""
+        """The planner for choices that change the result. It ignores the --…-blocks flags."""
         return replace(self, budget=self.steady_budget, forced=Forced(fp8=self.forced.fp8))
 
     def _holds(self, cost: StepCost) -> bool:
@@ -130,7 +141,7 @@ class MemoryPlanner:
     def _remedies(
         self, cost: StepCost, geometry: Geometry, largest: Shape, flag: str
     ) -> Iterator[str]:
-        """Those that can work, from the one that changes the least."""
+        """The changes that would make the job fit, starting with the smallest."""
         free = Forced(fp8=self.forced.fp8)
         if (plan := plan_memory(cost, self.budget, free)).fits(self.budget):
             counts = {"checkpointed": plan.checkpoints, "offloaded": plan.cost.offloaded}
@@ -151,7 +162,7 @@ class MemoryPlanner:
     def _most_frames(self, cost: StepCost, geometry: Geometry, shape: Shape) -> int | None:
         """The longest single clip that fits, up to `shape`. None if no clip that moves does."""
         for frames in range(shape[0], 1, -geometry.time_stride):
-            alone = replace(cost, tokens=geometry.tokens(frames, shape[1]), clips=1)
+            alone = replace(cost, tokens=cost.streams * geometry.tokens(frames, shape[1]), clips=1)
             if self._holds(alone):
                 return frames
         return None
@@ -159,7 +170,7 @@ class MemoryPlanner:
 
 def _smallest(cost: StepCost) -> StepCost:
     """The same model on one token."""
-    return replace(cost, tokens=1, clips=1)
+    return replace(cost, tokens=1, clips=1, other_clip_bytes=0)
 
 
 def _require_means(forced: Forced, device: torch.device) -> None:

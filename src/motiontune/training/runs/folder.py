@@ -15,6 +15,8 @@ STATE = "state.safetensors"
 TRAINED_ON = "trained-on.safetensors"
 HISTORY = "metrics.jsonl"
 CHECKPOINTS = "checkpoints"
+ANCHORS = "anchors"
+"""An editor's sub-folder, with the log and the state of its anchor encoder."""
 PAGE = "report.html"
 _LORAS_OF_FOLDERS = (PEFT_WEIGHTS, "pytorch_lora_weights.safetensors")
 """What PEFT and diffusers call the LoRA in a folder that they save."""

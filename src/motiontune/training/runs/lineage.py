@@ -96,12 +96,12 @@ def _of_warm_start(folder: Path, record: RunRecord, descendants: frozenset[Path]
     if folder not in descendants:
         for path in (base / Path(init).expanduser() for base in (Path(), *folder.parents)):
             with suppress(InputError):
-                if _has_held(path, record.hashes.get("init")):
+                if _has_held(path, record.hashes.get("init", "")):
                     return trained_on(path, descendants | {folder})
     return TrainedOn(complete=False)
 
 
-def _has_held(source: Path, digest: str | None) -> bool:
+def _has_held(source: Path, digest: str) -> bool:
     """Whether a run or a LoRA file has weights with this hash, now or in a checkpoint."""
     weights, run = find_weights(source)
     return digest in map(file_digest, [weights, *(run.checkpoints() if run else [])])

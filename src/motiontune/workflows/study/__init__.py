@@ -11,13 +11,13 @@ from motiontune.evaluation.comparison.results import Results
 from motiontune.evaluation.prompts import read_prompts
 from motiontune.files.outputs import spare_inputs
 from motiontune.progress import clock, counted
+from motiontune.training.memory.estimate import Estimate
 from motiontune.training.runs.folder import find_weights
 from motiontune.training.runs.record import RECORD, read_record
 from motiontune.workflows.compare import comparison_outputs
 from motiontune.workflows.compare.sides import BASE
 from motiontune.workflows.study.settings import Arm, StudySettings
 from motiontune.workflows.train import train
-from motiontune.workflows.train.results import Estimate
 from motiontune.workflows.train.settings import TrainSettings
 
 

@@ -1,7 +1,7 @@
 """The clips that a run trains on and holds out: as they are found today, or as it recorded them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -18,51 +18,35 @@ from motiontune.errors import InputError
 from motiontune.files.cache import Cache
 from motiontune.progress import counted
 from motiontune.training.runs.lineage import TrainedOn, trained_on, trained_on_by_run
+from motiontune.training.runs.plan import RunData
 from motiontune.training.runs.record import (
     ClipRecord,
     RunRecord,
     path_within,
     restored_split,
-    split_records,
 )
-from motiontune.training.runs.resumed_clips import ResumedClips, listing_hash, resume_clips
+from motiontune.training.runs.resumed_clips import listing_hash, resume_clips
 from motiontune.workflows.train.settings import TrainSettings
 
 
-@dataclass(frozen=True)
-class RunClips:
-    source: Path
-    split: Split[Clip]
-    fps: float
-    listing: str
-    """A hash of all that was found."""
-    trained_on: TrainedOn
-    """The footage of the training clips, and of the warm start's."""
-    notes: list[str]
-    resumed: ResumedClips | None = None
-
-    def records(self) -> list[ClipRecord]:
-        return split_records(self.split, self.source)
-
-
-def new_clips(dataset: Dataset, chosen: TrainSettings) -> RunClips:
+def new_clips(dataset: Dataset, chosen: TrainSettings) -> RunData[Clip]:
     clips = [with_trigger(clip, chosen.trigger) for clip in dataset.require_usable()]
     before = trained_on(chosen.init) if chosen.init else TrainedOn()
     split = hold_out(clips, chosen.heldout, seen=before.footage)
-    return RunClips(
+    return RunData(
         dataset.source,
         split,
         dataset.fps,
         listing_hash([ClipRecord.of(clip, dataset.source) for clip in clips]),
-        before.including(footage for clip in split.training for footage in clip.footage),
-        [*_notes(dataset, split, chosen), *_warm_start_notes(split, before, chosen)],
+        notes=[*_notes(dataset, split, chosen), *_warm_start_notes(split, before, chosen)],
+        trained_on=before.including(footage for clip in split.training for footage in clip.footage),
     )
 
 
 def resumed_clips(
     source: Path, request: WindowRequest, chosen: TrainSettings, folder: Path, earlier: RunRecord
-) -> RunClips:
-    """Those of the run in `folder`. If the user has changed them, they are those of a new run."""
+) -> RunData[Clip]:
+    """The clips of the run in `folder`. If the user has changed them, those of a new run."""
     try:
         dataset = plan_dataset(source, request, Cache())
     except InputError:
@@ -77,7 +61,7 @@ def resumed_clips(
     split = restored_split(resumed.clips, lambda clip: clip.as_clip(source))
     seen = trained_on_by_run(folder, earlier.model_copy(update={"source": str(source)}))
     notes = [*_notes(dataset, split, chosen), *_leak_notes(dataset, split, seen)]
-    return RunClips(source, split, earlier.fps, listing_hash(found), seen, notes, resumed)
+    return RunData(source, split, earlier.fps, listing_hash(found), resumed, notes, seen)
 
 
 def _cut_anew(source: Path, request: WindowRequest, recorded: ClipRecord) -> ClipRecord | None:

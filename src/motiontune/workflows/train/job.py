@@ -1,111 +1,180 @@
-"""Carrying out a plan: encode the clips, then run the loop."""
+"""Training a LoRA, as a job for the driver."""
 
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 
 import torch
 
-from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.lora.pairs import named_files
+from motiontune.backbone.wan.experts import adapter_digest
+from motiontune.data.batches import FixedSamples
+from motiontune.data.clips import Clip
 from motiontune.data.examples import Examples
-from motiontune.data.split.holdout import Split
-from motiontune.devices import within_memory, working_dtype
-from motiontune.errors import InputError
 from motiontune.files.cache import Cache
-from motiontune.files.outputs import claim_folder
+from motiontune.finetune.adapters import Adapters, read_loras_of_run
 from motiontune.finetune.tuned import Tuned
-from motiontune.progress import say
+from motiontune.pages.run import RunPage, write_run_page
+from motiontune.progress import counted, say
 from motiontune.training import workers
-from motiontune.training.loop import Schedule, fit
-from motiontune.training.runs.dashboards import dashboard
-from motiontune.training.runs.record import write_record
+from motiontune.training.loop import Schedule
+from motiontune.training.memory.estimate import Estimate
+from motiontune.training.runs.driver import Phase
+from motiontune.training.runs.folder import (
+    BEST,
+    CHECKPOINTS,
+    LAST,
+    PAGE,
+    checkpoint_path,
+    find_weights,
+)
+from motiontune.training.runs.history import LogLine
+from motiontune.training.runs.plan import RunPlan
 from motiontune.training.shards import cache_shard
 from motiontune.workflows.train import method
-from motiontune.workflows.train.monitor import Monitor
-from motiontune.workflows.train.plan import TrainingPlan
-from motiontune.workflows.train.results import Trained
-from motiontune.workflows.train.resume import describe_run, steps_done
+from motiontune.workflows.train.previews import Previews
+from motiontune.workflows.train.results import (
+    Trained,
+    best_step,
+    first_and_last_loss,
+    learning_summary,
+)
+from motiontune.workflows.train.settings import ResolvedSettings
 
 
-def run_job(plan: TrainingPlan, folder: Path, *, has_record: bool) -> Trained:
-    if refusal := plan.refusal:
-        raise InputError(refusal)
-    remedy = "Plan for less with --memory, or use a smaller --size or --max-frames."
-    with ExitStack() as stack, within_memory(remedy):
-        record = describe_run(plan)
-        if workers.is_first():
-            stack.enter_context(claim_folder(folder, "run", recognised=has_record))
-            done = steps_done(folder, record, plan.clips.resumed)
-            plan.clips.trained_on.store(folder, record)
-            write_record(folder, record)
-            if not plan.finished:
-                say(str(plan.estimate(done)))
-        if any(other != record.hashes for other in workers.gather(record.hashes, "planning")):
-            raise InputError("The workers see different clips or weights. Give them the same.")
-        schedule = _schedule(plan)
-        examples = _prepare(plan)
-        return _train(_with_usable_clips(plan, examples), examples, schedule, folder)
+class LoraJob:
+    """A `TrainingJob`. Its `adapters` are as they stand at step 0."""
 
-
-def _schedule(plan: TrainingPlan) -> Schedule:
-    settings = plan.settings
-    # The rate never depends on the number of steps, so a longer run continues a shorter one.
-    return Schedule(
-        steps=settings.steps,
-        batch_size=settings.batch_size,
-        rate=lambda step: min(1.0, step / max(settings.warmup_steps, 1)),
-        averaged=settings.average,
-        checkpoints=plan.memory.checkpoints,
-        compiled=plan.compiled,
-        share=settings.micro_batch_size,
-        precision=str(working_dtype(plan.cost.device)).removeprefix("torch.")
-        + " over fp8 weights" * plan.cost.fp8,
-    )
-
-
-def _prepare(plan: TrainingPlan) -> Examples:
-    settings, pretrained = plan.settings, plan.pretrained
-    pipeline = Pipeline(pretrained, plan.cost.device, plan.cost.fp8, plan.cost.offloaded)
-    examples = Examples(pipeline, Cache(), method.labellers(settings, pretrained.geometry))
-    clips = cache_shard(plan.clips.split.all, examples.cache)
-    with workers.apart("encoding the clips") as check:
-        examples.prepare(
-            (window for clip in clips for window in clip.windows),
-            [pretrained.defaults.negative_prompt, *(pretrained.prompt(c.caption) for c in clips)],
-            on_window=check,
+    def __init__(self, plan: RunPlan[ResolvedSettings, Clip], adapters: Adapters) -> None:
+        self.plan, self._adapters, self._folder = plan, adapters, plan.start.folder
+        self._settings = settings = plan.settings
+        self._warm_start = find_weights(settings.init)[0] if settings.init else None
+        self._notes = list(plan.data.notes)
+        # The rate never depends on the number of steps, so a longer run continues a shorter one.
+        self._schedule = Schedule(
+            steps=settings.steps,
+            batch_size=settings.batch_size,
+            rate=lambda step: min(1.0, step / max(settings.warmup_steps, 1)),
+            averaged=settings.average,
+            checkpoints=plan.memory.checkpoints,
+            compiled=plan.compiles(settings.batch_size * settings.steps),
+            share=settings.micro_batch_size,
+            precision=plan.precision,
         )
-    return examples
 
-
-def _with_usable_clips(plan: TrainingPlan, examples: Examples) -> TrainingPlan:
-    kept, notes = method.clips_to_train_on(plan.settings, plan.training, examples)
-    if notes and not plan.finished:
-        say("\n".join(notes))
-    clips = replace(plan.clips, split=Split(kept, plan.heldout))
-    return replace(plan, clips=clips, notes=plan.notes + notes)
-
-
-def _train(plan: TrainingPlan, examples: Examples, schedule: Schedule, folder: Path) -> Trained:
-    settings, adapters = plan.settings, plan.adapters.to(plan.cost.device)
-    optimiser = torch.optim.AdamW(
-        adapters.parameters.values(), settings.lr, weight_decay=settings.weight_decay, fused=True
-    )
-    monitor = Monitor(plan, examples, schedule, folder)
-    with (
-        Tuned(examples.pipeline, adapters).applied(),
-        monitor.watching(),
-        dashboard(
-            settings.dashboard if workers.is_first() else None, folder, dict(settings)
-        ) as watch,
-    ):
-        records = fit(
-            method.objective(settings, adapters, plan.training, examples),
-            [optimiser],
-            schedule,
-            folder,
-            evaluate=monitor.evaluate,
-            publish=monitor.publish,
-            show=monitor.show,
-            watch=watch,
+    def estimate(self) -> Estimate:
+        second_gradient_blocks = self._settings.tap if self._settings.surgery else 0
+        return self.plan.estimate(
+            self.plan.seconds(self._settings.batch_size, second_gradient_blocks)
         )
-    return monitor.result(records)
+
+    def hashes(self) -> dict[str, str]:
+        start, experts = self._warm_start, self.plan.pretrained.experts
+        return {"init": adapter_digest(start, experts)} if start else {}
+
+    def inputs(self) -> Sequence[Path]:
+        return named_files(self._warm_start) if self._warm_start else []
+
+    def has_learned(self) -> bool:
+        folder = self._folder
+        files = [folder / LAST, folder / BEST, *(folder / CHECKPOINTS).glob("*.safetensors")]
+        return any(read_loras_of_run(path)[1].step for path in files if path.exists())
+
+    def phases(self) -> Generator[Phase, None, None]:
+        plan, settings, examples = self.plan, self._settings, self._encode_clips()
+        self._training, notes = method.clips_to_train_on(
+            settings, plan.data.split.training, examples
+        )
+        self._notes += notes
+        if notes and not plan.finished:
+            say("\n".join(notes))
+
+        adapters, heldout = self._adapters.to(plan.cost.device), plan.data.split.heldout
+        tuned = Tuned(examples.pipeline, adapters, plan.data.fps)
+        shown, from_image = heldout or self._training, settings.image_share == 1
+        samples = FixedSamples(heldout, examples, settings.micro_batch_size, from_image)
+        self._probes = method.Probes(tuned, samples, shown)
+        self._previews = Previews(tuned, examples, shown[: settings.previews], from_image)
+        optimiser = torch.optim.AdamW(
+            adapters.parameters.values(),
+            settings.lr,
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+        with tuned.applied():
+            objective = method.objective(settings, adapters, self._training, examples)
+            yield Phase(objective, optimiser, self._schedule)
+
+    def evaluate(self) -> Mapping[str, float]:
+        return self._probes.heldout()
+
+    def publish(self, log: Sequence[LogLine]) -> None:
+        step, share = int(log[-1]["step"]), self._probes.feedback_share()
+        paths = [self._folder / LAST]
+        if step and self._schedule.evaluates(step):
+            paths.append(checkpoint_path(self._folder, step))
+        if best_step(log) == step:
+            paths.append(self._folder / BEST)
+        for path in paths:
+            self._adapters.write(path, step, share)
+
+    def preview(self, log: Sequence[LogLine]) -> None:
+        if (step := int(log[-1]["step"])) and self._schedule.evaluates(step):
+            self._previews.update(f"step {step}", is_last=step == self.plan.steps)
+
+    def write_page(self, log: Sequence[LogLine], *, training: bool) -> None:
+        plan, settings = self.plan, self._settings
+        facts = {
+            "Model": plan.pretrained.title,
+            "Preset": settings.preset,
+            "Clips": f"{len(self._training)} trained on, {len(plan.data.split.heldout)} held out",
+            "Frame rate": f"{plan.data.fps:.4g} fps",
+            "LoRA": f"rank {settings.rank}, {plan.cost.trainable:,} trained parameters",
+            "Optimiser": f"rate {settings.lr:.2g}, {counted(settings.batch_size, 'clip')} a step",
+        }
+        if settings.fp8:
+            facts["Frozen weights"] = "stored in fp8"
+        if (best := best_step(log)) is not None:
+            facts["Best checkpoint"] = f"step {best}"
+        if self._probes.has_feedback:
+            share = read_loras_of_run(self._folder / LAST)[1].feedback_share
+            facts["Feedback"] = f"carries {share:.1%} of the effect"
+        page = RunPage(
+            title=self._folder.resolve().name,
+            headline=learning_summary(*first_and_last_loss(log)),
+            step=int(log[-1]["step"]),
+            steps=plan.steps,
+            training=training,
+            facts=facts,
+            notes=self._notes,
+            metrics=list(log),
+            rows=self._previews.rows,
+        )
+        write_run_page(self._folder / PAGE, page)
+
+    def result(self, log: Sequence[LogLine]) -> Trained:
+        before, after = first_and_last_loss(log)
+        return Trained(
+            run=self._folder,
+            steps=self.plan.steps,
+            trainable_parameters=self.plan.cost.trainable,
+            total_parameters=self.plan.total_parameters,
+            heldout_loss_before=before,
+            heldout_loss=after,
+            best_step=best_step(log),
+        )
+
+    def _encode_clips(self) -> Examples:
+        pretrained = self.plan.pretrained
+        labellers = method.labellers(self._settings, pretrained.geometry)
+        examples = Examples(self.plan.pipeline(), Cache(), labellers)
+        clips = cache_shard(self.plan.data.split.all, examples.cache)
+        with workers.apart("encoding the clips") as check:
+            examples.prepare(
+                (window for clip in clips for window in clip.windows),
+                [
+                    pretrained.defaults.negative_prompt,
+                    *(pretrained.prompt(c.caption) for c in clips),
+                ],
+                on_window=check,
+            )
+        return examples

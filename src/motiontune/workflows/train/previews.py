@@ -1,18 +1,23 @@
 """Before and after on a few clips' captions, by the sampler that `generate` uses."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from motiontune.backbone.sampling_settings import sampling_settings
 from motiontune.data.clips import Clip
 from motiontune.data.examples import Examples
+from motiontune.devices import OutOfMemory
 from motiontune.finetune.tuned import Tuned
 from motiontune.pages.run import VideoRow
 from motiontune.perception.trails import draw_tracks
+from motiontune.progress import say
 from motiontune.video import Video
 
 _MOST_STEPS = 20
+_MOST_TIME = 0.1
+"""Previews before the last are skipped while they have taken more of the run's time than this."""
 
 
 def tracked(videos: dict[str, Video]) -> dict[str, Video]:
@@ -20,15 +25,31 @@ def tracked(videos: dict[str, Video]) -> dict[str, Video]:
     return {f"{label}, tracked": draw_tracks(video) for label, video in videos.items()}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Previews:
     tuned: Tuned
     examples: Examples
     clips: Sequence[Clip]
     from_image: bool
+    rows: Sequence[VideoRow] = ()
+    """The latest that were made."""
+    _started: float = field(default_factory=time.monotonic)
+    _seconds: float = 0.0
 
-    def rows(self, note: str) -> list[VideoRow]:
-        """A row for each clip, with the adapter as it stands."""
+    def update(self, note: str, *, is_last: bool) -> None:
+        """Make `rows` anew with the adapter as it stands, if there is time and memory."""
+        start = time.monotonic()
+        if not is_last and self._seconds > _MOST_TIME * (start - self._started):
+            return
+        try:
+            self.rows = self._make_rows(note) if self.clips else ()
+        except OutOfMemory:
+            say("There is no memory for previews, so training goes on without them.")
+            self.clips = ()
+        self.tuned.pipeline.rest_vae()
+        self._seconds += time.monotonic() - start
+
+    def _make_rows(self, note: str) -> list[VideoRow]:
         rows = []
         for seed, (clip, (before, tracks)) in enumerate(zip(self.clips, self._before, strict=True)):
             after = {"tuned": self._sample(self.tuned, seed)}

@@ -1,64 +1,13 @@
 """What `train` returns."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from motiontune.progress import clock, counted
+from motiontune.progress import counted
 from motiontune.training.runs.folder import BEST, PAGE
-
-GIB = 2**30
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """What a run would train, and what it would cost."""
-
-    trainable_parameters: int
-    total_parameters: int
-    clips: int
-    heldout_clips: int
-    shapes: dict[str, int]
-    """How many windows there are of each FRAMESxHEIGHTxWIDTH."""
-    fps: float
-    device: str
-    checkpointed_blocks: int
-    offloaded_blocks: int
-    fp8: bool
-    seconds: float | None
-    """For the steps that are left, without encoding and previews. None on a stated card."""
-    memory_bytes: int
-    free_bytes: int
-    host_memory_bytes: int
-    """In main memory beside a GPU, for each worker."""
-    refusal: str | None
-    """Why the job would be refused for its memory, and what would fit."""
-    settings: dict[str, Any]
-
-    def __str__(self) -> str:
-        shapes = ", ".join(f"{count} of {shape}" for shape, count in self.shapes.items())
-        time = "" if self.seconds is None else f"a time of about {clock(self.seconds)}, and "
-        offload = f" and {self.offloaded_blocks} offloaded" * (self.offloaded_blocks > 0)
-        passes = self.settings["steps"] * self.settings["batch_size"] / self.clips
-        lines = [
-            f"{counted(self.clips, 'clip')} to train on and {self.heldout_clips} held out, at "
-            f"{self.fps:.4g} fps.",
-            f"Windows, as frames x height x width: {shapes}.",
-            f"Preset {self.settings['preset']}: {self.trainable_parameters:,} of "
-            f"{self.total_parameters:,} parameters, {counted(self.settings['steps'], 'step')} of "
-            f"{counted(self.settings['batch_size'], 'clip')} ({passes:,.1f} epochs).",
-            f"Expect {time}{self.memory_bytes / GIB:.1f} GiB of memory on {self.device} "
-            f"({self.free_bytes / GIB:.1f} free), with "
-            f"{counted(self.checkpointed_blocks, 'block')} checkpointed{offload}.",
-        ]
-        if self.host_memory_bytes:
-            lines.append(
-                f"Each worker needs {self.host_memory_bytes / GIB:.1f} GiB of main memory."
-            )
-        if self.fp8:
-            lines.append("The frozen weights are stored in fp8, which changes the result a little.")
-        return "\n".join(filter(None, [*lines, self.refusal]))
+from motiontune.training.runs.history import LogLine
 
 
 @dataclass(frozen=True)
@@ -92,3 +41,14 @@ def learning_summary(before: float | None, after: float | None) -> str:
         return f"Held-out loss is {before:.4f}."
     change = f"{'fell' if after < before else 'rose'} by {abs(after / before - 1):.1%}"
     return f"Held-out loss {change}, from {before:.4f} to {after:.4f}."
+
+
+def first_and_last_loss(log: Sequence[LogLine]) -> tuple[float | None, float | None]:
+    losses = [line["heldout_loss"] for line in log if "heldout_loss" in line]
+    return (losses[0], losses[-1]) if losses else (None, None)
+
+
+def best_step(log: Sequence[LogLine]) -> int | None:
+    """The first step with the lowest held-out loss."""
+    losses = [(line["heldout_loss"], int(line["step"])) for line in log if "heldout_loss" in line]
+    return min(losses)[1] if losses else None

@@ -9,13 +9,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.data.layouts.entries import clean_text
 from motiontune.errors import InputError
-from motiontune.files.toml import paths_beside, read_toml
 from motiontune.geometry import parse_size
 from motiontune.perception.trackers import TRACKERS
-from motiontune.settings import DeviceName, PathText, Settings, choose
+from motiontune.settings import PathText, choose
 from motiontune.tracks.signals import Signal, find_signal
-from motiontune.training.runs.base_model import MAX_SEED
-from motiontune.training.runs.dashboards import Dashboard
+from motiontune.training.runs.settings import RunSettings
 from motiontune.workflows.train.presets import (
     PAPER_SETTINGS,
     PRESETS,
@@ -41,15 +39,13 @@ def _size(text: str | None) -> str | None:
     return None if text is None else "{}x{}".format(*parse_size(text))
 
 
-class TrainSettings(Settings):
-    model: PathText = None
-    """A Hugging Face name, a folder in diffusers' format, a transformer's file, or builtin."""
+class TrainSettings(RunSettings):
     preset: Annotated[str, AfterValidator(_preset)] = "portable"
     """flow (plain LoRA), predict (adds the track loss), feedback (adds the feedback), full (adds
     surgery), portable (track loss and surgery: exports exactly), or steady (no tracks; a loss on
     what changes between frames: exports exactly)."""
     steps: int | None = Field(None, ge=1, le=10**7)
-    """Optimiser steps: 1000, or 600 on a miniature. Raise it to train a finished run further."""
+    """Optimiser steps: 1000, or 600 on the built-in model. Raise it to train a run further."""
     frames: int | None = None
     """Frames in every window, 4n+1. By default, as many as each clip and max-frames allow."""
     max_frames: int | None = Field(None, ge=1)
@@ -72,18 +68,14 @@ class TrainSettings(Settings):
     average: bool = True
     """Keep the average of the weights over the last tenth of the steps, rather than the latest."""
     trigger: Annotated[str | None, _Cleaned] = Field(None, min_length=1, max_length=200)
-    """A word to put before each caption that lacks it. Then use it in your prompts."""
+    """A word for your prompts. It replaces [trigger] in a caption, or else goes before it."""
     batch_size: int | None = Field(None, ge=1, le=2**16)
-    """Clips in one step: 4, or 16 on a miniature."""
-    micro_batch_size: int | None = Field(None, ge=1, le=2**16)
-    """Clips in one forward pass, and so in one projection. By default about 4,096 tokens' worth,
-    if that fits."""
-    seed: int = Field(0, ge=0, le=MAX_SEED)
-    """Decides the order of clips, the noise and the initial weights."""
+    """Clips in one step: 4, or 16 on the built-in model."""
     init: PathText = None
     """A run, a checkpoint or a LoRA file to start from."""
     heldout: int | None = Field(None, ge=0)
-    """Source files to hold out. By default about a tenth, and at most 16."""
+    """How many takes to hold out: a take is a clip with its copies, or a group of rows. By default
+    about a tenth, and at most 16."""
     image_share: float | None = Field(None, ge=0, le=1)
     """The share of samples trained as image-to-video: 0.25 where the model takes an image, and 1
     where it needs one."""
@@ -108,32 +100,12 @@ class TrainSettings(Settings):
     detach_head: bool = False
     """Keep the track losses' gradient out of everything but the head."""
     previews: int | None = Field(None, ge=0, le=16)
-    """Prompts to show before and after on the run's page: 2, or 4 on a miniature."""
-    checkpointed_blocks: int | None = Field(None, ge=0)
-    """Blocks that recompute their activations. By default the fewest that fit in memory."""
-    offloaded_blocks: int | None = Field(None, ge=0)
-    """Blocks whose frozen weights wait in main memory. By default the fewest that fit the GPU."""
-    fp8: bool | None = None
-    """Store the frozen weights in fp8, which changes the result a little. By default only on a
-    GPU, and only if nothing else fits."""
-    memory: float | None = Field(None, gt=0, le=2**16)
-    """Use at most this many GB of the device. A dry run plans for an NVIDIA card of this size."""
-    host_memory: float | None = Field(None, gt=0, le=2**16)
-    """The GB of main memory beside a GPU, to plan for. By default what is free."""
-    dashboard: Dashboard | None = None
-    """Also send the log to tensorboard (RUN/tensorboard) or to wandb. Each needs its extra."""
-    device: DeviceName = None
+    """Prompts to show before and after on the run's page: 2, or 4 on the built-in model."""
 
     @classmethod
     def gather(cls, config: str | Path | None, overrides: Mapping[str, object]) -> Self:
-        """A settings file, or "paper", under the settings that were given directly."""
-        given = cls.parse({name: value for name, value in overrides.items() if value is not None})
-        if config is None:
-            return given
-        path = PAPER_SETTINGS if config == "paper" else Path(config).expanduser()
-        stored = cls.parse(read_toml(path), path).model_dump(exclude_unset=True)
-        stored = paths_beside(path, stored, ("model", "init"))
-        return cls.parse({**stored, **given.model_dump(exclude_unset=True)})
+        """`config` may also be "paper", for the settings of AcrossVAM2.0."""
+        return super().gather(PAPER_SETTINGS if config == "paper" else config, overrides)
 
     def resolve(self, pretrained: Pretrained, start_rank: int | None) -> "ResolvedSettings":
         """With the defaults that follow from the model, and from the warm start's rank."""

@@ -1,194 +1,122 @@
-"""Training an editor: read the pairs, check, train the anchors, then train the adapters."""
+"""Training an editor, as a job for the driver: two checks, then the anchors, then the adapters."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
 import torch
 
-from motiontune.backbone.pipeline import Pipeline, clips_per_pass
-from motiontune.backbone.runtime.compiling import worth_compiling
-from motiontune.backbone.wan.pretrained import PARTS, Pretrained, SamplingDefaults
+from motiontune.backbone.pipeline import clips_per_pass
 from motiontune.data.examples import Examples
 from motiontune.data.pairs import EditPair
-from motiontune.devices import pick_device, within_memory
 from motiontune.editing import checks
 from motiontune.editing.condition import principal_axes
 from motiontune.editing.demonstrations import generate_for_training, with_generated
-from motiontune.editing.editor import Editor, EditorConfig
+from motiontune.editing.editor import Editor, has_learned
 from motiontune.editing.objectives import AdapterObjective, AnchorObjective, Curriculum, Draw
 from motiontune.editing.pair_cache import PairCache
 from motiontune.editing.presets import PRESETS
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.files.cache import Cache
-from motiontune.files.outputs import claim_folder
-from motiontune.files.storage import digest
 from motiontune.geometry import evenly_spaced
-from motiontune.perception.language import VisionLanguageModel
-from motiontune.perception.readers import open_reader
+from motiontune.pages.run import RunPage, VideoRow, write_run_page
+from motiontune.perception.readers import BehaviourReader
 from motiontune.progress import counted, say
-from motiontune.training.loop import Schedule, fit
+from motiontune.training import workers
+from motiontune.training.loop import Schedule
+from motiontune.training.memory.estimate import Estimate
 from motiontune.training.rates import rise_and_fall
-from motiontune.training.runs.dashboards import dashboard
-from motiontune.training.runs.folder import LAST
+from motiontune.training.runs.driver import Phase
+from motiontune.training.runs.folder import ANCHORS, LAST, PAGE
 from motiontune.training.runs.history import LogLine
-from motiontune.training.runs.record import RunRecord, library_versions, write_record
-from motiontune.training.state import saved_step
+from motiontune.training.shards import cache_shard
 from motiontune.workflows.edit.models import choose_rewriter, require_editing
-from motiontune.workflows.train_editor.page import write_editor_page
-from motiontune.workflows.train_editor.pairs import RunPairs, choose_pairs
-from motiontune.workflows.train_editor.resume import ANCHORS, resume_or_clear
-from motiontune.workflows.train_editor.settings import ResolvedEditorSettings
+from motiontune.workflows.train_editor.plan import (
+    COMPRESSED_CHANNELS,
+    EditorPlan,
+    editor_config,
+    fills_a_device,
+    pairs_to_check,
+)
+from motiontune.workflows.train_editor.previews import judged_edit
+from motiontune.workflows.train_editor.results import TrainedEditor
 
-_COMPRESSED = 32
-_AXES_FROM = 256
-_READER_TESTS = 16
+_PAIRS_FOR_AXES, _PAIRS_FOR_READER_TEST, _PAIRS_ON_PAGE = 256, 16, 4
 _ANCHOR_BATCH, _ANCHOR_RATE = 32, 4e-3
+_RISING = "Behaviour supervision does not train the flow loss, so the held-out loss may rise."
 
 
-@dataclass
 class EditorJob:
-    settings: ResolvedEditorSettings
-    pretrained: Pretrained
-    source: Path
-    pairs: Sequence[EditPair]
-    folder: Path
-    begun: RunRecord | None
-    """The record of the run to resume, if it has taken a step."""
+    """A `TrainingJob`."""
 
-    def run(self, *, resuming: bool) -> tuple[Editor, list[LogLine], tuple[Gates, ...]]:
-        settings, record = self.settings, self._describe()
-        with (
-            claim_folder(self.folder, "editor", recognised=resuming),
-            within_memory("Use a smaller --size or fewer --frames."),
-        ):
-            begun = resume_or_clear(self.folder, record, self._chosen.resumed)
-            write_record(self.folder, record)
-            unprompted = any(pair.prompt is None for pair in with_generated(self._supervised))
-            if self._rewriter and unprompted and not begun:
-                self._rewriter.checked()
-            say(
-                f"Training on {counted(len(self._training), 'pair')}, "
-                f"with {len(self._chosen.split.heldout)} held out."
-            )
-            self._pair_cache.prepare(self._chosen.split.all)
-            editor = Editor.read(self.folder / LAST, self.pretrained) if begun else self._start()
-            editor.to(self._pair_cache.reader.device)
-            # Once the adapters have learned from the anchors, those must not change.
-            if editor.anchors is not None and not saved_step(self.folder):
-                self._train_anchors(editor)
-            records = self._train_adapters(editor)
-            shown = (self._heldout or self._training)[: min(self._few, 4)]
-            gates = write_editor_page(
-                self.folder, settings, editor, self._sampling, self._pair_cache, shown, records
-            )
-            return editor, records, gates
+    def __init__(self, plan: EditorPlan, reader: BehaviourReader) -> None:
+        self._reader = reader
+        self.plan, self._settings, self._weights = plan, plan.settings, plan.start.folder / LAST
+        self._training, heldout = plan.data.split.training, plan.data.split.heldout
+        self._few = pairs_to_check(plan.cost.tokens)
+        # A held-out take may have more pairs than an evaluation can afford.
+        picks = evenly_spaced(len(heldout), min(len(heldout), self._few))
+        self._heldout = [heldout[pick] for pick in picks]
+        self._editing = require_editing(plan.pretrained)
+        self._sampling = plan.pretrained.defaults.with_guidance(self._editing.guidance)
+        self._edits: list[tuple[VideoRow, Gates]] = []
 
-    def _start(self) -> Editor:
-        """A new editor, if the two checks allow one."""
-        settings, pair_cache, preset = (
-            self.settings,
-            self._pair_cache,
-            PRESETS[self.settings.preset],
+    def estimate(self) -> Estimate:
+        has_rollouts = self._settings.phases[1] > 0
+        return self.plan.estimate(
+            None if has_rollouts else self.plan.seconds(self._settings.batch_size)
         )
-        sample, gate = self._spread(self._few)[: self._few], settings.gate
-        if gate is None:
-            gate, shares = checks.choose_gate(pair_cache, sample, self._sampling)
-            measured = ", ".join(f"{share:.0%} from σ = {at:g}" for at, share in shares.items())
-            say(
-                f"Injection test: of {counted(len(sample), 'target')}, the frozen model finishes "
-                f"{measured}. So the adapters act down to σ = {gate:g} (--gate)."
-            )
-        sample = self._spread(_READER_TESTS)
-        share = checks.reader_preference(pair_cache, sample)
-        say(f"Reader test: it prefers the target to the source in {share:.0%} of {len(sample)}.")
-        if settings.phases[1] and settings.check_reader and share < checks.READER_BAR:
-            raise InputError(
-                f"The {settings.reader} reader prefers the target to the source in only "
-                f"{share:.0%} of {counted(len(sample), 'pair')} of {self.source}, so it cannot "
-                "teach their actions. Use pairs that differ more, another --reader, or "
-                "--preset direct."
-            )
-        reader = pair_cache.reader
-        features = (pair_cache.features([pair.target]) for pair in self._spread(_AXES_FROM))
-        config = EditorConfig(
-            reader=reader.name,
-            reader_frames=reader.frames,
-            reader_side=reader.side,
-            reader_weights=reader.fingerprint,
-            gate=gate,
-            rank=settings.rank,
-            centred=reader.sees_appearance,
-            anchored=preset.anchor,
-        )
-        editor = Editor(
-            config, principal_axes(features, _COMPRESSED), self.pretrained, settings.seed
-        )
-        editor.write(self.folder / LAST)
-        return editor
 
-    def _spread(self, count: int) -> Sequence[EditPair]:
-        """Training pairs from all over the manifest: `count` or more, if there are so many."""
-        return self._training[:: max(len(self._training) // count, 1)]
+    def hashes(self) -> dict[str, str]:
+        return {"reader": self._reader.fingerprint}
 
-    def _train_anchors(self, editor: Editor) -> None:
-        steps = self.settings.anchor_steps
-        objective = AnchorObjective(editor, self._pair_cache, self._training, self.settings.seed)
-        optimiser = torch.optim.AdamW(objective.parameters.values(), _ANCHOR_RATE, fused=True)
-        schedule = Schedule(steps, _ANCHOR_BATCH, rate=lambda step: rise_and_fall(step, steps))
-        fit(objective, [optimiser], schedule, self.folder / ANCHORS)
+    def inputs(self) -> Sequence[Path]:
+        return []
 
-    def _train_adapters(self, editor: Editor) -> list[LogLine]:
-        settings, pair_cache = self.settings, self._pair_cache
-        flow_steps, behaviour_steps = settings.phases
-        generated = generate_for_training(
-            pair_cache, with_generated(self._supervised), self._rewriter
-        )
-        preservation = PRESETS[settings.preset].preservation
+    def has_learned(self) -> bool:
+        return self._weights.exists() and has_learned(self._weights)
+
+    def phases(self) -> Generator[Phase, None, None]:
+        plan, settings = self.plan, self._settings
+        if plan.start.step and not self._weights.exists():
+            raise InputError(f"{self._weights} is gone. Restore it, or choose another --out.")
+        rewriter = choose_rewriter(settings.rewriter, plan.pretrained, plan.cost.device)
+        to_generate = with_generated(self._training) if settings.phases[1] else ()
+        if rewriter and not plan.start.step and any(pair.prompt is None for pair in to_generate):
+            rewriter.checked()
+        self._pairs = self._encode_pairs()
+        with workers.apart("checking the model"):
+            if workers.is_first() and not self._weights.exists():
+                self._new_editor().write(self._weights)
+        self._editor = editor = Editor.read(self._weights, plan.pretrained).to(plan.cost.device)
+
+        # Once the adapters have learned from the anchors, those must not change.
+        if editor.anchors is not None and not plan.start.step:
+            yield self._anchor_phase()
+
+        with workers.apart("generating demonstrations"):
+            own = cache_shard(to_generate, self._pairs.examples.cache)
+            generated = generate_for_training(self._pairs, own, rewriter)
+        if len(own) < len(to_generate):  # The other workers have cached the rest.
+            generated = generate_for_training(self._pairs, to_generate, rewriter)
         curriculum = Curriculum(
-            settings.batch_size, flow_steps, preservation, generated, checkpointed=self._large
-        )
-        objective = AdapterObjective(
-            editor, pair_cache, self._training, settings.seed, self._sampling, curriculum
-        )
-
-        def rate(step: int) -> float:
-            if step <= flow_steps:
-                return settings.lr * rise_and_fall(step, flow_steps)
-            return settings.behaviour_lr * rise_and_fall(step - flow_steps, behaviour_steps)
-
-        passes = flow_steps + behaviour_steps * self._sampling.steps  # which roll the sampler out
-        tokens = passes * settings.batch_size * self._tokens
-        schedule = Schedule(
-            flow_steps + behaviour_steps,
             settings.batch_size,
-            rate=rate,
-            checkpoints=self.pretrained.dimensions.blocks * self._large,
-            compiled=worth_compiling(self.pretrained.dimensions, pair_cache.reader.device, tokens),
-            evaluations=5,
+            settings.phases[0],
+            PRESETS[settings.preset].preservation,
+            generated,
+            checkpointed=fills_a_device(plan.cost.tokens),
         )
-        optimiser = torch.optim.AdamW(
-            objective.parameters.values(), lr=1.0, betas=(0.9, 0.99), fused=True
+        self._objective = AdapterObjective(
+            editor, self._pairs, self._training, settings.seed, self._sampling, curriculum
         )
-        with dashboard(settings.dashboard, self.folder, dict(settings)) as watch:
-            return fit(
-                objective,
-                [optimiser],
-                schedule,
-                self.folder,
-                evaluate=lambda: self._evaluate(objective),
-                publish=lambda _: editor.write(self.folder / LAST),
-                watch=watch,
-            )
+        yield self._adapter_phase()
 
     @torch.no_grad()
-    def _evaluate(self, objective: AdapterObjective) -> dict[str, float]:
-        """Both losses on held-out pairs at fixed noise; L_act at the last step within the gate."""
-        last = objective.gated_steps - 1
-        groups = list(self._pair_cache.by_shape(self._heldout))
+    def evaluate(self) -> Mapping[str, float]:
+        """Both losses on held-out pairs at fixed noise, with L_act at the adapters' last step."""
+        objective, last = self._objective, self._objective.gated_steps - 1
+        groups = list(self._pairs.by_shape(self._heldout))
         draws = [Draw([self._heldout[place] for place in places], places, 0) for places in groups]
         losses = {
             "heldout_loss": [objective.flow_losses(draw) for draw in draws],
@@ -197,71 +125,116 @@ class EditorJob:
         sizes = list(map(len, groups))
         return {k: fmean([x.primary.item() for x in v], sizes) for k, v in losses.items() if v}
 
-    def _describe(self) -> RunRecord:
-        clips = self._chosen.records()
-        return RunRecord(
-            kind="editor",
-            settings=self.settings.model_dump(),
-            hashes={
-                "model": self.pretrained.digest(*PARTS, cache=Cache()),
-                "data": digest([clip.model_dump() for clip in clips]),
-                "reader": self._pair_cache.reader.fingerprint,
+    def publish(self, log: Sequence[LogLine]) -> None:
+        self._editor.write(self._weights)
+
+    def preview(self, log: Sequence[LogLine]) -> None:
+        if log[-1]["step"] == self.plan.steps:
+            shown = (self._heldout or self._training)[:_PAIRS_ON_PAGE]
+            self._edits = [judged_edit(self._editor, self._sampling, self._pairs, p) for p in shown]
+
+    def write_page(self, log: Sequence[LogLine], *, training: bool) -> None:
+        settings, folder = self._settings, self.plan.start.folder
+        flow_steps, behaviour_steps = settings.phases
+        page = RunPage(
+            title=folder.resolve().name,
+            headline="An editor that takes its action from a demonstration",
+            detail="Each edit should show the source's subjects doing what the demonstration does."
+            if self._edits
+            else "A few of its edits will be shown here after the last step.",
+            step=int(log[-1]["step"]),
+            steps=self.plan.steps,
+            training=training,
+            facts={
+                "Model": self.plan.pretrained.title,
+                "Preset": settings.preset,
+                "Steps": f"{flow_steps} of flow matching, {behaviour_steps} of behaviour",
+                "Adapters": f"rank {settings.rank}, down to σ = {self._editor.config.gate:g}",
+                "Reader": settings.reader,
             },
-            versions=library_versions(),
-            source=str(self.source.resolve()),
-            fps=self.pairs[0].source.fps,
-            shift=self.pretrained.shift,
-            clips=clips,
-            listing=self._chosen.listing,
+            notes=[_RISING] if behaviour_steps else [],
+            metrics=list(log),
+            rows=[row for row, _ in self._edits],
+        )
+        write_run_page(folder / PAGE, page)
+
+    def result(self, log: Sequence[LogLine]) -> TrainedEditor:
+        return TrainedEditor(
+            run=self.plan.start.folder,
+            steps=self.plan.steps,
+            trainable_parameters=sum(each.numel() for each in self._editor.parameters()),
+            gate=self._editor.config.gate,
+            heldout_loss=log[-1].get("heldout_loss"),
+            heldout_action_loss=log[-1].get("heldout_action_loss"),
+            edits=tuple(gates for _, gates in self._edits),
         )
 
-    @cached_property
-    def _tokens(self) -> int:
-        """Of the largest pair, source and target together."""
-        tokens = self.pretrained.geometry.tokens
-        return 2 * max(tokens(pair.source.frames, pair.source.size) for pair in self.pairs)
+    def _encode_pairs(self) -> PairCache:
+        plan, cost = self.plan, self.plan.cost
+        is_limited = cost.clips < min(clips_per_pass(cost.tokens), self._settings.batch_size)
+        examples, limit = Examples(plan.pipeline(), Cache()), cost.clips if is_limited else None
+        pairs = PairCache(examples, self._reader, self._editing.edit_prefix, limit)
+        with workers.apart("encoding the pairs"):
+            pairs.prepare(cache_shard(plan.data.split.all, examples.cache))
+        return pairs
 
-    @property
-    def _large(self) -> bool:
-        """Whether a pair fills a device. Then blocks and decoder recompute their activations."""
-        return clips_per_pass(self._tokens) < 2
+    def _new_editor(self) -> Editor:
+        """An untrained editor, if the reader can teach these pairs' actions."""
+        settings, pairs = self._settings, self._pairs
+        if (gate := settings.gate) is None:
+            sample = self._spread(self._few)[: self._few]
+            gate, shares = checks.choose_gate(pairs, sample, self._sampling)
+            measured = ", ".join(f"{share:.0%} from σ = {at:g}" for at, share in shares.items())
+            say(
+                f"Injection test: of {counted(len(sample), 'target')}, the frozen model finishes "
+                f"{measured}. So the adapters act down to σ = {gate:g} (--gate)."
+            )
+        sample = self._spread(_PAIRS_FOR_READER_TEST)
+        share = checks.reader_preference(pairs, sample)
+        say(f"Reader test: it prefers the target to the source in {share:.0%} of {len(sample)}.")
+        if settings.phases[1] and settings.check_reader and share < checks.READER_BAR:
+            raise InputError(
+                f"The {settings.reader} reader prefers the target to the source in only "
+                f"{share:.0%} of {counted(len(sample), 'pair')} of {self.plan.data.source}, so it "
+                "cannot teach their actions. Use pairs that differ more, another --reader, or "
+                "--preset direct."
+            )
+        features = (pairs.features([pair.target]) for pair in self._spread(_PAIRS_FOR_AXES))
+        config = editor_config(settings, pairs.reader, gate, pairs.reader.fingerprint)
+        axes = principal_axes(features, COMPRESSED_CHANNELS)
+        return Editor(config, axes, self.plan.pretrained, settings.seed)
 
-    @property
-    def _few(self) -> int:
-        """How many pairs a check or an evaluation can afford."""
-        return 4 if self._large else 16
+    def _spread(self, count: int) -> Sequence[EditPair]:
+        """Training pairs from all over the manifest: `count` or more, if there are so many."""
+        return self._training[:: max(len(self._training) // count, 1)]
 
-    @cached_property
-    def _chosen(self) -> RunPairs:
-        return choose_pairs(self.source, self.pairs, self.begun, self._few)
+    def _anchor_phase(self) -> Phase:
+        steps = self._settings.anchor_steps
+        objective = AnchorObjective(self._editor, self._pairs, self._training, self._settings.seed)
+        optimiser = torch.optim.AdamW(objective.parameters.values(), _ANCHOR_RATE, fused=True)
+        schedule = Schedule(steps, _ANCHOR_BATCH, rate=lambda step: rise_and_fall(step, steps))
+        return Phase(objective, optimiser, schedule, subfolder=ANCHORS)
 
-    @property
-    def _heldout(self) -> Sequence[EditPair]:
-        """As many as an evaluation can afford, however many pairs their takes have."""
-        heldout = self._chosen.split.heldout
-        return [heldout[i] for i in evenly_spaced(len(heldout), min(len(heldout), self._few))]
+    def _adapter_phase(self) -> Phase:
+        plan, settings = self.plan, self._settings
+        flow_steps, behaviour_steps = settings.phases
 
-    @property
-    def _training(self) -> Sequence[EditPair]:
-        return self._chosen.split.training
+        def rate(step: int) -> float:
+            if step <= flow_steps:
+                return settings.lr * rise_and_fall(step, flow_steps)
+            return settings.behaviour_lr * rise_and_fall(step - flow_steps, behaviour_steps)
 
-    @property
-    def _supervised(self) -> Sequence[EditPair]:
-        """The pairs of behaviour supervision, if there is any."""
-        return self._training if self.settings.phases[1] else ()
-
-    @cached_property
-    def _rewriter(self) -> VisionLanguageModel | None:
-        device = self._pair_cache.reader.device
-        return choose_rewriter(self.settings.rewriter, self.pretrained, device)
-
-    @cached_property
-    def _pair_cache(self) -> PairCache:
-        device, first = pick_device(self.settings.device), self.pairs[0].source
-        reader = open_reader(self.settings.reader, first.frames, first.size, device)
-        examples = Examples(Pipeline(self.pretrained, device), Cache())
-        return PairCache(examples, reader, require_editing(self.pretrained).edit_prefix)
-
-    @property
-    def _sampling(self) -> SamplingDefaults:
-        return self.pretrained.defaults.with_guidance(require_editing(self.pretrained).guidance)
+        passes = flow_steps + behaviour_steps * self._sampling.steps  # Those run the sampler.
+        schedule = Schedule(
+            plan.steps,
+            settings.batch_size,
+            rate=rate,
+            checkpoints=plan.memory.checkpoints,
+            compiled=plan.compiles(passes * settings.batch_size),
+            share=plan.cost.clips,
+            evaluations=5,
+            precision=plan.precision,
+        )
+        parameters = self._objective.parameters.values()
+        optimiser = torch.optim.AdamW(parameters, lr=1.0, betas=(0.9, 0.99), fused=True)
+        return Phase(self._objective, optimiser, schedule)

@@ -6,14 +6,13 @@ from pydantic import AfterValidator, Field
 
 from motiontune.backbone.wan.pretrained import BUILTIN, Pretrained
 from motiontune.editing.presets import PRESETS
-from motiontune.settings import DeviceName, PathText, Settings, choose
-from motiontune.training.runs.base_model import MAX_SEED
-from motiontune.training.runs.dashboards import Dashboard
+from motiontune.settings import PathText, choose
+from motiontune.training.runs.settings import RunSettings
 
 _MOST_STEPS = 10**7
 
 
-class EditorSettings(Settings):
+class EditorSettings(RunSettings):
     model: PathText = None
     """ByteDance/Bernini-R-1.3B-Diffusers, a folder with a copy of it, or builtin."""
     preset: Annotated[str, AfterValidator(lambda name: choose("preset", name, PRESETS))] = (
@@ -40,19 +39,15 @@ class EditorSettings(Settings):
     batch_size: int = Field(8, ge=1, le=4096)
     """Pairs in a step."""
     gate: float | None = Field(None, ge=0, le=0.99)
-    """The noise level down to which the adapters act. By default the injection test chooses."""
+    """The noise level down to which the adapters act. By default a quick test chooses it."""
     reader: str | None = None
-    """What reads behaviour: vjepa2, or small, which is the default on the built-in model."""
+    """The frozen network that describes a video's action: vjepa2, or small, which is the default on
+    the built-in model."""
     check_reader: bool = True
     """Refuse behaviour supervision by a reader that cannot tell the targets from the sources."""
     rewriter: PathText = None
     """The vision-language model that writes the prompts of generated demonstrations, for pairs
     without a prompt. By default Qwen3-VL, or a template on the built-in model."""
-    seed: int = Field(0, ge=0, le=MAX_SEED)
-    """Decides the order of pairs, the noise and the first weights."""
-    dashboard: Dashboard | None = None
-    """Also send the log to tensorboard (RUN/tensorboard) or to wandb. Each needs its extra."""
-    device: DeviceName = None
 
     def resolve(self, pretrained: Pretrained) -> "ResolvedEditorSettings":
         behaviour = PRESETS[self.preset].behaviour

@@ -1,0 +1,62 @@
+"""What a dry run returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from motiontune.progress import clock, counted
+
+GIB = 2**30
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a run would train, and what it would cost."""
+
+    trainable_parameters: int
+    total_parameters: int
+    sample: str
+    """What `clips` counts: "clip", or "pair" for an editor."""
+    clips: int
+    heldout_clips: int
+    shapes: dict[str, int]
+    """How many windows there are of each FRAMESxHEIGHTxWIDTH."""
+    fps: float
+    steps: int
+    device: str
+    checkpointed_blocks: int
+    offloaded_blocks: int
+    fp8: bool
+    seconds: float | None
+    """For the steps that are left, without encoding and previews. None where it cannot be
+    estimated: for a card that this machine lacks, and for behaviour supervision."""
+    memory_bytes: int
+    free_bytes: int
+    host_memory_bytes: int
+    """In main memory beside a GPU, for each worker."""
+    refusal: str | None
+    """Why the job would be refused for its memory, and what would fit."""
+    settings: dict[str, Any]
+
+    def __str__(self) -> str:
+        shapes = ", ".join(f"{count} of {shape}" for shape, count in self.shapes.items())
+        time = "" if self.seconds is None else f"a time of about {clock(self.seconds)}, and "
+        offload = f" and {self.offloaded_blocks} offloaded" if self.offloaded_blocks else ""
+        epochs = self.steps * self.settings["batch_size"] / self.clips
+        lines = [
+            f"{counted(self.clips, self.sample)} to train on and {self.heldout_clips} held out, at "
+            f"{self.fps:.4g} fps.",
+            f"Windows, as frames x height x width: {shapes}.",
+            f"Preset {self.settings['preset']}: {self.trainable_parameters:,} of "
+            f"{self.total_parameters:,} parameters, {counted(self.steps, 'step')} of "
+            f"{counted(self.settings['batch_size'], self.sample)} ({epochs:,.1f} epochs).",
+            f"Expect {time}{self.memory_bytes / GIB:.1f} GiB of memory on {self.device} "
+            f"({self.free_bytes / GIB:.1f} free), with "
+            f"{counted(self.checkpointed_blocks, 'block')} checkpointed{offload}.",
+        ]
+        if self.host_memory_bytes:
+            lines.append(
+                f"Each worker needs {self.host_memory_bytes / GIB:.1f} GiB of main memory."
+            )
+        if self.fp8:
+            lines.append("The frozen weights are stored in fp8, which changes the result a little.")
+        return "\n".join(filter(None, [*lines, self.refusal]))

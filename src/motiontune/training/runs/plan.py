@@ -1,0 +1,144 @@
+"""All that is settled about a run before any weights are loaded: its data and its memory."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import median_low, mode
+from typing import Generic, TypeVar
+
+from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.runtime.compiling import worth_compiling
+from motiontune.backbone.wan.pretrained import Pretrained
+from motiontune.data.pairs import EditPair
+from motiontune.data.split.holdout import Item, Split
+from motiontune.devices import working_dtype
+from motiontune.geometry import Geometry
+from motiontune.training import workers
+from motiontune.training.memory.cost import StepCost
+from motiontune.training.memory.duration import COMPILE_SECONDS, seconds_per_clip
+from motiontune.training.memory.estimate import Estimate
+from motiontune.training.memory.planner import MemoryPlanner, Shape
+from motiontune.training.memory.plans import MemoryPlan
+from motiontune.training.runs.lineage import TrainedOn
+from motiontune.training.runs.resumed_clips import ResumedClips
+from motiontune.training.runs.settings import RunSettings
+from motiontune.training.runs.start import RunStart
+
+Resolved = TypeVar("Resolved", bound=RunSettings)
+
+
+@dataclass(frozen=True)
+class RunData(Generic[Item]):
+    """The clips or the edit pairs of a run."""
+
+    source: Path
+    split: Split[Item]
+    fps: float
+    listing: str
+    """A hash of all that was found."""
+    resumed: ResumedClips | None = None
+    notes: list[str] = field(default_factory=list)
+    trained_on: TrainedOn | None = None
+    """The footage of a LoRA's training clips, and of its warm start's."""
+
+    def shapes(self, *, heldout_too: bool = False) -> Counter[Shape]:
+        """How many training windows there are of each length and size."""
+        items = self.split.all if heldout_too else self.split.training
+        each = ([item.target] if isinstance(item, EditPair) else item.windows for item in items)
+        return Counter((window.frames, window.size) for windows in each for window in windows)
+
+    def most_tokens(self, geometry: Geometry) -> int:
+        return max(geometry.tokens(*shape) for shape in self.shapes(heldout_too=True))
+
+    @property
+    def usual_window(self) -> Shape:
+        """The commonest size, and the median length at it. Pictures count only if all are such."""
+        shapes = list(self.shapes().elements())
+        shapes = [shape for shape in shapes if shape[0] > 1] or shapes
+        usual = mode(size for _, size in shapes)
+        return median_low(frames for frames, size in shapes if size == usual), usual
+
+
+@dataclass(frozen=True)
+class RunPlan(Generic[Resolved, Item]):
+    start: RunStart
+    settings: Resolved
+    """With every default filled in, as `run.json` records them."""
+    pretrained: Pretrained
+    data: RunData[Item]
+    planner: MemoryPlanner
+    memory: MemoryPlan
+    steps: int
+
+    @property
+    def cost(self) -> StepCost:
+        return self.memory.cost
+
+    @property
+    def finished(self) -> bool:
+        return self.start.step == self.steps
+
+    @property
+    def total_parameters(self) -> int:
+        return self.cost.trainable + self.cost.experts * self.cost.frozen
+
+    @property
+    def precision(self) -> str:
+        name = str(working_dtype(self.cost.device)).removeprefix("torch.")
+        return f"{name} over fp8 weights" if self.cost.fp8 else name
+
+    @property
+    def refusal(self) -> str | None:
+        """Why the memory cannot hold this job, and the setting that would fit."""
+        geometry, settings = self.pretrained.geometry, dict(self.settings)
+        largest = max(self.data.shapes(heldout_too=True), key=lambda s: geometry.tokens(*s))
+        flag = "--max-frames" if "max_frames" in settings and not settings["frames"] else "--frames"
+        return self.planner.refusal(self.memory, geometry, largest, flag)
+
+    @property
+    def usual_tokens(self) -> int:
+        """The mean over the training windows, for all the videos that a sample has."""
+        tokens, shapes = self.pretrained.geometry.tokens, self.data.shapes()
+        total = sum(tokens(*shape) * count for shape, count in shapes.items())
+        return self.cost.streams * total // shapes.total()
+
+    def compiles(self, samples: int) -> bool:
+        """Whether that many passes of a sample, shared by the workers, are worth compiling."""
+        tokens = samples / workers.count() * self.usual_tokens
+        here = self.planner.is_here
+        return here and worth_compiling(self.pretrained.dimensions, self.cost.device, tokens)
+
+    def seconds(self, batch_size: int, second_gradient_blocks: int = 0) -> float | None:
+        """For the steps that are left, with a pass for each sample. None for an absent card."""
+        if not self.planner.is_here:
+            return None
+        compiled, steps = self.compiles(batch_size * self.steps), self.steps - self.start.step
+        usual = replace(self.cost, tokens=self.usual_tokens)
+        each = seconds_per_clip(usual, self.memory.checkpoints, second_gradient_blocks, compiled)
+        compiling = COMPILE_SECONDS if compiled and steps > 0 else 0
+        return max(steps, 0) * batch_size / workers.count() * each + compiling
+
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.pretrained, self.cost.device, self.cost.fp8, self.cost.offloaded)
+
+    def estimate(self, seconds: float | None) -> Estimate:
+        return Estimate(
+            trainable_parameters=self.cost.trainable,
+            total_parameters=self.total_parameters,
+            sample="pair" if self.start.kind == "editor" else "clip",
+            clips=len(self.data.split.training),
+            heldout_clips=len(self.data.split.heldout),
+            shapes={f"{t}x{h}x{w}": n for (t, (h, w)), n in self.data.shapes().most_common()},
+            fps=self.data.fps,
+            steps=self.steps,
+            device=str(self.cost.device),
+            checkpointed_blocks=self.memory.checkpoints,
+            offloaded_blocks=self.cost.offloaded,
+            fp8=self.cost.fp8,
+            seconds=seconds,
+            memory_bytes=self.memory.device_bytes,
+            free_bytes=self.planner.budget.device,
+            host_memory_bytes=self.cost.host_bytes,
+            refusal=self.refusal,
+            settings=self.settings.model_dump(),
+        )
