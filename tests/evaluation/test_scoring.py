@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from motiontune.errors import InputError
-from motiontune.evaluation import readings
 from motiontune.evaluation.metrics import registry
 from motiontune.evaluation.metrics.interface import Reader, VideoMetric, pixel_metric
 from motiontune.evaluation.metrics.registry import metrics, register, select
@@ -24,15 +23,12 @@ def fresh(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def decoded(monkeypatch):
-    paths = []
-
-    def count(read):
-        return lambda path, *rest: paths.append(path) or read(path, *rest)
-
-    for name in ("read_video", "chosen_frames"):
-        monkeypatch.setattr(readings, name, count(getattr(readings, name)))
-    return paths
+def measured():
+    """The videos given to two cached metrics, `first` and `second`."""
+    videos = []
+    for name in ("first", "second"):
+        register(pixel_metric(name, videos.append, about="", better=None, version=1))
+    return videos
 
 
 def write(path, count):
@@ -41,13 +37,15 @@ def write(path, count):
     return path
 
 
-def test_a_video_is_decoded_once_for_all_metrics_and_not_again_under_any_name(tmp_path, decoded):
+def test_a_video_is_decoded_once_for_all_metrics_and_not_again_under_any_name(tmp_path, measured):
     original = write(tmp_path / "a.mp4", 2)
     twin = shutil.copy(original, tmp_path / "b.mp4")
-    first = score_files([original, twin])
+    names = ["default", "first", "second"]
+    first = score_files([original, twin], names)
     renamed = twin.rename(tmp_path / "c.mp4")
-    assert score_files([renamed]).videos[renamed] == first.videos[original] == first.videos[twin]
-    assert len(decoded) == 1
+    again = score_files([renamed], names)
+    assert again.videos[renamed] == first.videos[original] == first.videos[twin]
+    assert len(measured) == 2 and measured[0] is measured[1]
 
 
 def test_a_video_replaced_under_its_old_name_is_scored_again(tmp_path):
@@ -86,12 +84,11 @@ def test_readings_come_in_batches_and_return_to_their_videos(tmp_path):
     assert batches == [3, 3, 1]
 
 
-def test_a_metric_without_a_version_is_never_answered_from_the_cache(tmp_path, decoded):
-    register(LENGTH)
+def test_a_metric_without_a_version_is_never_answered_from_the_cache(tmp_path):
+    answers = iter([1, 2])
+    register(pixel_metric("next", lambda _: next(answers), about="", better=None))
     path = write(tmp_path / "a.mp4", 3)
-    for _ in range(2):
-        assert score_files([path], ["length"]).videos == {path: {"length": 3}}
-    assert len(decoded) == 2
+    assert [score_files([path], ["next"]).videos[path]["next"] for _ in range(2)] == [1, 2]
 
 
 def test_an_installed_package_adds_a_metric_through_an_entry_point(tmp_path, monkeypatch):
@@ -128,10 +125,11 @@ def test_a_distance_without_a_reference_is_refused_before_any_download(tmp_path)
         score_files([write(tmp_path / "a.mp4", 2)], ["vjepa2"])
 
 
-def test_an_unreadable_file_is_named_and_the_others_work_is_kept(tmp_path, decoded):
+def test_an_unreadable_file_is_named_and_the_others_work_is_kept(tmp_path, measured):
     good, bad = write(tmp_path / "a.mp4", 2), tmp_path / "b.mp4"
     bad.write_text("not a video")
     with pytest.raises(InputError, match=r"b\.mp4"):
-        score_files([bad, good])
-    score_files([good])
-    assert decoded.count(good) == 1
+        score_files([bad, good], ["first"])
+    assert len(measured) == 1
+    score_files([good], ["first"])
+    assert len(measured) == 1

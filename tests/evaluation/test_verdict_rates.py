@@ -1,13 +1,14 @@
 """How often verdicts are right, over many simulated studies. `pytest -s` prints the shares."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from motiontune.evaluation.comparison.contests import contests
 from motiontune.evaluation.comparison.criteria import criterion
-from motiontune.evaluation.comparison.findings import by_domain
+from motiontune.evaluation.comparison.findings import split_by_domain
 from motiontune.evaluation.comparison.table import REFERENCE, tabulate
 from motiontune.evaluation.comparison.verdict.decision import judge
 
@@ -124,11 +125,7 @@ def test_slowing_some_videos_seldom_wins_however_much_they_vary(spread):
 
 
 @pytest.fixture
-def domain_verdicts(monkeypatch):
-    monkeypatch.setattr(
-        "motiontune.evaluation.comparison.findings.effects_of", lambda _: []
-    )  # No bootstrap.
-
+def domain_verdicts():
     def simulate(metric="motion", ratio=1, spread=0.1, seeds=5, studies=300):
         """Each study's verdicts in 3 domains of 4 prompts, with 20% less cycle error in all.
 
@@ -142,8 +139,9 @@ def domain_verdicts(monkeypatch):
             guarded = np.repeat([ratio, 1, 1], 4) * random.lognormal(0, spread, shape)
             error = random.normal(0.8, 0.05, shape)
             new = side("new", shape, klt_cycle_error=error, **{metric: guarded})
-            (contest,) = contests(tabulate(control + new), "control", criterion("klt_cycle_error"))
-            found.append([own.verdicts["new"] for own in by_domain(contest, domains).values()])
+            scores = replace(tabulate(control + new), domains=domains)
+            (contest,) = contests(scores, "control", criterion("klt_cycle_error"))
+            found.append([judge(own["new"]).outcome for own in split_by_domain(contest).values()])
         return found
 
     return simulate

@@ -37,11 +37,11 @@ def main() -> NoReturn:
     # A scheduler's SIGTERM should unwind as Ctrl-C does, so that no scratch file stays behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for any file name
-    # Full collections over the libraries' objects, as they load, are pure delay.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # For odd file names.
+    # Full garbage collections would slow the import of torch, and free almost nothing.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     finished: list[int] = []
-    atexit.register(_leave, finished)  # now, so that it runs after the libraries' own handlers
+    atexit.register(_leave, finished)  # Handlers run in reverse order, so this one runs last.
     finished.append(run(sys.argv[1:]))
     sys.exit(finished[0])
 
@@ -49,8 +49,8 @@ def main() -> NoReturn:
 def _leave(finished: list[int]) -> None:
     """End a finished command with its status, and without Python's teardown.
 
-    That takes a second over torch's objects, and a gloo thread that frees a tensor meanwhile aborts
-    a worker whose job is done.
+    Teardown takes a second once torch is loaded. It can also abort a finished torchrun worker, if
+    one of gloo's threads frees a tensor during it.
     """
     if finished:
         sys.stdout.flush()
@@ -68,12 +68,12 @@ def run(arguments: Sequence[str]) -> int:
         print(f"motiontune: {error.filename}: {error.strerror}. Check its owner.", file=sys.stderr)
         return BAD_INPUT
     except MemoryError:
-        print("motiontune: main memory ran out. Free some, or give less at once.", file=sys.stderr)
+        print("motiontune: main memory ran out. Free some, or use smaller inputs.", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("motiontune: stopped.", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+    except BrokenPipeError:  # A program such as `head` has stopped reading the output.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
@@ -95,7 +95,7 @@ def _answer(arguments: Sequence[str]) -> str:
 
     name = choose("command", arguments[0], COMMANDS)
     call = parse_call(function_of(name), arguments[1:])
-    with redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the document
+    with redirect_stdout(sys.stderr):  # What a library prints must not end up in the JSON.
         result = call.function(*call.positional, **call.options)
     if not SPEAKS:
         return ""
@@ -109,7 +109,7 @@ def function_of(command: str) -> Callable[..., object]:
 
 
 def _completions() -> list[str]:
-    """For `complete -o default -C 'motiontune --complete' motiontune`. None means file names."""
+    """The words that bash should offer after Tab. If there are none, it offers file names."""
     line = os.environ.get("COMP_LINE", "")
     typed = line[: int(os.environ.get("COMP_POINT", len(line)))]
     *before, begun = re.split(r"\s+", typed.lstrip())

@@ -1,4 +1,4 @@
-"""Refusing a flag's value in plain words, before the parser does so in Python's."""
+"""Refusing a flag's bad value in plain words, since the parser's message names Python types."""
 
 import reprlib
 from collections.abc import Iterator, Sequence

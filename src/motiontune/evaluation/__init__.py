@@ -1,1 +1,1 @@
-"""Metrics, statistics and pages: the evidence of whether a fine-tune helped."""
+"""Metrics, statistics and verdicts: the evidence of whether a fine-tune helped."""

@@ -36,7 +36,7 @@ _MARKUP = re.compile(
     r"""\A\s*(\[\s*["{\n]|\{\s*["\\]|<[?!]|<html)|^\[+prompt[\].]|^\s*prompts?\s*(=\s*["'\[]|:$)""",
     re.MULTILINE,
 )
-"""JSON, rich text, a web page, TOML or YAML, in a file that is read as lines."""
+"""Matches JSON, rich text, HTML, TOML or YAML in a file that should be plain lines."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Prompt:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Its own `width`, `height`, `frames`, `seed`, `steps`, `guidance` or `negative_prompt`."""
     unused: tuple[str, ...] = ()
-    """Its other flags and keys, as the file spells them."""
+    """The flags and keys that motiontune cannot use, as the file spells them."""
 
 
 def read_prompt_file(path: Path) -> list[Prompt]:
@@ -65,13 +65,13 @@ def read_prompt_file(path: Path) -> list[Prompt]:
 
 
 def one_line(text: str) -> str:
-    """One line of valid Unicode. A file's name need not be either."""
+    """`text` as one line of valid Unicode, which a file's name may not be."""
     return " ".join(unicodedata.normalize("NFC", text.encode(errors="replace").decode()).split())
 
 
 def _of_lines(path: Path) -> Iterator[Prompt]:
     """A prompt on each line. `#` begins a comment, and `# domain: NAME` heads a domain."""
-    text = read_text(path, _MOST_BYTES).replace("\ufeff", "")  # Joined files each bring a mark.
+    text = read_text(path, _MOST_BYTES).replace("\ufeff", "")  # Joined files hold several BOMs.
     lines = [one_line(line) for line in text.splitlines()]
     if path.suffix.lower() in (".yaml", ".yml") or _MARKUP.search("\n".join(lines)):
         raise InputError(
@@ -113,7 +113,7 @@ def _of_document(document: Any, path: Path) -> list[Prompt]:
 
 
 def _prompt(record: Mapping[str, Any], where: str) -> Prompt:
-    """The prompt of a record, whose text may end in flags. They win over the record's keys."""
+    """The prompt of one record. Flags at the end of its text override the record's keys."""
     fields = {column_name(key): value for key, value in record.items() if value is not None}
     given = next((fields.pop(key) for key in _TEXTS if key in fields), None)
     line = one_line(given) if isinstance(given, str) else ""

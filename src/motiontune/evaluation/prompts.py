@@ -40,7 +40,7 @@ def prompt_beside(video: Path) -> str:
 
 
 def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
-    """`names` as a table's cells will read back, with " (2)" and so on after any repeat."""
+    """`names`, each on one line, with " (2)" and so on after any that repeats or is `taken`."""
     used = dict.fromkeys(name.casefold() for name in taken)
     repeats: Counter[str] = Counter()
     found = []

@@ -1,8 +1,8 @@
-"""Readings of video files: each decoded once, in parallel, models in batches, cached by content."""
+"""Running the metrics' readers over video files, in threads. Results are cached by content."""
 
 import math
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from threading import Event, Lock
@@ -12,24 +12,23 @@ from motiontune.errors import InputError
 from motiontune.evaluation.metrics.interface import AnyReader, FrameReader, Reader, Resources
 from motiontune.files.cache import Arrays, Cache, Key
 from motiontune.progress import bar
-from motiontune.threads import thread_count
+from motiontune.threads import map_threads, thread_count
 from motiontune.video import Video, read_video
 from motiontune.video.decode import MAX_FRAMES, Picture, decode
 from motiontune.video.display import PIXELS_VERSION
 from motiontune.video.read import chosen_frames, require_room
 
 ReaderFactory: TypeAlias = Callable[[Resources], AnyReader]
-Job: TypeAlias = tuple[Path, list[AnyReader]]
 
 _MOST_AHEAD = 64
 """How many videos' results may wait in memory for a slow model."""
 _LARGE_BYTES, _LONG_FRAMES = 2**28, 4000
-"""A video past either, in pixels held whole or in frames, is not read beside another such."""
+"""Only one video at a time is read that needs more memory, or has more frames, than this."""
 _one_large_video = Lock()
 
 
 class Readings:
-    """What each reader makes of each video. A video is known by the digest of its file."""
+    """Each reader's result for each video. A video is named by the digest of its file."""
 
     def __init__(self, sources: Iterable[ReaderFactory], resources: Resources) -> None:
         self._cache = Cache()
@@ -40,15 +39,22 @@ class Readings:
     def gather(
         self, needs: dict[str, set[ReaderFactory]], files: dict[str, Path]
     ) -> dict[str, str]:
-        """Fill `found`, and return why any video could not be read."""
+        """Fill `found` with what each video `needs`, and return why any could not be read."""
         work = {
             digest: missing
             for digest, sources in needs.items()
             if (missing := [source for source in sources if not self._recall(source, digest)])
         }
 
-        jobs = [(files[digest], [self.readers[s] for s in work[digest]]) for digest in work]
-        faults, results = {}, _read_each(jobs)
+        def read(digest: str, stop: Event) -> list[Any] | InputError:
+            try:
+                return _read(files[digest], [self.readers[each] for each in work[digest]], stop)
+            except _MetricRefused:
+                raise
+            except InputError as fault:
+                return fault
+
+        faults, results = {}, map_threads(read, work, thread_count(), _MOST_AHEAD)
         with bar("Scoring", len(work)) as progress, closing(results):
             for digest, prepared in zip(work, results, strict=True):
                 if isinstance(prepared, InputError):
@@ -90,34 +96,14 @@ class _MetricRefused(InputError):
     """A reader could not do its work. Unlike a fault in one file, this stops the scoring."""
 
 
-def _read_each(jobs: Sequence[Job]) -> Generator[list[Any] | InputError, None, None]:
-    """Each job's results or its fault, in order. After Ctrl-C, the threads stop within a frame."""
-    stop, pool = Event(), ThreadPoolExecutor(thread_count())
-
-    def attempt(job: Job) -> list[Any] | InputError:
-        try:
-            return _read(*job, stop)
-        except _MetricRefused:
-            raise
-        except InputError as fault:
-            return fault
-
-    try:
-        for start in range(0, len(jobs), _MOST_AHEAD):
-            yield from pool.map(attempt, jobs[start : start + _MOST_AHEAD])
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
-
-
 def require_readable(path: Path, first: Picture, readers: Sequence[AnyReader]) -> None:
-    """Refuse a file that its header, which comes with its `first` picture, shows to be too long."""
+    """Refuse a file if the header, which comes with its `first` picture, says it is too long."""
     _require_length(path, first.header.expected_frames, _most_frames(first, readers))
     require_room(path, _held_bytes(first, readers))
 
 
 def _read(path: Path, readers: Sequence[AnyReader], stop: Event) -> list[Any]:
-    """What each reader makes of one file. It is held whole only if a `Reader` needs that."""
+    """Each reader's result for one file. All frames are held at once only if a `Reader` asks."""
     first = next(decode(path))
     large = _held_bytes(first, readers) > _LARGE_BYTES
     long = first.header.expected_frames > _LONG_FRAMES
@@ -140,7 +126,7 @@ def _measure(
     def wanted(index: int) -> bool:
         if stop.is_set():
             raise CancelledError
-        _require_length(path, index + 1, most)  # A header may understate it.
+        _require_length(path, index + 1, most)  # The header may give too few frames.
         return any(meter.wants(index) for meter in meters)
 
     if video is None:

@@ -29,7 +29,6 @@ from motiontune.video.files import content_digest
 MetricValues: TypeAlias = dict[str, float | None]
 """By metric name; None where the metric is undefined."""
 
-
 BLANK_DEVIATION = 2.0
 """In a blank video, no frame has a colour whose standard deviation reaches this many levels."""
 
@@ -95,16 +94,14 @@ def score_files(
     return Measured(videos, sets, weights, skipped)
 
 
-def require_scorable(
-    paths: Iterable[Path], metrics: Iterable[Metric], resources: Resources
-) -> None:
+def require_scorable(paths: Iterable[Path], metrics: list[Metric], resources: Resources) -> None:
     """Refuse at once any file that its header shows to be too long for `metrics`."""
     readers = [resources.start(metric.reader) for metric in metrics]
     for path in paths:
         try:
             first = next(decode(path))
         except InputError:
-            continue  # Whoever goes on to read the file reports this.
+            continue  # An unreadable file is reported later, when it is read.
         require_readable(path, first, readers)
 
 

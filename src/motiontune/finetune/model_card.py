@@ -15,7 +15,7 @@ _SETTINGS = ("preset", "rank", "lr", "batch_size", "seed")
 
 
 def provenance(run: Run, step: int) -> dict[str, str]:
-    """The header of an export. The hashes tie it to its `run.json`, and reveal nothing."""
+    """The metadata of an exported file. Its hashes identify the run, but reveal nothing of it."""
     record = run.record
     facts = {
         "format": "pt",
@@ -32,7 +32,7 @@ def provenance(run: Run, step: int) -> dict[str, str]:
 
 
 def model_card(run: Run, header: Mapping[str, str], files: list[Path]) -> bytes:
-    """In the form of a Hugging Face README. What users typed stands in code blocks only."""
+    """A README for Hugging Face. Text that a user typed appears only in code blocks."""
     base = header.get("base_model", "").partition("@")[0]
     tags = ", ".join(["lora", *_tasks(run.record), "wan", "motiontune"])
     front = ["library_name: diffusers", f"tags: [{tags}]"]

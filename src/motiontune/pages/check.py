@@ -5,7 +5,7 @@ from pathlib import Path
 
 from motiontune.data.report import Checked
 from motiontune.pages.page import write_page
-from motiontune.pages.videos import EmbeddedRow, EmbeddedVideo
+from motiontune.pages.videos import EmbeddedVideo, VideoRow
 
 
 def write_check_page(checked: Checked, previews: Mapping[int, EmbeddedVideo]) -> None:
@@ -13,5 +13,5 @@ def write_check_page(checked: Checked, previews: Mapping[int, EmbeddedVideo]) ->
     rows = []
     for position, video in sorted(previews.items()):
         clip = checked.clips[position]
-        rows.append(EmbeddedRow(clip.caption, {clip.name: video}, " ".join(clip.notes)))
+        rows.append(VideoRow(clip.caption, {clip.name: video}, " ".join(clip.notes)))
     write_page(Path(checked.page), "check", checked=checked, rows=rows)

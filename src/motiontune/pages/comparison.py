@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import zip_longest
+from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,16 +19,16 @@ from motiontune.evaluation.comparison.results import Results
 from motiontune.evaluation.comparison.table import REFERENCE
 from motiontune.pages.figures import COLOUR, Chart, Curve, curve_chart, draw
 from motiontune.pages.page import write_page
-from motiontune.pages.videos import EmbeddedRow, EmbeddedVideo, embed_file
+from motiontune.pages.videos import EmbeddedVideo, VideoRow, embed_file
 from motiontune.progress import bar
 
 MOST_VIDEO_BYTES = 150 * 2**20
-"""Browsers struggle beyond this, or beyond `MOST_VIDEOS`. The page counts the rows left out."""
+"""Browsers struggle past this or `MOST_VIDEOS`. The page says how many rows it leaves out."""
 MOST_VIDEOS = 600
 UNFOLDED_VIDEOS = 12
 """About this many play at the top. The rest are folded away, so that the table stays near."""
 MOST_DRAWN = 16
-"""Contenders, and metrics, in the figures. The table has them all."""
+"""The charts show at most this many contenders and metrics. The table has them all."""
 
 
 def write_comparison_page(
@@ -69,8 +70,8 @@ def write_comparison_page(
 
 
 def _effect_chart(contests: Sequence[Contest], metric: str) -> Chart:
-    """A line for each contender: a dot for each replicate, their centre, and a guard's band."""
-    reading = contests[0].pairs[metric].criterion
+    """A row for each contender: a dot for each seed or prompt, the effect, and a guard's band."""
+    measure = contests[0].pairs[metric].criterion
     names = [_shortened(contest.variant) for contest in contests]
 
     def paint(axes: Axes) -> None:
@@ -84,14 +85,14 @@ def _effect_chart(contests: Sequence[Contest], metric: str) -> Chart:
         axes.set_ylim(len(names) - 0.5, -0.5)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         axes.set_xlabel(
-            "log ratio to the control" if reading.log_ratio else "difference from the control"
+            "log ratio to the control" if measure.log_ratio else "difference from the control"
         )
 
     role = ", primary" if metric == contests[0].primary.name else ""
     role += ", guard" if metric in contests[0].checks else ""
-    better = f" {reading.better.capitalize()} is better." if reading.better else ""
+    better = f" {measure.better.capitalize()} is better." if measure.better else ""
     svg = draw(paint, 0.9 + 0.42 * len(names), left=0.06 + 0.018 * max(map(len, names)))
-    return Chart(reading.title + role, reading.about + better, svg)
+    return Chart(measure.title + role, measure.about + better, svg)
 
 
 def _paint_effects(axes: Axes, row: int, contest: Contest, metric: str) -> None:
@@ -108,7 +109,7 @@ def _paint_effects(axes: Axes, row: int, contest: Contest, metric: str) -> None:
     if not checks and (interval := pairs.interval()):
         axes.plot(interval, [row, row], color=ink, linewidth=1)
     ends = [end for check in checks for end in check.band if math.isfinite(end)]
-    axes.plot(ends, [row] * len(ends), linestyle="none")
+    axes.plot(ends, [row] * len(ends), linestyle="none")  # This makes the axis span the bands.
 
 
 def _paint_bands(axes: Axes, row: int, contest: Contest, metric: str) -> None:
@@ -151,14 +152,14 @@ def _training_charts(record: ComparisonRecord) -> list[Chart]:
 
 def _video_rows(
     videos: Sequence[ComparedVideo], control: str, domains: Mapping[str, str]
-) -> tuple[dict[str, list[EmbeddedRow]], int]:
+) -> tuple[dict[str, list[VideoRow]], int]:
     """By seed, a row for each prompt; and how many rows did not fit."""
     groups: dict[tuple[str, str], list[ComparedVideo]] = defaultdict(list)
     for video in sorted(videos, key=lambda video: video.variant != control):
         if video.variant != REFERENCE:
             groups[video.seed, video.prompt].append(video)
     clips = {video.prompt: video for video in videos if video.variant == REFERENCE}
-    rows: dict[str, list[EmbeddedRow]] = defaultdict(list)
+    rows: dict[str, list[VideoRow]] = defaultdict(list)
     shown: list[EmbeddedVideo] = []
     with bar("Writing the page", len(groups)) as progress, ThreadPoolExecutor(4) as pool:
         for seed, prompt in _domains_in_turn(groups, domains):
@@ -166,10 +167,10 @@ def _video_rows(
             if len(shown) >= MOST_VIDEOS or sum(len(v.source) for v in shown) > MOST_VIDEO_BYTES:
                 break
             sides = group + ([clips[prompt]] if prompt in clips else [])
-            embedded = dict(pool.map(lambda v: (v.variant, embed_file(v.path)), sides))
+            embedded = dict(pool.map(lambda v: (v.variant, embed_file(Path(v.path))), sides))
             caption = next((side.caption for side in group if side.caption), prompt)
             note = domains.get(prompt, "") if prompt.startswith(caption) else prompt
-            rows[seed].append(EmbeddedRow(caption, embedded, note))
+            rows[seed].append(VideoRow(caption, embedded, note))
             shown += embedded.values()
             progress.advance()
     return dict(rows), len(groups) - sum(map(len, rows.values()))

@@ -65,7 +65,7 @@ class Curve:
 
 
 def draw(paint: Callable[[Axes], None], height: float = 2.3, left: float = 0.14) -> Markup:
-    """The axes that `paint` fills: `height` inches tall, with a share `left` kept for labels."""
+    """The SVG of what `paint` draws: `height` inches tall, with a share `left` kept for labels."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -29,7 +28,7 @@ def write_page(path: Path, template: str, media: str = "data:", **context: objec
     script. It may load only what it embeds, and videos from the sources that `media` names.
     """
     scripts = [_TEMPLATES / "player.js", *_TEMPLATES.glob(f"{template}.js")]
-    script = "\n".join(map(_source, scripts))
+    script = "\n".join(file.read_text(encoding="utf-8") for file in scripts)
     fingerprint = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = (
         f"default-src 'none'; script-src 'sha256-{fingerprint}'; style-src 'unsafe-inline'; "
@@ -37,7 +36,7 @@ def write_page(path: Path, template: str, media: str = "data:", **context: objec
     )
     html = _ENVIRONMENT.get_template(f"{template}.html").render(
         policy=Markup(policy),
-        style=Markup(_source(_TEMPLATES / "style.css")),
+        style=Markup((_TEMPLATES / "style.css").read_text(encoding="utf-8")),
         script=Markup(script),
         **context,
     )
@@ -45,10 +44,5 @@ def write_page(path: Path, template: str, media: str = "data:", **context: objec
 
 
 def data_uri(content: bytes, media_type: str) -> Markup:
-    """`content` as an address that holds it, for a `src` attribute."""
+    """`content` as a data URI, for a `src` attribute."""
     return Markup(f"data:{media_type};base64,{base64.b64encode(content).decode()}")
-
-
-@cache
-def _source(path: Path) -> str:
-    return path.read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The package in which a rater chooses between two videos. It is never told which is which."""
+"""The folder that a rater gets. Nothing in it says which model made which video."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,14 +9,14 @@ import numpy as np
 
 from motiontune.files.storage import write_bytes
 from motiontune.pages.page import write_page
-from motiontune.pages.videos import EmbeddedRow, EmbeddedVideo, frame_for_display
+from motiontune.pages.videos import EmbeddedVideo, VideoRow, frame_for_display
 from motiontune.video.display import Pixels
 from motiontune.video.read import play_frames, read_form
 from motiontune.video.write import encode_frames
 
-LONGEST_SIDE = 960
+_LONGEST_SIDE = 960
 _BLOCK = 16
-"""H.264 codes squares of this side. Both videos start on one, so both are coded alike."""
+"""H.264's block size. Both videos start at a multiple of it, so they are compressed alike."""
 _GAP_GREY = 128
 _SCREEN_FPS = 60
 
@@ -24,7 +24,7 @@ _SCREEN_FPS = 60
 @dataclass(frozen=True)
 class BlindPair:
     name: str
-    """Opaque."""
+    """A random name."""
     caption: str
     left: Path
     right: Path
@@ -38,20 +38,20 @@ def write_rating_package(
     write_page(page, "rating", media="'self' file:", package=package, question=question, pairs=rows)
 
 
-def _disguise(pair: BlindPair, folder: Path) -> EmbeddedRow:
-    """Write both videos side by side in one file, so that no file's size or form tells on one."""
+def _disguise(pair: BlindPair, folder: Path) -> VideoRow:
+    """Write both videos side by side in one file, so that no file's size gives a model away."""
     fps, (left, right) = _in_step([pair.left, pair.right])
     frames, name = map(_beside, left, right), f"videos/{pair.name}.mp4"
     first = next(frames)
     write_bytes(folder / name, encode_frames(chain([first], frames), fps))
     height, width, _ = first.shape
-    return EmbeddedRow(pair.caption, {"left and right": EmbeddedVideo(name, width, height)})
+    return VideoRow(pair.caption, {"left and right": EmbeddedVideo(name, width, height)})
 
 
 def _in_step(paths: Sequence[Path]) -> tuple[float, list[Iterator[Pixels]]]:
-    """One rate, and each video's frames at that rate, as small and as short as the least of them.
+    """A common rate, and each video's frames at that rate, at the smallest size and length.
 
-    Unequal rates become a screen's, so that neither video gains a judder.
+    If the rates differ, both videos play at 60 fps, so that neither judders more than the other.
     """
     forms = [read_form(path) for path in paths]
     size, rates = min(form.size for form in forms), {form.fps for form in forms}
@@ -65,7 +65,7 @@ def _in_step(paths: Sequence[Path]) -> tuple[float, list[Iterator[Pixels]]]:
 
 
 def _beside(left: Pixels, right: Pixels) -> Pixels:
-    left, right = (frame_for_display(frame, LONGEST_SIDE) for frame in (left, right))
+    left, right = (frame_for_display(frame, _LONGEST_SIDE) for frame in (left, right))
     height, width, _ = left.shape
     gap = np.full((height, _BLOCK + -width % _BLOCK, 3), _GAP_GREY, np.uint8)
     return np.concatenate([left, gap, right], axis=1)

@@ -24,15 +24,6 @@ _SMALL_SIDE = 128
 
 
 @dataclass(frozen=True)
-class VideoRow:
-    """Videos of one prompt, by label, such as "base" and "tuned"."""
-
-    prompt: str
-    videos: Mapping[str, Video]
-    note: str = ""
-
-
-@dataclass(frozen=True)
 class EmbeddedVideo:
     source: str
     width: int
@@ -40,33 +31,31 @@ class EmbeddedVideo:
 
 
 @dataclass(frozen=True)
-class EmbeddedRow:
-    """What the macro `video_row` of `parts.html` takes."""
+class VideoRow:
+    """Videos of one prompt, by label, such as "base" and "tuned". Templates need them embedded."""
 
     prompt: str
-    videos: Mapping[str, EmbeddedVideo]
+    videos: Mapping[str, Video | EmbeddedVideo]
     note: str = ""
 
 
 _embedded: WeakKeyDictionary[Video, EmbeddedVideo] = WeakKeyDictionary()
 
 
-def embed_row(row: VideoRow) -> EmbeddedRow:
-    """A run's page is written many times, so a video is encoded once for as long as it lives."""
-    for video in row.videos.values():
-        if video not in _embedded:
-            _embedded[video] = embed(video)
-    return EmbeddedRow(row.prompt, {k: _embedded[v] for k, v in row.videos.items()}, row.note)
+def embed_row(row: VideoRow) -> VideoRow:
+    videos = {label: embed(v) if isinstance(v, Video) else v for label, v in row.videos.items()}
+    return VideoRow(row.prompt, videos, row.note)
 
 
 def embed(video: Video) -> EmbeddedVideo:
-    """`video` as H.264, with no metadata of the file that it came from."""
-    return _embed(iter(video.frames), video.fps)
+    """`video` as H.264. It is encoded only once, since a run's page is written many times."""
+    if video not in _embedded:
+        _embedded[video] = _embed(iter(video.frames), video.fps)
+    return _embedded[video]
 
 
-def embed_file(path: str | Path) -> EmbeddedVideo:
-    """As `embed`, for the start of a file of any size or length."""
-    path = Path(path)
+def embed_file(path: Path) -> EmbeddedVideo:
+    """The start of a file of any size or length, as H.264 without the file's metadata."""
     form = read_form(path, LONGEST_SECONDS)
     return _embed(play_frames(path, range(form.frames)), form.fps)
 
@@ -87,7 +76,7 @@ def frame_for_display(frame: Pixels, longest_side: int) -> Pixels:
     height, width, _ = frame.shape
     side = max(height, width)
     if side < _SMALL_SIDE:
-        # H.264 keeps colour at half size, which would smear a miniature's few pixels.
+        # H.264 keeps colour at half size, which would smear the few pixels of a tiny video.
         return frame.repeat(2, axis=0).repeat(2, axis=1)
     if side <= longest_side:
         return frame

@@ -32,12 +32,13 @@ def check(
         clips: A folder of videos with same-named .txt captions, or a manifest.
         model: A Hugging Face name, a folder in diffusers' format, or builtin. Only its config files
             are read.
-        frames: Frames in every window, 4n+1. By default, as many as each clip and max-frames allow.
-        max_frames: The longest window. By default the model's own length.
+        frames: The frames in each training window, 4n+1. By default, as many as the clip and
+            --max-frames allow.
+        max_frames: The most frames in a training window. By default the model's own length.
         size: HEIGHTxWIDTH. Clips of another shape get about this area. By default the model's own,
             without enlarging smaller clips.
         buckets: Keep each clip's aspect ratio. Otherwise crop all to the size.
-        tracker: What makes the track labels.
+        tracker: The point tracker that makes the track labels.
         out: The folder for report.html. By default the page goes into the cache.
     """
     from motiontune.pages.check import write_check_page

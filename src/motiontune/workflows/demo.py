@@ -1,4 +1,4 @@
-"""`motiontune demo`"""
+"""`motiontune demo`: teach the built-in model a new motion, and show before and after."""
 
 from dataclasses import dataclass
 from itertools import cycle, islice
@@ -26,7 +26,7 @@ MOTION = "out-and-back"
 CLIPS = 160
 STEPS = 400
 TRACK_WEIGHT = 2.0
-"""At the paper's 0.10, the head learns too little in so few steps to show on the page."""
+"""With the paper's weight of 0.10, the track head would learn too little in so few steps."""
 SAMPLES = 32
 _SHOWN = 4
 _FIRST_SEED = 1000
@@ -41,7 +41,7 @@ class Demo:
     """In how many samples the base model does the motion, as read from their pixels."""
     tuned_successes: int
     verdict: str
-    """Of the tuned model against the base, on the held-out clips."""
+    """The outcome of comparing the tuned model with the base model on the held-out clips."""
     sentence: str
     """The verdict's headline."""
     figures: str
@@ -147,7 +147,7 @@ def _show(
         facts={
             "Model": "built-in, a 64-pixel miniature of Wan",
             "Clips": f"{CLIPS}, simulated",
-            "Shown": f"the first {counted(len(rows), 'sample')}, not a selection",
+            "Shown": f"the first {counted(len(rows), 'sample')}, not the best",
         },
         metrics=read_history(folder / "run"),
         rows=[*rows, edit_row()],

@@ -1,4 +1,4 @@
-"""`motiontune export`"""
+"""`motiontune export`: a run as a plain LoRA file, with a model card."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +27,7 @@ class Export:
     """How much of the run's effect the file leaves out. 0 for a run without feedback."""
     card: Path
     model: str
-    """The one that it was trained on, and fits."""
+    """The base model that it was trained on, and fits."""
     trigger: str | None
     learned_from: str
     """The usual length, rate and size of its clips, in words."""
@@ -57,13 +57,13 @@ class Export:
 def export(run: str | Path, *, out: str | Path, overwrite: bool = False) -> Export:
     """Write a run as a plain LoRA, which diffusers and ComfyUI load at strength 1.
 
-    A model card, NAME.card.md, goes beside it. Neither holds a caption or a path. Two experts
-    give NAME_high and NAME_low.
+    A model card, NAME.card.md, goes beside it. Neither holds a caption or a path. A model with two
+    experts, such as Wan 2.2 A14B, gives the two files NAME_high and NAME_low.
 
     Args:
         run: A run, or one of its checkpoints, such as RUN/best.safetensors.
-        out: The .safetensors file to write, or a folder such as ComfyUI's models/loras, in which
-            it is named after the run and the step, and replaces no other LoRA.
+        out: The .safetensors file to write, or a folder such as ComfyUI's models/loras. In a
+            folder, the file is named after the run and the step, and replaces no other LoRA.
         overwrite: Replace files that motiontune did not write, or that have changed since. The
             model, and the weights of any run, are never replaced.
     """
@@ -83,7 +83,7 @@ def export(run: str | Path, *, out: str | Path, overwrite: bool = False) -> Expo
             raise InputError(f"{file} is part of a run. Choose another name with --out.")
     ours, card = dict(zip(paths, loras, strict=True)), path.with_suffix(".card.md")
     if unnamed and not overwrite:
-        for file in (path, *halves):  # One card serves all three names.
+        for file in (path, *halves):  # All three names would share one model card.
             if file.exists() and not (file in ours and _holds(file, ours[file])):
                 raise InputError(
                     f"{file} holds another LoRA. Give this one a name of its own, with "

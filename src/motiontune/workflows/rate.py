@@ -7,7 +7,7 @@ from pathlib import Path
 from motiontune.errors import InputError
 from motiontune.evaluation import ratings
 from motiontune.evaluation.comparison.findings import grouped
-from motiontune.evaluation.comparison.record import RECORD, ComparisonRecord
+from motiontune.evaluation.comparison.record import COMPARISON, ComparisonRecord
 from motiontune.evaluation.comparison.table import REFERENCE
 from motiontune.files.outputs import claim_folder
 from motiontune.files.tables import aligned
@@ -79,11 +79,11 @@ def rate(
     if question is not None and not question.strip():
         raise InputError("The question is empty. Give its words, or drop --question.")
     folder = Path(comparison).expanduser()
-    if not (folder / RECORD).is_file():
+    if not (folder / COMPARISON).is_file():
         raise InputError(
             f"{folder} is not a comparison. Give the --out folder of compare or study."
         )
-    record = ComparisonRecord.read(folder / RECORD)
+    record = ComparisonRecord.read(folder / COMPARISON)
     variants = dict.fromkeys(video.variant for video in record.videos)
     names = [name for name in variants if name not in (record.control, REFERENCE)]
     if not names:

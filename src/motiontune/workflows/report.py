@@ -8,7 +8,7 @@ from pathlib import Path
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.contests import Contest, contests
 from motiontune.evaluation.comparison.criteria import criterion, default_primary
-from motiontune.evaluation.comparison.record import RECORD, SCORES, ComparisonRecord
+from motiontune.evaluation.comparison.record import COMPARISON, SCORES, ComparisonRecord
 from motiontune.evaluation.comparison.results import Results, conclude
 from motiontune.evaluation.comparison.table import read_scores, write_scores
 from motiontune.evaluation.metrics.interface import Better
@@ -37,7 +37,7 @@ def report(
             domain; or a comparison's folder. The seed is the training seed. An empty value is
             undefined.
         out: The folder for report.html, results.json and the tables.
-        control: The variant that the others are set against. A comparison remembers its own.
+        control: The variant that the others are compared with. A comparison's folder names it.
         metric: The primary metric, which should be chosen before looking at any result. By default
             it is klt_cycle_error or, if the table has reference clips, the distance to them.
         better: Which direction is better, for a primary metric that motiontune does not know.
@@ -46,7 +46,7 @@ def report(
     path = path / SCORES if path.is_dir() else path
     judged, record = _read(path, control, metric, better)
     in_place = os.path.realpath(out) == os.path.realpath(path.parent)
-    of_comparison = in_place and (out / RECORD).exists()
+    of_comparison = in_place and (out / COMPARISON).exists()
     # A table that is already in its place stays as it is, with any columns of the user's.
     copies_table = not (of_comparison or (in_place and path.name == SCORES))
     written = [*REPORT_FILES, SCORES] if copies_table else REPORT_FILES
@@ -59,7 +59,7 @@ def report(
 
 
 def report_in_place(folder: Path) -> Results:
-    """Report on a comparison whose folder the caller holds, from its files alone."""
+    """Write the report of the comparison in `folder`, whose lock the caller holds."""
     return _write(*_read(folder / SCORES), folder / SCORES, folder)
 
 
@@ -86,7 +86,7 @@ def _read(
 
     judged = contests(scores, control, replace(primary, better=better or primary.better))
     if not judged:
-        raise InputError(f"{path} has only {control}. Add the rows of a variant to set against it.")
+        raise InputError(f"{path} has only {control}. Add the rows of another variant.")
     for contest in judged:
         if not any(pairs.matched for pairs in contest.pairs.values()):
             raise InputError(
@@ -111,6 +111,6 @@ def _write(judged: Sequence[Contest], record: ComparisonRecord, table: Path, out
     write_table(out / "effects.csv", list(rows[0]), [list(row.values()) for row in rows])
     results.summary.write_csv(out / "summary.csv")
     write_text(out / "summary.tex", summary_latex(results.summary))
-    # Without the page's path, equal results are equal files wherever they are written.
+    # The page's path is left out, so that the file does not depend on where it is written.
     write_json(out / "results.json", results.model_dump(mode="json", exclude={"page"}))
     return results

@@ -4,24 +4,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from motiontune.errors import InputError
 from motiontune.files.tables import aligned
 from motiontune.progress import say
+from motiontune.video import find_videos
 
 
-class Scored(BaseModel):
+class Scored(BaseModel, frozen=True):
     """A metric is None where it is undefined."""
-
-    model_config = ConfigDict(frozen=True)
 
     videos: list[dict[str, str | float | None]]
     """For each video, its `path` and each metric."""
     means: dict[str, float | None]
-    """Over the videos for which the metric is defined."""
+    """Each metric's mean over the videos for which it is defined."""
     undefined: dict[str, int]
-    """For how many videos it is not."""
+    """For how many videos each metric is undefined."""
     sets: dict[str, float | None]
     """The metrics of all the videos together, against the reference."""
     skipped: dict[str, str]
@@ -105,8 +104,6 @@ def score(
 
 
 def _videos_at(path: Path) -> list[Path]:
-    from motiontune.video import find_videos
-
     if not path.exists():
         raise InputError(f"There is no file or folder {path}. Check its name.")
     if not path.is_dir():

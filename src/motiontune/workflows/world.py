@@ -51,11 +51,11 @@ def world(
     """Write simulated clips or edit pairs, with captions and exact tracks.
 
     Args:
-        out: A new or empty folder. The same command again completes it, or adds to it.
+        out: A new or empty folder. Running the command again finishes it, or adds more clips.
         clips: How many clips: by default 32, or none if pairs are asked for.
         pairs: How many edit pairs, each a source, a demonstration and the exact target.
         seed: The same seed gives the same clips.
-        motions: What the block does, in turn, such as left, curve-up, circle or out-and-back.
+        motions: The motions that the clips take in turn, such as left, circle or out-and-back.
             By default, what the built-in model knows, and for pairs the eight straight pushes.
         size: Height and width, as HxW.
     """

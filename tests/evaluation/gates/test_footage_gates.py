@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from motiontune.evaluation.gates.footage import footage_gates
-from motiontune.evaluation.gates.verdict import ACTION, NAMES
+from motiontune.evaluation.gates.verdict import ACTION, GATE_NAMES
 from motiontune.perception.readers import open_reader
 from motiontune.simulator.clips import draw_pair
 
@@ -54,7 +54,7 @@ def test_the_true_target_passes_the_action_against_a_demonstration_of_any_size(p
     longer = np.stack([cv2.resize(frame, (96, 80)) for frame in pair.demo.frames.repeat(2, 0)])
     for reference in pair.demo.frames, longer:
         gates = judge_action(pair.target.frames, reference)
-        assert (gates.failed, gates.unjudged, gates.passed) == ((), NAMES[3:], False)
+        assert (gates.failed, gates.unjudged, gates.passed) == ((), GATE_NAMES[3:], False)
 
 
 @pytest.mark.downloads
@@ -85,7 +85,7 @@ def test_a_demonstration_in_another_scene_fails_the_subject(pair):
 def test_what_cannot_be_measured_is_not_judged(pair, no_weights):
     frames = pair.source.frames
     gates = without_action(frames, frames)
-    assert gates.unjudged == NAMES
+    assert gates.unjudged == GATE_NAMES
     assert "DINOv2" in gates.subject.reason
     reader = open_reader("vjepa2", 17, (64, 64), torch.device("cpu"))
     brief = footage_gates(frames[:1], frames, frames, "go", reader=reader, judge=None)

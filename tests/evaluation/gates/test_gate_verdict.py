@@ -2,11 +2,11 @@ from itertools import pairwise
 
 from pydantic_core import to_jsonable_python
 
-from motiontune.evaluation.gates.verdict import NAMES, Gate, Gates
+from motiontune.evaluation.gates.verdict import GATE_NAMES, Gate, Gates
 
 
 def gates(*outcomes, score=None):
-    return Gates(*(Gate(n, o, "Why.", score) for n, o in zip(NAMES, outcomes, strict=True)))
+    return Gates(*(Gate(n, o, "Why.", score) for n, o in zip(GATE_NAMES, outcomes, strict=True)))
 
 
 def test_a_gate_that_was_not_judged_is_never_shown_as_passed():

@@ -71,16 +71,19 @@ def test_every_kind_of_side_gets_the_same_prompts_and_noise(quick_train, tmp_pat
     assert [effect.mean for effect in mixed.effects if effect.guard_passes] == [0, 0]
 
 
-def test_finished_videos_are_kept_and_damaged_ones_made_again(quick_train, tmp_path, monkeypatch):
+def test_finished_videos_are_kept_and_damaged_ones_made_again(quick_train, tmp_path):
     run, out = quick_train(), tmp_path / "out"
     first = compare("base", run, out=out, **QUICK)
-    sampled, real = [], Tuned.generate
-    monkeypatch.setattr(Tuned, "generate", lambda *args: sampled.append(args[0]) or real(*args))
+
+    def written():
+        return [(out / f"videos/{side}/0001.mp4").stat().st_mtime_ns for side in ("base", "run")]
+
     (out / "videos/run/0001.mp4").write_bytes(b"torn")
+    before = written()
     assert compare("base", run, out=out, **QUICK) == first
-    assert [tuned.adapters is not None for tuned in sampled] == [True]
+    assert written()[0] == before[0] and written()[1] > before[1]
     assert compare("base", run, out=out, **QUICK | {"steps": 1}).hashes != first.hashes
-    assert len(sampled) == 3
+    assert written()[0] > before[0]
 
 
 def test_image_to_video_starts_from_each_held_out_clips_first_frame(

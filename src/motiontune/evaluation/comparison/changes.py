@@ -1,4 +1,4 @@
-"""An effect as a share of the control, which is how sentences and tables give it."""
+"""An effect as a percentage of the control's value, for sentences and tables."""
 
 import math
 
@@ -6,7 +6,7 @@ import math
 def relative(effect: float, log_ratio: bool, control_mean: float) -> float | None:
     """exp(effect) − 1 for a log ratio, and effect / control's mean for a difference.
 
-    That mean is taken as known, so the ends of an interval scale alike. None unless it is positive.
+    The control's mean is treated as exact. If it is not positive, a difference gives None.
     """
     if log_ratio:
         return math.expm1(min(effect, 20))
@@ -14,7 +14,7 @@ def relative(effect: float, log_ratio: bool, control_mean: float) -> float | Non
 
 
 def spelled(effect: float, log_ratio: bool, control_mean: float = 0, decimals: int = 0) -> str:
-    """Such as "−4.1%", with two significant digits at least, so that no change reads as none."""
+    """Such as "−4.1%". Two significant digits are kept, so a small change never shows as 0%."""
     share = relative(effect, log_ratio, control_mean)
     if share is None:
         text = f"{effect:+.3g}"

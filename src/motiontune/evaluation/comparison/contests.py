@@ -1,4 +1,4 @@
-"""One contender against the control: its pairs of scores, and its guards."""
+"""A contest is one contender against the control: their paired scores, and the guards' results."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ from motiontune.evaluation.comparison.guards import (
     check_guard,
 )
 from motiontune.evaluation.comparison.pairs import Pairs
-from motiontune.evaluation.comparison.statistics import LEVEL, shared_level
+from motiontune.evaluation.comparison.statistics import LEVEL, Interval, shared_level
 from motiontune.evaluation.comparison.table import REFERENCE, SCREEN, BySeed, Scores
 
 
@@ -34,11 +34,11 @@ class Contest:
     primary: Criterion
     level: float = LEVEL
     whole: "Contest | None" = None
-    """The same contest over all prompts, if this one is over a domain's."""
+    """The same contest over all prompts, if this one covers only one domain's."""
 
     @cached_property
     def pairs(self) -> dict[str, Pairs]:
-        """By metric. The primary and the guards are always there, if need be with no pair."""
+        """By metric. The primary metric and the guards are included even if they have no scores."""
         criteria = {name: criterion(name) for name in (*self.scores.metrics, *MARGINS)}
         return {
             name: Pairs(each, self._of_control(name), self.scores.of(self.variant, name))
@@ -47,6 +47,7 @@ class Contest:
 
     @property
     def deciding(self) -> Pairs:
+        """The pairs of the primary metric."""
         return self.pairs[self.primary.name]
 
     @property
@@ -60,12 +61,12 @@ class Contest:
 
     @property
     def order_contrast(self) -> Pairs | None:
-        """Any fine-tune can lower held-out loss. One that learned the motion lowers this too."""
+        """A check on held-out loss, which a model can lower by learning the clips' look alone."""
         return self.pairs.get(ORDER_CONTRAST) if self.primary.name == HELDOUT_LOSS else None
 
     @property
     def lacks_clips(self) -> bool:
-        """Whether the contender was tuned to change the control's motion, to an unknown goal."""
+        """Whether the contender was tuned to move differently, but no clips show how it should."""
         scores = self.scores
         return scores.tuned_from.get(self.variant) == self.control and not scores.has_reference
 
@@ -75,7 +76,7 @@ class Contest:
 
     @cached_property
     def lifted(self) -> bool:
-        """Whether the guards give way to a change that was the aim. It then cannot win."""
+        """Whether the guards are loosened because the motion changed as meant. It cannot win."""
         return self.lacks_clips and self.fails({"motion": self._strict_checks["motion"]})
 
     @cached_property
@@ -89,14 +90,16 @@ class Contest:
 
     @property
     def stands_still(self) -> bool:
-        """A still picture that flickers has motion, but its tracked points go nowhere."""
+        """Whether tracked points hardly travel. Flicker alone can pass the motion guard."""
+        return self.fails({TRAVEL: self.travel_checks(NOT_FROZEN)})
+
+    def travel_checks(self, margins: Interval) -> list[GuardCheck]:
         pairs = self.pairs.get(TRAVEL)
-        checks = check_guard(pairs, self.reference(TRAVEL), NOT_FROZEN) if pairs else []
-        return self.fails({TRAVEL: checks})
+        return check_guard(pairs, self.reference(TRAVEL), margins) if pairs else []
 
     def fails(self, checks: Mapping[str, Sequence[GuardCheck]]) -> bool:
-        """The margins suit all the prompts. The median of a domain's few often strays past them,
-        so a domain must miss by more than luck explains."""
+        """Whether a guard fails. A domain has few prompts, so its median often misses a guard by
+        chance. It therefore fails only if it misses by more than luck explains."""
         if self.whole is None:
             return not all(check.passed for own in checks.values() for check in own)
         return any(
@@ -104,7 +107,7 @@ class Contest:
         )
 
     def reference(self, metric: str) -> BySeed:
-        """The real clips' scores. They widen the guards, so they serve only that question."""
+        """The real clips' scores, which widen the guards, if the question is what was learned."""
         return self.scores.of(REFERENCE, metric) if self.asks_learned else {}
 
     def direction(self, pairs: Pairs) -> int:
@@ -113,7 +116,7 @@ class Contest:
         return pairs.criterion.sign * ((low > 0) - (high < 0))
 
     def _of_control(self, metric: str) -> BySeed:
-        """A screen is not expected to have the confirmation's seeds, nor the reverse."""
+        """The control's scores, without the seeds that only screens, or only main runs, use."""
         scores = self.scores
         apart = {
             seed
@@ -125,10 +128,12 @@ class Contest:
 
 
 def contests(scores: Scores, control: str, primary: Criterion, parts: int = 1) -> list[Contest]:
-    """Screens share one level and the rest another, so that neither sways the other.
+    """Each contender's contest. The more contenders there are, the wider their intervals.
+
+    Screens and other contenders are counted separately, so adding a screen changes no verdict.
 
     Args:
-        parts: How many tables like `scores` are judged side by side. They share the level too.
+        parts: How many domains are judged side by side, which widens the intervals too.
     """
     every = [Contest(scores, control, v, primary) for v in scores.variants if v != control]
     rivals = Counter(contest.is_screen for contest in every)

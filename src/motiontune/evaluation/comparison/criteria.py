@@ -1,4 +1,4 @@
-"""How to read each metric of a table, whether a scorer, a model or another tool filled it in."""
+"""What a verdict needs to know about a metric: its name in words, and which way is better."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ TO_REFERENCE = (HELDOUT_LOSS, FEATURE_DISTANCE)
 
 _OF_MODELS = {
     HELDOUT_LOSS: "Flow loss on the reference clips, at fixed noise.",
-    ORDER_CONTRAST: "Flow loss on a reference clip, less that on its frames in a wrong order.",
+    ORDER_CONTRAST: "Flow loss on a reference clip, minus that on its frames in a wrong order.",
 }
 _SPELLINGS = {
     "klt": "KLT",
@@ -44,7 +44,7 @@ class Criterion:
 
     @property
     def sign(self) -> int:
-        """What turns an effect into a gain, or 0 if neither direction is better."""
+        """1 if higher is better, −1 if lower is, and 0 if neither is."""
         return {"lower": -1, "higher": 1, None: 0}[self.better]
 
     @property
@@ -67,7 +67,7 @@ def criterion(name: str) -> Criterion:
 
 
 def default_primary(scores: Scores) -> str:
-    """Cycle error or, with reference clips, the distance to them. No value affects the choice."""
+    """Cycle error or, with reference clips, the distance to them. No score affects the choice."""
     if not scores.has_reference:
         return CYCLE_ERROR
     of_models = all(scores.of(variant, HELDOUT_LOSS) for variant in scores.variants)

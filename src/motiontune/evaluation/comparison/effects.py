@@ -13,7 +13,7 @@ from motiontune.evaluation.comparison.statistics import Interval, bootstrap_inte
 
 @dataclass(frozen=True)
 class Effect:
-    """A value that cannot be had, such as an interval from one video, is None."""
+    """A figure that cannot be computed, such as an interval from one video, is None."""
 
     variant: str
     metric: str
@@ -25,13 +25,13 @@ class Effect:
     sd: float | None
     """The sample standard deviation of `per_seed`."""
     over: Literal["seeds", "prompts"]
-    """What the intervals and the sign test treat as replicates."""
+    """What the intervals and the sign test treat as independent samples."""
     t_interval: Interval | None
     median_interval: Interval | None
     """Takes the place of the t interval for a log ratio over the prompts of one seed."""
     bootstrap_interval: Interval | None
     sign_p: float | None
-    """Exact and one-sided, for a gain. A metric with no better direction has none."""
+    """The exact one-sided p-value for a gain, or None if neither direction is better."""
     guard_passes: int | None
     """In how many seeds this metric's guard passed, if it has a guard."""
     control_mean: float | None

@@ -39,26 +39,24 @@ class Findings:
 
 def judge_all(contests: Sequence[Contest]) -> list[Verdict]:
     """The verdict on each contest of one table. Harm in any one domain can decide it."""
-    parts = _split(contests[0], contests[0].scores.domains)
+    parts = split_by_domain(contests[0])
     return [
         judge(contest, {domain: own[contest.variant] for domain, own in parts.items()})
         for contest in contests
     ]
 
 
-def by_domain(contest: Contest, domains: Mapping[str, str]) -> dict[str, Findings]:
+def by_domain(contest: Contest) -> dict[str, Findings]:
     """Every contender of `contest`'s table, judged again on each domain's prompts alone."""
-    return {
-        domain: Findings.of([judge(part) for part in own.values()])
-        for domain, own in _split(contest, domains).items()
-    }
+    parts = split_by_domain(contest)
+    return {domain: Findings.of(list(map(judge, own.values()))) for domain, own in parts.items()}
 
 
-def _split(contest: Contest, domains: Mapping[str, str]) -> dict[str, dict[str, Contest]]:
+def split_by_domain(contest: Contest) -> dict[str, dict[str, Contest]]:
     """The contests of `contest`'s table, by domain and then by contender."""
     scores, control, primary = contest.scores, contest.control, contest.primary
     asked = (prompt for own in scores.of(control, primary.name).values() for prompt in own)
-    groups = grouped(asked, domains)
+    groups = grouped(asked, scores.domains)
     wholes = {whole.variant: whole for whole in contests(scores, control, primary)}
     return {
         domain: {

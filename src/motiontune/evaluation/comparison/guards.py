@@ -1,10 +1,11 @@
 """The guards. A still or smeared video is easy to track, so a gain counts only if they pass.
 
-In each seed, the median over prompts of log(contender / control) must lie in a band. The bands are
-AcrossVAM2.0's. With reference clips the amount of motion is meant to change, so ours then widen by
-as much as keeps the contender no further from the reference than the control is, and by
-the sampling error of the median. Where it is meant to change and there are no clips, they are
-lifted so far that only a frozen or smeared contender fails.
+In each seed, the median over prompts of log(contender / control) must lie in a band. `MARGINS` are
+the bands of AcrossVAM2.0. We widen them in two cases, where the motion is meant to change:
+
+- With reference clips, the contender may be as far from the clips as the control is, plus the
+  sampling error of the median.
+- Without clips, `LIFTED_MARGINS` apply, which fail only a frozen or smeared contender.
 """
 
 import math
@@ -23,11 +24,11 @@ MARGINS: Mapping[str, Interval] = {
 }
 NOT_FROZEN = (math.log(0.25), math.inf)
 NOT_SMEARED = (math.log(0.8), math.inf)
-"""A model that rightly moves more is a little softer too, as its clips are."""
+"""This allows a little blur, since videos with more motion are softer, as real clips are."""
 LIFTED_MARGINS: Mapping[str, Interval] = {"motion": NOT_FROZEN, "sharpness": NOT_SMEARED}
 MOST_LUCK = math.log(1.25)
 NEVER_LUCK = math.log(3)
-"""A miss this wide is real, however few or scattered the videos are, as frozen ones can be."""
+"""Missing a band by this much is never put down to luck, however few or varied the videos are."""
 _ROUNDING = 1e-12
 
 
@@ -53,7 +54,7 @@ def check_guard(
     """The check of each seed that has a value.
 
     Args:
-        new_scenes: Whether to allow for luck, as is always done with a `reference`.
+        new_scenes: Whether to widen the band by the sampling error. A `reference` implies it.
     """
     metric, (low, high) = pairs.criterion.name, margins
     checks = []
@@ -69,7 +70,7 @@ def check_guard(
 def beyond_luck(pairs: Pairs, checks: Sequence[GuardCheck], level: float) -> bool:
     """Whether one seed, or the mean of the seeds, misses the band by more than luck explains.
 
-    Each seed is another chance to be unlucky, so the seeds share the `level`.
+    Each seed is another chance to miss by luck, so the test of one seed is stricter than `level`.
     """
     if all(check.passed for check in checks):
         return False
@@ -85,8 +86,8 @@ def beyond_luck(pairs: Pairs, checks: Sequence[GuardCheck], level: float) -> boo
 def _luck(effects: Values) -> float:
     """Two standard errors of the median, up to `MOST_LUCK`.
 
-    A model that has learned new clips draws other scenes than the control from the same noise. Over
-    a dozen prompts, that alone moves the median by more than the margins.
+    From the same noise, a model that has learned new clips generates different scenes from the
+    control's. With a dozen prompts, that alone moves the median by more than the margins.
     """
     return min(2 * float(effects.std()) * math.sqrt(math.pi / 2 / len(effects)), MOST_LUCK)
 
@@ -94,7 +95,7 @@ def _luck(effects: Values) -> float:
 def _offset(control: Mapping[str, float | None], reference: BySeed) -> float:
     """The median of log(control / reference), or 0 with no reference.
 
-    A prompt that has no reference clip of its own is set against the median clip.
+    A prompt that has no reference clip of its own is compared with the median clip.
     """
     clips = {p: v for prompts in reference.values() for p, v in prompts.items() if v is not None}
     if not clips:

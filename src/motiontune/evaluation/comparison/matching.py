@@ -1,8 +1,8 @@
-"""Matched videos in one form, since fewer pixels, fewer frames or a higher rate would win unfairly.
+"""Bringing each prompt's videos to one size, length and frame rate before they are scored.
 
-The control's video sets the form and is never changed, so no contender affects another's result.
-A contender's video is scaled to its size, thinned to its rate and cut to its length. One that is
-too short or too slow for that is lost, and counts against that contender alone.
+Fewer pixels, fewer frames or a higher rate would win unfairly. The control's video is never
+changed, so no contender affects another's result. A contender's video is scaled, thinned and cut to
+match it. One that is too short or too slow for that gets no score, which counts against it.
 """
 
 import os
@@ -66,7 +66,7 @@ def comparable(
     kept, remarks = [], Counter[tuple[str, str]]()
     for number, (entry, form) in enumerate(forms.items(), start=1):
         if entry.variant == REFERENCE:
-            # A real clip keeps its length. One with no prompt of its own takes the first's form.
+            # A real clip keeps its length. With no matching video, it takes the first one's size.
             target = targets.get(entry.prompt) or next(iter(targets.values()))
             frames = _at_rate(form, target.fps)
         elif entry.prompt in unreadable:
@@ -89,7 +89,7 @@ def comparable(
 
 
 def _readable(entries: Sequence[MatchedVideo], notes: list[str]) -> dict[MatchedVideo, Form]:
-    """The forms of the entries that can be read. It is an error if that leaves nothing to judge."""
+    """Each readable video's size, length and rate. It is an error if none is left to judge."""
     forms, faults = {}, {}
     for entry in entries:
         try:

@@ -1,8 +1,8 @@
 """Pairing a contender's scores with the control's, seed by seed and prompt by prompt.
 
-The replicate is the training seed, never the video: prompts are repeated measurements of one
-trained model. Only where there is a single seed do the prompts stand in, and what they show is
-then about those two models alone.
+Intervals are taken over training seeds, which are the independent samples (the replicates). Prompts
+only measure one trained model again and again. With a single seed, intervals are taken over prompts
+instead, and the result is then about those two models and not about how they were trained.
 """
 
 import math
@@ -28,7 +28,7 @@ Place: TypeAlias = tuple[str, str]
 """A seed and a prompt."""
 
 LARGEST_LOG_RATIO = math.log(1000)
-"""A video that does not move at all counts as a thousandth of one that does."""
+"""Ratios are capped at 1000 either way, so that a value of 0 gives a finite logarithm."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Pairs:
 
     @cached_property
     def effects(self) -> Mapping[str, Values]:
-        """The same, by seed."""
+        """The values of `by_place`, grouped by seed."""
         effects: dict[str, list[float]] = {}
         for (seed, _), effect in self.by_place.items():
             effects.setdefault(seed, []).append(effect)
@@ -68,7 +68,7 @@ class Pairs:
 
     @property
     def centre(self) -> Callable[..., Any]:
-        """What makes one effect of a seed's prompts. A ratio's median ignores a wild prompt."""
+        """How to average a seed's prompts. Ratios take the median, which ignores an outlier."""
         return np.median if self.criterion.log_ratio else np.mean
 
     @cached_property
@@ -89,7 +89,7 @@ class Pairs:
 
     @property
     def of_median(self) -> bool:
-        """Whether the estimate is the replicates' median, which no t interval is about."""
+        """Whether the estimate is a median over prompts, to which a t interval does not apply."""
         return self.one_seed and self.criterion.log_ratio
 
     def interval(self, level: float = LEVEL) -> Interval | None:
@@ -145,7 +145,7 @@ def log_ratio(value: float, other: float) -> float:
 
 
 def _difference(value: float, other: float) -> float:
-    """Rounding error is no effect, however steady it is."""
+    """A difference as small as rounding error counts as 0, or it could look like a steady gain."""
     return 0.0 if math.isclose(value, other) else value - other
 
 

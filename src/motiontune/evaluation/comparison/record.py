@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from motiontune.errors import InputError
 from motiontune.files.storage import file_digest, read_json, write_json
 
-RECORD = "comparison.json"
+COMPARISON = "comparison.json"
 SCORES = "scores.csv"
 
 
@@ -37,17 +37,17 @@ class ComparedVideo(BaseModel, frozen=True):
     variant: str
     seed: str
     prompt: str
-    """As in the table."""
+    """The prompt's name in the table of scores."""
     caption: str
     """The words that the video was made from, where they are known."""
     path: str
-    """From the comparison's folder. Up to 0.3.0, that of a video outside it was absolute."""
+    """Relative to the comparison's folder. In files from 0.3.0 and before, it may be absolute."""
     sha256: str
     sampling_seed: int | None = None
 
 
 class TrainingLog(BaseModel, frozen=True):
-    """The gradient conflict of one run, thinned for drawing."""
+    """The gradient conflict during one run, averaged down to few enough points to draw."""
 
     variant: str
     seed: str
@@ -65,7 +65,7 @@ class ComparisonRecord(Stored, frozen=True):
     """The SHA-256 of the prompts, the settings, each side's weights and the videos."""
     videos: list[ComparedVideo] = []
     domains: dict[str, str] = {}
-    """By prompt, for those that have one."""
+    """The domain of each prompt that has one."""
     logs: list[TrainingLog] = []
     distances: dict[str, dict[str, float | None]] = {}
     """By metric and variant, the distance of a whole set of videos from the reference clips."""
@@ -76,15 +76,15 @@ class ComparisonRecord(Stored, frozen=True):
     @classmethod
     def in_folder(cls, folder: Path) -> Self:
         """The record of the comparison in `folder`, or an empty one if there is none."""
-        return cls.read(folder / RECORD) if (folder / RECORD).exists() else cls()
+        return cls.read(folder / COMPARISON) if (folder / COMPARISON).exists() else cls()
 
     @property
     def names(self) -> set[str]:
-        """Of its sides and prompts."""
+        """The names of its variants and prompts."""
         return {name for video in self.videos for name in (video.variant, video.prompt)}
 
     def after(self, earlier: "ComparisonRecord") -> Self:
-        """This record in the place of an `earlier` one. Trying until something wins must show."""
+        """This record, with notes on what changed since `earlier`, so that retrying shows."""
         revisions = list(earlier.revisions)
         if earlier.metric not in (None, self.metric):
             revisions.append(

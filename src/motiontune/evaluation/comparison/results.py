@@ -90,7 +90,7 @@ def conclude(contests: Sequence[Contest], record: ComparisonRecord, page: Path) 
         control=first.control,
         primary_metric=first.primary.name,
         screen=screen,
-        domains=by_domain(first, first.scores.domains),
+        domains=by_domain(first),
         distances=record.distances,
         notes=list(dict.fromkeys([*notes, *caveats.of_design(verdicts)])),
         hashes=record.hashes,

@@ -28,7 +28,7 @@ def t_interval(replicates: Values, level: float = LEVEL) -> Interval | None:
 
 
 def median_reach(groups: Collection[Values], level: float) -> float:
-    """How far luck moves a group's median: t · s · √(π / 2n), or ∞ if no group has two values.
+    """The margin of error of a group's median: t · s · √(π / 2n), or ∞ if no group has two values.
 
     s is the standard deviation within groups, pooled, and n is their mean size.
     """
@@ -84,5 +84,5 @@ def binomial_interval(wins: int, trials: int, level: float = LEVEL) -> Interval:
 
 
 def shared_level(verdicts: int) -> float:
-    """Bonferroni's level, at which several verdicts together err as rarely as one alone."""
+    """Bonferroni's confidence level, at which several verdicts together err as rarely as one."""
     return 1 - (1 - LEVEL) / verdicts

@@ -49,14 +49,14 @@ class Summary:
     def caption(self) -> str:
         over = " or ".join(sorted({effect.over for effect in self.overall.effects if effect.pairs}))
         text = f"Changes are from {self.control}, with intervals over {over or 'seeds'}. "
-        text += "A guard shows in how many seeds it passed."
+        text += "Beside each guard is the number of seeds in which it passed."
         if any(kept < asked for kept, asked in self.overall.prompts.values()):
-            text += " Prompts are counted in the seed that lost most."
+            text += " Prompts are counted in the seed that has the most scores missing."
         if self.domains or len(self.overall.verdicts) > 1:
-            text += " One of several rows could win by luck, so verdicts ask for a wider interval."
+            text += " One of several rows could win by luck, so verdicts use wider intervals."
         if self.domains:
             text += " A domain that misses a guard by no more than luck explains is inconclusive."
-        return " ".join(text.split())  # One line, whatever the control is called.
+        return " ".join(text.split())  # The control's name may hold a line break.
 
     def __str__(self) -> str:
         columns = self.columns

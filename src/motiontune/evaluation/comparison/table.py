@@ -14,7 +14,7 @@ REFERENCE = "(reference)"
 """The variant that holds the scores of real clips."""
 
 SCREEN = "screen:"
-"""A variant whose name starts so was run to choose a setting, and confirms nothing."""
+"""A variant whose name starts with this was run to choose a setting, and proves nothing yet."""
 
 MOST_ROWS = 200_000
 _LARGEST_VALUE = 1e100
@@ -43,11 +43,11 @@ class Scores:
     values: Mapping[str, Mapping[str, BySeed]]
     """By variant, then by metric, in the table's order."""
     repeats: int = 0
-    """Rows that only repeated an earlier one, and count once."""
+    """How many rows repeated an earlier one, and were ignored."""
     domains: Mapping[str, str] = field(default_factory=dict)
     """By prompt, from the optional column `domain`."""
     tuned_from: Mapping[str, str] = field(default_factory=dict)
-    """By variant, the one whose motion it was trained to change, from the optional column."""
+    """For a fine-tune, the variant that it started from, from the optional column `tuned_from`."""
 
     def of(self, variant: str, metric: str) -> BySeed:
         return self.values.get(variant, {}).get(metric, {})
@@ -65,7 +65,7 @@ class Scores:
         return REFERENCE in self.values
 
     def only(self, prompts: Container[str]) -> "Scores":
-        """The rows of these prompts, and all of the reference's, since any of them may serve."""
+        """The rows of these prompts, and every row of the reference clips."""
         kept = tabulate(r for r in self.rows() if r.prompt in prompts or r.variant == REFERENCE)
         values = {variant: kept.values.get(variant, {}) for variant in self.values}
         return Scores(values, tuned_from=self.tuned_from)
@@ -95,7 +95,7 @@ def tabulate(rows: Iterable[Score]) -> Scores:
 
 
 def read_scores(path: Path, known: Container[str] = ()) -> Scores:
-    """The `known` names are those of real sides and videos, however much they look like slips."""
+    """Read and check a table. A name in `known` is never refused as a total or a misspelling."""
     table = read_table(path, Score._fields)
     if not 0 < len(table.rows) <= MOST_ROWS:
         raise InputError(
@@ -121,7 +121,7 @@ def read_scores(path: Path, known: Container[str] = ()) -> Scores:
             if first != row[name] and not (first in known and row[name] in known):
                 raise InputError(
                     f"{where}: the {name} {row[name]!r} is {first!r} on an earlier line. Spell "
-                    "them alike, or name them further apart."
+                    "them alike, or give them clearly different names."
                 )
         if abs(value or 0) > _LARGEST_VALUE:
             raise InputError(f"{where}: {value:g} is too large. Leave an undefined value empty.")

@@ -1,1 +1,1 @@
-"""The gates that an edit must pass. None makes up for another."""
+"""Gates are pass-or-fail checks of an edit. An edit must pass every one of them."""

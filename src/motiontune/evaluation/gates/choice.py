@@ -1,4 +1,4 @@
-"""The one rule for which gates judge an edit: those of the world, or those of real video."""
+"""Whether an edit is judged by the simulated world's gates, or by those for real video."""
 
 from motiontune.backbone.wan.pretrained import BUILTIN
 from motiontune.evaluation.gates.world import is_world
@@ -6,7 +6,7 @@ from motiontune.video.display import Pixels
 
 
 def in_world(model: str, frames: Pixels) -> bool:
-    """Whether the model of this name is the built-in one, and the clip is of its world.
+    """Whether `model` is the built-in one, and the clip shows the simulated world.
 
     The pixels alone cannot tell: a real red box on a grey table looks like the world's block.
     """

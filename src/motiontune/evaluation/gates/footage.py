@@ -23,7 +23,7 @@ from motiontune.video.arranging import stretch
 from motiontune.video.display import Pixels
 
 SAME_SUBJECT = 0.75
-"""Between DINOv2's cosines for one person in two takes, and for two people in one room."""
+"""This lies between DINOv2's cosine for one person in two takes, and for two people in a room."""
 
 _MARGIN, _ONSET, _ORDER = ACTION
 _SOURCE = "the source"
@@ -68,15 +68,15 @@ def _action(
 ) -> tuple[Gate, Gate, Gate]:
     """Each gate asks that the output be nearer the reference than to its rivals.
 
-    Margin: cos(o, r) − cos(o, s) > 0, which is its score; and o is nearer r than to r moved by half
-    the picture.
+    Margin: cos(o, r) − cos(o, s) > 0, which is its score. Also, o is nearer to r than to a copy of
+    r that is shifted by half the picture.
     Onset: o is nearer r than to r a quarter of its length late or early, and than to two late
     edits: all of s and then all of r, and the first half of s and then the second half of r.
     Order: o is nearer r than to r reversed or shuffled.
     """
     if reference is None:
         return unjudged_action("There is no demonstration or target to compare the action with.")
-    if reader is None or isinstance(reader, SmallReader):  # which knows only the world
+    if reader is None or isinstance(reader, SmallReader):  # That one knows only simulated clips.
         return unjudged_action("It needs an editor that was trained with --reader vjepa2.")
     if min(map(len, (output, source, reference))) < _FEWEST_FRAMES:
         return unjudged_action(f"An action needs at least {_FEWEST_FRAMES} frames of each video.")
@@ -120,12 +120,12 @@ def _delayed(frames: Pixels, lag: int) -> Pixels:
 
 @lru_cache(maxsize=1)
 def _dinov2(folder: Path, device: str | None) -> Dinov2:
-    """It is small, so it stays loaded from one edit to the next."""
+    """DINOv2 is small, so it stays loaded from one edit to the next."""
     return Dinov2(folder, device)
 
 
 def _subject(output: Pixels, source: Pixels, device: str | None) -> Gate:
-    """Each of six frames has a cosine of `SAME_SUBJECT` to its nearest of the source's six."""
+    """Each of six frames must be within `SAME_SUBJECT` of one of six frames of the source."""
     name = "subject"
     try:
         encoder = _dinov2(Dinov2.weights.locate(), device)
@@ -142,7 +142,7 @@ def _subject(output: Pixels, source: Pixels, device: str | None) -> Gate:
 def _judged(
     name: str, output: Pixels, source: Pixels, instruction: str, judge: VisionLanguageModel | None
 ) -> Gate:
-    """Asked both ways round, so that a judge who says yes to everything decides nothing."""
+    """Ask a question and its opposite, so that a judge who always says yes decides nothing."""
     if judge is None:
         return Gate(name, None, "It needs a vision-language model, named by edit's --judge.")
     questions = (
@@ -151,7 +151,7 @@ def _judged(
     )
     try:
         answers = [judge.ask(question, [source, output]) for question in questions]
-    except InputError as error:  # A judge that does not fit in memory must not cost the edit.
+    except InputError as error:  # The edit is kept even if the judge does not fit in memory.
         return Gate(name, None, str(error))
     match [_clear_answer(answer) for answer in answers]:
         case ["yes", "no"]:

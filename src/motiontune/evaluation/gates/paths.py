@@ -1,4 +1,4 @@
-"""The three action gates, on the block's path: `(T,)` complex places, in a 64-pixel view."""
+"""The three action gates. A path is the block's `(T,)` positions x + iy, in a 64-pixel view."""
 
 import numpy as np
 
@@ -9,11 +9,11 @@ from motiontune.simulator.motions import FRAMES, MOTIONS, Motion, recognise
 NEAR = BLOCK_WIDTH / 4
 """4 pixels. Blocks this far apart, in any direction, still share half of their union."""
 ON_TIME = 2.0
-"""Frames, of 17: half of what one latent frame holds."""
+"""In frames of a 17-frame clip. It is half of the four frames that one latent frame holds."""
 
 _UNDER_WAY = BLOCK_WIDTH / 2
 _JUMP = 9.0
-"""Pixels in one frame, of 17. The fastest true motion takes 4.5."""
+"""In pixels per frame of a 17-frame clip. The fastest simulated motion moves 4.5."""
 _MOMENTS = np.linspace(0, FRAMES - 1, 4 * (FRAMES - 1) + 1)
 _MARGIN, _ONSET, _ORDER = ACTION
 
@@ -37,20 +37,20 @@ def against_reference(
         f"The block strays {stray:.1f} px from the reference's route (limit {NEAR:g}), and is "
         f"{abs(margin):.1f} px nearer the {'reference' if margin > 0 else 'source'}."
     )
-    leash = _frechet(ours - _middle(ours), new - _middle(new))
-    in_order = f"Taken in order, the routes differ by {leash:.1f} px (limit {NEAR:g})."
+    gap = _frechet(ours - _middle(ours), new - _middle(new))
+    in_order = f"Taken in order, the routes differ by {gap:.1f} px (limit {NEAR:g})."
     return (
         Gate(_MARGIN, bool(stray <= NEAR and changed), reason, margin),
         _same_onset(ours, new),
-        _jumps(output) or Gate(_ORDER, leash <= NEAR, in_order, -leash),
+        _jumps(output) or Gate(_ORDER, gap <= NEAR, in_order, -gap),
     )
 
 
 def against_motion(output: Sighting, name: str) -> tuple[Gate, Gate, Gate]:
     """Whether the block does a named motion, wherever and at whatever pace the world allows.
 
-    Margin: its path is recognised as that motion. To wander is to go far in no named way.
-    Onset: it sets off the motion's way, at most a frame after the latest true performance does.
+    Margin: its path is recognised as that motion. Any long path with no name counts as wandering.
+    Onset: it sets off the motion's way, at most a frame later than any simulated clip does.
     Order: it never jumps, and does not do the motion backwards.
     """
     motion, seen, ours = MOTIONS[name], output.block.motion, _in_phase(output.path)
@@ -96,7 +96,7 @@ def _named_onset(ours: np.ndarray, motion: Motion) -> Gate:
         return _way(start is not None, moves)
     latest = FRAMES - motion.least_frames * (1 - _UNDER_WAY / motion.length[0])
     if motion.shape is None:
-        latest = FRAMES / 2  # A ramble may turn on the spot before it gets away.
+        latest = FRAMES / 2  # A wandering block may turn on the spot before it leaves.
     else:
         scale = np.mean(motion.length) / np.abs(np.diff(motion.shape)).sum()
         wanted = _setting_off(_in_phase(motion.shape * scale))
@@ -107,7 +107,7 @@ def _named_onset(ours: np.ndarray, motion: Motion) -> Gate:
 
 
 def _way(moves: bool, should: bool) -> Gate:
-    """The onset where there are no two times to compare."""
+    """The onset gate, when the block or its reference rests, or they set off different ways."""
     reasons = {
         (False, False): "The block rests, as it should.",
         (False, True): "The block never sets off.",
@@ -118,7 +118,7 @@ def _way(moves: bool, should: bool) -> Gate:
 
 
 def _setting_off(path: np.ndarray) -> tuple[float, complex] | None:
-    """When the block is first half its width from its start, and that step at just that length."""
+    """When the block first gets half its width from its start, and its displacement then."""
     gone = path - path[0]
     away = np.flatnonzero(np.abs(gone) > _UNDER_WAY)
     if not away.size:
@@ -134,7 +134,7 @@ def _jumps(path: np.ndarray) -> Gate | None:
 
 
 def _in_phase(path: np.ndarray) -> np.ndarray:
-    """A path of any length at each of `_MOMENTS`."""
+    """A path of any length, resampled at `_MOMENTS`."""
     return np.interp(_MOMENTS, np.linspace(0, FRAMES - 1, len(path)), path)
 
 
@@ -143,7 +143,7 @@ def _middle(path: np.ndarray) -> complex:
 
 
 def _frechet(first: np.ndarray, second: np.ndarray) -> float:
-    """The shortest leash on which two walkers can go along the paths, never turning back."""
+    """The discrete Fréchet distance: the largest gap when both paths are followed in order."""
     row = [0.0] + [np.inf] * len(second)
     for distances in np.abs(first[:, None] - second).tolist():
         above, row = row, [np.inf]

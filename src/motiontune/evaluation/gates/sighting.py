@@ -1,4 +1,4 @@
-"""What a video of the world shows, read from its pixels at the world's own scale."""
+"""Finding the block, the pucks and the floor in a video of the simulated world."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,11 +14,11 @@ BLOCK_WIDTH = 2 * BLOCK_HALF_WIDTH
 PUCK_RADIUS = 5.0
 
 _TINTED = 45
-"""Chroma, of 255. No floor has more than 34."""
+"""A pixel with more chroma than this (of 255) is part of a block. No floor has more than 34."""
 _DARK = 55
-"""The brightest channel, of 255. A puck has at most 26, and a floor at least 74."""
+"""A pixel with no channel this bright is part of a puck. Pucks reach 26, and floors start at 74."""
 _LIGHT = 1.3
-"""Times the mean brightness. No floor's pattern reaches 1.27."""
+"""A ball or bar is this many times the mean brightness. No floor's pattern reaches 1.27."""
 _PUCK_AREA = np.pi * PUCK_RADIUS**2
 
 
@@ -52,13 +52,13 @@ class Sighting:
 
     @cached_property
     def one_block(self) -> np.ndarray:
-        """`(T,)`: whether a block is seen, and no more colour elsewhere than a quarter of one."""
+        """`(T,)`: whether a block is seen, with under a quarter of a block's colour elsewhere."""
         stray = ((self._chroma > _TINTED) & ~self._near_block).sum((1, 2))
         return np.isfinite(self.path) & (stray < BLOCK_WIDTH**2 / 4)
 
     @cached_property
     def pucks(self) -> list[np.ndarray]:
-        """Their places in each frame. A quarter of one counts, and two that touch are two."""
+        """The pucks' places in each frame. A quarter of one counts. Two that touch are two."""
         found = []
         for dark in self._dark:
             _, _, statistics, centres = cv2.connectedComponentsWithStats(dark.astype(np.uint8))
@@ -74,7 +74,7 @@ class Sighting:
 
     @cached_property
     def light_things(self) -> float:
-        """How much of a ball or a bar the usual frame shows, in pucks' areas."""
+        """The median area of any ball or bar, as a multiple of a puck's area."""
         darkest = self.frames.min(-1)
         light = darkest > _LIGHT * darkest.mean(where=self.floor | ~self.floor.any())
         return float(np.median(light.sum((1, 2))) / _PUCK_AREA)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 ACTION = ("action-margin", "action-onset", "action-order")
-NAMES = (*ACTION, "same instances", "interaction", "subject")
+GATE_NAMES = (*ACTION, "same instances", "interaction", "subject")
 
 _WORDS = {True: "passed", False: "FAILED", None: "not judged"}
 
@@ -25,7 +25,7 @@ class Gate:
 
 @dataclass(frozen=True)
 class Gates:
-    """Every gate of one edit. Iterating gives them in the order of `NAMES`."""
+    """Every gate of one edit. Iterating gives them in the order of `GATE_NAMES`."""
 
     action_margin: Gate
     action_onset: Gate
@@ -53,10 +53,9 @@ class Gates:
 
     @property
     def merit(self) -> tuple[int, int, float, float]:
-        """Sorts edits of one source, the best last.
+        """A key that sorts edits of one source from worst to best.
 
-        More gates passed come first, then fewer failed. Scores only break ties: the action's
-        margin, then the subject's.
+        Gates passed count most, then gates failed. The margin's and subject's scores break ties.
         """
         passed = sum(bool(gate.passed) for gate in self)
         return passed, -len(self.failed), self.action_margin.score or 0, self.subject.score or 0
@@ -65,7 +64,7 @@ class Gates:
     def summary(self) -> str:
         counts = {"failed": len(self.failed), "not judged": len(self.unjudged)}
         rest = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-        return f"Of {len(NAMES)} gates, {rest}." if rest else "Every gate passed."
+        return f"Of {len(GATE_NAMES)} gates, {rest}." if rest else "Every gate passed."
 
     def __str__(self) -> str:
         return "\n".join([self.summary, *(f"  {gate}" for gate in self)])

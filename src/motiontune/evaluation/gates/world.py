@@ -1,6 +1,6 @@
 """The gates for videos of the simulated world, measured from their pixels alone.
 
-Each limit comes from the world's own dimensions, and is checked on true clips only. Lengths are in
+Each limit comes from the world's own dimensions, and was checked on simulated clips. Lengths are in
 pixels of a 64-pixel view. Videos are uint8 RGB `(T, H, W, 3)`, of any length and size.
 """
 
@@ -33,7 +33,7 @@ def world_gates(
     Args:
         output: The edit.
         source: The clip whose block, pucks and floor must be kept.
-        reference: The exact target, or a demonstration. The block must follow its very path.
+        reference: The exact target, or a demonstration. The block must follow the same path.
         motion: A key of `MOTIONS`, which the block must do if there is no reference.
     """
     ours, old = Sighting.of(output), Sighting.of(source)
@@ -47,7 +47,7 @@ def world_gates(
 
 
 def is_world(frames: np.ndarray) -> bool:
-    """Whether one block, of one of the world's colours, is all the colour in nearly every frame."""
+    """Whether nearly every frame is grey except for one block, in one of the world's colours."""
     seen = Sighting.of(frames)
     return bool(seen.one_block.mean() > 0.9 and seen.block.colour and seen.block.solidity > 0.5)
 
@@ -57,7 +57,7 @@ def _action(
 ) -> tuple[Gate, Gate, Gate]:
     for role, seen in (("edit", ours), ("source", old), ("reference", new)):
         if seen and np.isnan(seen.path).any():
-            return unjudged_action(f"The {role} has no one block to follow throughout.")
+            return unjudged_action(f"The {role} has no single block to follow throughout.")
     if new:
         return against_reference(ours.path, old.path, new.path)
     if motion is None:
@@ -66,7 +66,7 @@ def _action(
 
 
 def _instances(ours: Sighting, old: Sighting) -> Gate:
-    """One block and the source's number of pucks in every frame, and its ball or bar in most.
+    """Every frame must have one block and the source's pucks, and most must keep its ball or bar.
 
     A puck may be unseen only while its place behind the block is at the picture's edge or past it.
     """
@@ -93,7 +93,7 @@ def _interaction(ours: Sighting, old: Sighting) -> Gate:
             name, True, "Nothing pushes the source's block, so there is no contact to keep."
         )
     if np.isnan(ours.path).any():
-        return Gate(name, None, "The edit has no one block to follow throughout.")
+        return Gate(name, None, "The edit has no single block to follow throughout.")
     frames = np.repeat(np.arange(len(ours.path)), [len(places) for places in ours.pucks])
     if not frames.size:
         return Gate(name, False, "No puck pushes the block.")
@@ -110,7 +110,7 @@ def _interaction(ours: Sighting, old: Sighting) -> Gate:
 
 
 def _subject(ours: Sighting, old: Sighting) -> Gate:
-    """The source's colour, four fifths of its block's solidity and strength, and its floor.
+    """The block must keep its colour and 80% of its solidity and chroma, and the floor must stay.
 
     In every frame the floor's pattern correlates with the source's by 0.7, which is half of its
     variance, and each channel's mean is within 10 of 255.
@@ -138,7 +138,7 @@ def _subject(ours: Sighting, old: Sighting) -> Gate:
 
 
 def _floor_likeness(ours: Sighting, old: Sighting) -> tuple[float, float]:
-    """The lowest correlation of brightness, and the largest gap in a channel's mean, of a frame."""
+    """Over frames: the floors' lowest correlation, and their largest gap in a channel's mean."""
     patterns, tints = [], []
     moments = evenly_spaced(len(old.frames), len(ours.frames))
     for frame, moment in enumerate(moments):

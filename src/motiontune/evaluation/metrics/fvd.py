@@ -1,7 +1,7 @@
-"""Fréchet video distance, on the 400 logits of I3D, with the floor that real clips reach.
+"""Fréchet video distance on the 400 logits of I3D, and its floor: the FVD between real clips.
 
-The estimate is biased upwards, the more so the fewer the videos. So `fvd_matched` and
-`fvd_floor` are taken at one sample size, the largest that the reference can supply twice over.
+FVD is biased upwards when there are few videos. So `fvd_matched` and `fvd_floor` use the same
+number of videos, which is at most half of the reference clips.
 """
 
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def _matched(videos: Sequence[Arrays], reference: Sequence[Arrays], floor: bool)
     size = min(len(videos), len(reference) // 2)
     if size < 2:
         return None
-    # In an order of their own, so that file names do not decide the draws.
+    # The features are sorted, so that the order of the files does not change the draws.
     made, real = (x[np.lexsort(x.T)] for x in (stack(videos), stack(reference)))
     distances = []
     for draw in range(DRAWS):

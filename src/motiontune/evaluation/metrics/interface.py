@@ -38,7 +38,7 @@ class Resources:
     )
 
     def start(self, reader: Callable[["Resources"], "AnyReader"]) -> "AnyReader":
-        """Each reader is started once, so its model stays loaded for as long as this is kept."""
+        """Start a reader once. Its model then stays loaded for as long as this object lives."""
         if reader not in self._started:
             self._started[reader] = reader(self)
         return self._started[reader]
@@ -55,7 +55,7 @@ class Resources:
 @dataclass(frozen=True)
 class Reader:
     key: Key | None
-    """All that shapes a reading, besides the video. None turns the cache off."""
+    """Every setting that affects a reading, for the cache's key. None turns the cache off."""
     prepare: Callable[[Video, Path], Any]
     """Takes a decoded video and its file. It runs on several videos at once, in threads."""
     finish: Callable[[list[Any]], list[Arrays]] = list
@@ -82,7 +82,7 @@ class Meter(ABC):
 @dataclass(frozen=True)
 class FrameReader:
     key: Key | None
-    """All that shapes a reading, besides the video. None turns the cache off."""
+    """Every setting that affects a reading, for the cache's key. None turns the cache off."""
     meter: Callable[[Path], Meter]
     """Makes a new meter for a file. Several videos are measured at once, in threads."""
     finish: Callable[[list[Any]], list[Arrays]] = list
@@ -91,7 +91,7 @@ class FrameReader:
     most_frames: int = MAX_FRAMES
     """A longer video is refused. Set it if a meter keeps much for each frame."""
     most_pixels: int = MAX_FRAMES * MAX_PIXELS
-    """So is one with more in all its frames. Set it if a meter is slow."""
+    """A video with more pixels in all its frames is refused. Set it if a meter is slow."""
 
 
 AnyReader: TypeAlias = Reader | FrameReader
@@ -108,11 +108,11 @@ class Metric:
     better: Better | None
     """None where neither direction is better in itself."""
     pairing: Pairing = "difference"
-    """How a contender is set against a control: mean difference, or median log ratio."""
+    """How a contender is compared with a control: by mean difference, or by median log ratio."""
     family: str | None = None
     """A name that asks for this metric together with its siblings."""
     defined_on_blank: bool = False
-    """A blank video is perfectly steady, so most metrics must leave it undefined."""
+    """Whether a blank video gets a value. It is perfectly steady, so it would win most metrics."""
 
 
 @dataclass(frozen=True, kw_only=True)

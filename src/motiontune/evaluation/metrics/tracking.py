@@ -29,7 +29,7 @@ RETURN_RADIUS = 0.25
 MOST_FRAMES = 20_000
 """Two trackers' tracks and their summaries take up to 600 MB at this length."""
 MOST_PIXELS = 10**10
-"""In all the frames of one video. Both trackers together take a core 20 minutes over this many."""
+"""The limit for all frames of one video, at which both trackers take 20 CPU-minutes."""
 
 
 def summarise(tracks: Tracks) -> Arrays:
@@ -103,10 +103,10 @@ def _metrics(tracker: str) -> list[VideoMetric]:
         )
 
     return [
-        metric("cycle_error", "lower", "Pixels by which a point followed forth and back misses"),
-        metric("cycle_delta", "higher", "Share of points followed forth and back that return"),
+        metric("cycle_error", "lower", "Pixels by which a point tracked forward and back misses"),
+        metric("cycle_delta", "higher", "Share of points tracked forward and back that return"),
         metric("survival", "higher", "Share of points still followed at the last frame"),
-        metric("travel", None, "Pixels by which followed points are from their start", "log_ratio"),
+        metric("travel", None, "Pixels that followed points are from their start", "log_ratio"),
     ]
 
 

@@ -92,7 +92,7 @@ def _evaluate(command: Path, dimension: str, paths: list[Path]) -> list[Arrays]:
                 write_frames(frames, form.fps, folder / "videos" / name)
         log = _run(command, dimension, folder)
         values = _read_results(folder / "results", dimension)
-    # Its exit status is 0 even when the evaluation fails, so only the results tell.
+    # Its exit status is 0 even when the evaluation fails, so the results must be checked.
     if not values.keys() >= set(names):
         ending = "\n".join(log.splitlines()[-30:])
         raise InputError(

@@ -1,4 +1,4 @@
-"""What only the simulated world allows: the block's shape, permanence and motion, from pixels.
+"""Metrics for the simulated world only: the block's shape, permanence and motion, from pixels.
 
 A video's prompt is the `.txt` file of the same name, which `world` and `compare` both write.
 """
@@ -15,7 +15,7 @@ from motiontune.video import Video
 
 
 def prompted_motion(prompt: str) -> str | None:
-    """The motion that a prompt names, if it has a shape. Of "slides up-left" it is not "up"."""
+    """The motion of fixed shape that a prompt names. "slides up-left" is not taken for "up"."""
     words = {name: m.words.format(s="s") for name, m in MOTIONS.items() if m.shape is not None}
     named = [name for name in words if f"block {words[name]}" in prompt]
     return max(named, key=lambda name: len(words[name]), default=None)
@@ -37,7 +37,7 @@ def _reader(_: Resources) -> Reader:
         }
         return {name: np.array(value, np.float64) for name, value in values.items()}
 
-    return Reader(None, read)  # The cache knows a video by its content, and not its prompt.
+    return Reader(None, read)  # It is not cached, since the cache's key would omit the prompt.
 
 
 def _metric(quantity: str, about: str) -> VideoMetric:

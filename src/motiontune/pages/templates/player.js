@@ -1,6 +1,6 @@
 "use strict";
 
-// On a crowded page, rows out of sight rest.
+// On a page with many videos, rows that are out of sight are paused.
 const crowded = document.querySelectorAll("video").length > 48;
 
 // The videos of a row start together, wait for the longest, and start again.
@@ -60,7 +60,7 @@ class Player {
     if (this.videos.every((video) => video.ended || video.error)) this.seek(0);
     for (const video of this.videos.filter((video) => !video.ended)) {
       video.play().catch((error) => {
-        if (error.name === "NotAllowedError") this.pause(true); // A phone that is saving power.
+        if (error.name === "NotAllowedError") this.pause(true); // A phone may refuse autoplay.
       });
     }
     cancelAnimationFrame(this.frame);

@@ -72,7 +72,7 @@ addEventListener("keydown", (event) => {
 });
 for (const button of element("choices").children) {
   button.onclick = () => {
-    button.blur(); // Or Space, which pauses, would press it again.
+    button.blur(); // Otherwise Space, which pauses, would press the button again.
     choose(button.dataset.choice);
   };
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from motiontune.errors import InputError
-from motiontune.evaluation.comparison.record import RECORD, SCORES
+from motiontune.evaluation.comparison.record import COMPARISON, SCORES
 from motiontune.evaluation.comparison.results import Results
 from motiontune.files.outputs import claim_folder, spare_inputs
 from motiontune.workflows.compare.plan import ComparisonPlan, plan_comparison
@@ -46,7 +46,7 @@ def compare(
 def comparison_outputs(folder: Path, *, samples: bool) -> list[Path]:
     """The files and folders that a comparison writes. `samples` is true if a side is a model."""
     sampled = ("videos", "reference") if samples else ()
-    return [folder / name for name in (RECORD, SCORES, *REPORT_FILES, "resized", *sampled)]
+    return [folder / name for name in (COMPARISON, SCORES, *REPORT_FILES, "resized", *sampled)]
 
 
 def _inputs(plan: ComparisonPlan) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""What each side should have one video of: from prompts, from real clips or from folders."""
+"""A case is one prompt, for which every side of a comparison should have one video."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Case:
     clip: Clip | None = None
     """The real clip with this caption, which gives the shape and any first frame."""
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """Those of its prompt, which hold for every side."""
+    """The sampling settings that its prompt file gives it. Every side uses them."""
 
     @property
     def window(self) -> Window | None:
@@ -51,7 +51,7 @@ def cases_of_clips(clips: Sequence[Clip]) -> list[Case]:
 def cases_of_folders(
     sides: Sequence[Side], prompts: Sequence[Prompt], notes: list[str]
 ) -> list[Case]:
-    """A video's first sub-folder is its domain. One that a contender lacks counts against it."""
+    """A case for each video. Its first sub-folder is its domain."""
     folders = [side.videos for side in sides if side.videos]
     if any(folder.keys().isdisjoint(folders[0]) for folder in folders):
         examples = " and ".join(next(iter(folder)) for folder in folders)

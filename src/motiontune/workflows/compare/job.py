@@ -7,7 +7,12 @@ from motiontune.backbone.wan.experts import adapter_digest
 from motiontune.backbone.wan.pretrained import SamplingDefaults
 from motiontune.evaluation.comparison.criteria import default_primary
 from motiontune.evaluation.comparison.matching import MatchedVideo, comparable
-from motiontune.evaluation.comparison.record import RECORD, SCORES, ComparisonRecord, TrainingLog
+from motiontune.evaluation.comparison.record import (
+    COMPARISON,
+    SCORES,
+    ComparisonRecord,
+    TrainingLog,
+)
 from motiontune.evaluation.comparison.results import Results
 from motiontune.evaluation.comparison.table import REFERENCE, Score, tabulate, write_scores
 from motiontune.evaluation.scoring import Measured, require_scorable, score_files
@@ -71,7 +76,7 @@ def run_comparison(plan: ComparisonPlan, folder: Path, of_methods: bool = True) 
         notes=[_without_paths(note, given) for note in notes],
     )
     write_scores(folder / SCORES, rows, record.domains, {} if of_methods else _tuned_from(plan))
-    record.after(earlier).write(folder / RECORD)
+    record.after(earlier).write(folder / COMPARISON)
     # The verdict is made from the written files, so `report` is sure to reach the same one.
     return report_in_place(folder)
 

@@ -1,4 +1,4 @@
-"""What a comparison takes from the settings that a prompt file gives each prompt."""
+"""Fitting the settings in a prompt file to the model and to the command's own flags."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,6 @@ from typing import Any
 from motiontune.backbone.sampling_settings import MAX_SAMPLING_STEPS
 from motiontune.evaluation.prompt_files import Prompt
 from motiontune.geometry import Geometry
-from motiontune.progress import counted
 from motiontune.training.runs.base_model import MAX_SEED
 from motiontune.workflows.compare.settings import CompareSettings
 
@@ -15,7 +14,7 @@ from motiontune.workflows.compare.settings import CompareSettings
 def fit_prompts(
     prompts: Sequence[Prompt], settings: CompareSettings, geometry: Geometry, notes: list[str]
 ) -> list[Prompt]:
-    """Each prompt with only the settings that apply. Those given to the command win.
+    """Each prompt with only the settings that apply. The command's flags override them.
 
     Sizes and lengths are rounded down to what the model takes, as in musubi-tuner. `notes` gains
     what was rounded, and what cannot be used.
@@ -42,19 +41,19 @@ def fit_prompts(
 
 
 def without_repeats(prompts: Sequence[Prompt], notes: list[str]) -> list[Prompt]:
-    """A prompt that is repeated with its seed gives the same video, which is no new evidence."""
+    """Drop a prompt that repeats another with the same seed, since it would give the same video."""
     kept: list[Prompt] = []
     for prompt in prompts:
         same = (other.text == prompt.text and other.settings == prompt.settings for other in kept)
         if "seed" not in prompt.settings or not any(same):
             kept.append(prompt)
     if repeats := len(prompts) - len(kept):
-        notes.append(f"Left out, for repeating another and its seed: {counted(repeats, 'prompt')}.")
+        notes.append(f"Prompts that repeat another with the same seed are left out: {repeats}.")
     return kept
 
 
 def _usable(name: str, value: Any, geometry: Geometry) -> Any:
-    """The value to sample with, or None. A single picture has no motion to compare."""
+    """The value, rounded for the model, or None if it cannot be used. One frame has no motion."""
     match name:
         case "height" | "width":
             side = value - value % geometry.token_width

@@ -25,7 +25,7 @@ from motiontune.settings import DeviceName, PathText, Settings, choose
 from motiontune.training.runs.base_model import MAX_SEED, require_image_model, require_text_model
 
 WATCHED = (*MARGINS, TRAVEL, WOBBLE, MOVING_SHARE)
-"""Scored on every video, since the guards and the doubts read them."""
+"""These are always scored, since every verdict checks them."""
 
 NO_FIRST_FRAME = "--from-image needs clips. Give --reference, and drop --prompts."
 
@@ -40,9 +40,10 @@ class CompareSettings(Settings):
     """Real clips. With them, the question is whether a contender learned their motion. Against
     base and without --prompts, a run's held-out clips are the default."""
     metric: str | None = None
-    """The primary metric: klt_cycle_error or, with reference clips, the distance to them."""
+    """The metric that decides the verdict. By default klt_cycle_error or, with reference clips, the
+    distance to them."""
     metrics: Annotated[list[str], _Names] = Field(["default"])
-    """What to score beside the primary metric and the guards, as for `motiontune score`."""
+    """More metrics to score, besides the primary one and the guards. See `motiontune score`."""
     checkpoints: bool = False
     """Compare each checkpoint of the contending runs, and name the best."""
     model: PathText = None
@@ -50,21 +51,21 @@ class CompareSettings(Settings):
     seed: int | None = Field(None, ge=0, le=MAX_SEED)
     """The sampling seed of the first prompt. By default the first run's training seed."""
     max_clips: int = Field(32, ge=1, le=MOST_PROMPTS)
-    """The most reference clips to use."""
+    """Use at most this many reference clips."""
     from_image: bool | None = None
-    """Start each video from its clip's first frame. By default, if the run trained only so."""
+    """Start each video from its clip's first frame. It is the default for image-to-video runs."""
     frames: int | None = None
     """Frames of each video, 4n+1. By default as in training, or else the model's own."""
     size: str | None = None
     """HEIGHTxWIDTH. By default as in training, or else the model's own."""
     steps: int | None = None
-    """Sampling steps. By default the model's own, as for the next two."""
+    """Sampling steps. By default the model's own."""
     guidance: float | None = None
-    """The strength of classifier-free guidance."""
+    """The strength of classifier-free guidance. By default the model's own."""
     negative_prompt: str | None = None
-    """What guidance steers away from."""
+    """What guidance steers away from. By default the model's own."""
     low_guidance: float | None = None
-    """The strength for Wan 2.2 A14B's low-noise expert, if not that of --guidance."""
+    """The guidance for Wan 2.2 A14B's low-noise expert, if it should differ from --guidance."""
     weights: PathText = None
     """A folder with a sub-folder for each learned metric's model, instead of downloading."""
     vbench: PathText = None
@@ -92,7 +93,7 @@ class CompareSettings(Settings):
             start(self.resources)
 
     def check_start(self, pretrained: Pretrained, from_image: bool) -> None:
-        """Refuse now a model that cannot start from what it would be given."""
+        """Refuse a model that cannot start from text, or from an image, as the comparison needs."""
         if not from_image:
             require_text_model(pretrained, "Give clips with --reference, and --from-image.")
             return

@@ -44,7 +44,7 @@ class Side:
 
     @property
     def fps(self) -> float | None:
-        """The rate that a run or its export learned."""
+        """The frame rate that a run or its export was trained at."""
         return learned_fps(self.weights, self.run) if self.weights else None
 
     @property
@@ -77,13 +77,13 @@ def open_sides(given: Sequence[str | Path], seed: int | None, checkpoints: bool)
 
 
 def by_relative_path(folder: Path, videos: Sequence[Path]) -> dict[str, Path]:
-    """Without their suffixes, so that one tool's `a.webm` matches another's `a.mp4`."""
+    """`videos` by relative path without the suffix, so that `a.webm` matches `a.mp4`."""
     stems = (Path(os.path.relpath(path, folder)).with_suffix("").as_posix() for path in videos)
     return dict(zip(distinct(stems), videos, strict=True))
 
 
 def _absolute(source: str | Path) -> Path:
-    """Links stay as they are, since a side is named after what the user typed."""
+    """The absolute path. Links are not resolved, since a side is named after what was typed."""
     if pair := split_pair(source):
         return join_pair([file and _absolute(file) for file in pair])
     return Path(os.path.normpath(Path(source).expanduser().absolute()))

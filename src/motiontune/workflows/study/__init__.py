@@ -24,11 +24,11 @@ from motiontune.workflows.train.settings import TrainSettings
 @dataclass(frozen=True)
 class StudyEstimate:
     runs: int
-    """Without the warm start."""
+    """How many runs there are, not counting the warm start."""
     estimates: dict[str, Estimate]
-    """Of one run of each preset and each screen."""
+    """The cost of one run of each preset and each screen."""
     seconds: float | None
-    """Of all the training, with the warm start. None on a stated card."""
+    """The time for all training, with the warm start. None if --memory describes another GPU."""
     prompts: str
     """What each run will be judged on, in words."""
 
@@ -54,22 +54,22 @@ def study(
     dry_run: bool = False,
     **settings: Annotated[object, TrainSettings],
 ) -> Results | StudyEstimate:
-    """Train presets × seeds from one warm start, then compare them. The same command resumes.
+    """Train each preset with several seeds, then compare them. Run the command again to resume.
 
     Args:
         clips: A folder of videos with same-named .txt captions, or a manifest.
         out: The folder for the runs, the videos and report.html.
-        presets: The first is the control: usually flow, the plain LoRA, but it may be base. By
-            default flow, predict, feedback and full.
-        seeds: The training seeds, which are the replicates. By default 0, 1 and 2.
+        presets: The presets to train. The first is the control: usually flow, the plain LoRA, but
+            it may be base. By default flow, predict, feedback and full.
+        seeds: Each preset is trained once with each of these seeds. By default 0, 1 and 2.
         warm_steps: Steps of plain LoRA that all runs start from, unless --init is given. By
             default as many as each run has.
         prompts: A prompt file, or the suite paper, motion or builtin. By default the captions of
             the held-out clips.
         reference: Real clips. With them, the question is which preset learned their motion.
-        metric: The primary metric: klt_cycle_error or, against base or with reference clips,
-            heldout_loss.
-        metrics: What to score beside the primary metric and the guards, as for `motiontune score`.
+        metric: The metric that decides the verdict. By default klt_cycle_error or, against base or
+            with reference clips, heldout_loss.
+        metrics: More metrics to score, besides the primary one and the guards, as in `score`.
         config: A study file, which can also sweep settings, or "paper" for AcrossVAM2.0's study.
         dry_run: Check every setting, and say what the runs would cost.
     """
@@ -98,7 +98,7 @@ def study(
 
 
 def _checked(chosen: StudySettings, folder: Path) -> dict[str, object]:
-    """The runs' shared settings, with the model named. What would fail later is refused now."""
+    """The runs' shared settings, including the model. Bad input is refused before any training."""
     comparing, arms, shared = chosen.comparing, [*chosen.screens, *chosen.arms], chosen.training
     base = TrainSettings.parse(shared)
     start = find_weights(base.init)[1] if base.init else None

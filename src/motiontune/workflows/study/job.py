@@ -28,13 +28,13 @@ from motiontune.workflows.train import train
 from motiontune.workflows.train.settings import TrainSettings
 
 _FROM_MEMORY = ("max_frames", "fp8", "micro_batch_size")
-"""These change what is learned, so the free memory decides them once, for the first run."""
+"""These affect what is learned, so every run keeps what the first chose from the free memory."""
 _DECIDING = {
     *_FROM_MEMORY,
     *("batch_size", "size", "frames", "buckets", "rank", "feed_forward"),
     *("memory", "host_memory", "device"),
 }
-"""An arm that sets one of these asks another question of the memory, and gets its own answer."""
+"""A run that changes one of these needs a different amount of memory, so it is planned anew."""
 
 
 def run_study(
@@ -67,7 +67,7 @@ class _Trainer:
     def warm_up(self, arm: Arm, study_folder: Path) -> None:
         """Train the warm start, from which every later run then begins."""
         folder, own = study_folder / arm.name, dict(arm.settings)
-        # Once a run has started from it, it must stay as it is, even if the runs are made longer.
+        # Once a run has begun from the warm start, more --steps must not train that further.
         if (folder / RECORD).exists() and any(study_folder.glob(f"**/runs/*/{RECORD}")):
             earlier = read_record(folder).settings["steps"]
             if own.setdefault("steps", earlier) != earlier:
@@ -88,7 +88,7 @@ class _Trainer:
                 continue
             say(f"Run {number} of {len(arms)}: {arm.name}, seed {arm.seed}.")
             path = folder / "runs" / name
-            # A run under way keeps what it began with.
+            # A run that has already begun keeps its own settings.
             settings = {} if saved_step(path) or _DECIDING & arm.settings.keys() else decided
             run = self._train(path, {**settings, **self._shared, **arm.settings})
             decided = decided or {name: run.record.settings[name] for name in _FROM_MEMORY}
@@ -109,7 +109,7 @@ class _Trainer:
 
 
 def _claim(folder: Path) -> AbstractContextManager[Path]:
-    """The first worker holds it for all."""
+    """Lock the folder. With several workers, only the first does so."""
     return claim_folder(folder, "comparison") if workers.is_first() else nullcontext(folder)
 
 

@@ -19,7 +19,7 @@ from motiontune.workflows.train.settings import TrainSettings
 ABLATION = ("flow", "predict", "feedback", "full")
 _PAPER = Path(__file__).with_name("paper.toml")
 _WARM_SEED = 2**32
-"""Apart from the usual seeds, so that no run replays the warm start's clips and noise."""
+"""The warm start's seed is unusual, so that no later run repeats its clips and noise."""
 _PATHS = ("model", "init", "config", "prompts", "reference", "weights", "vbench")
 
 
@@ -33,7 +33,7 @@ class Arm:
 
 
 class Screen(Settings):
-    """Runs of one seed, each with one setting changed, against `flow` on that seed."""
+    """A sweep to choose a setting. Each run changes one, and is compared with `flow`."""
 
     sweep: dict[str, list[Any]] = Field(min_length=1)
     """The values to try, by training setting."""
@@ -70,7 +70,7 @@ class StudySettings(Settings):
 
     @classmethod
     def gather(cls, config: str | Path | None, **flags: Any) -> Self:
-        """A study file, or "paper", under the flags that were given."""
+        """The settings of a study file, or of "paper", overridden by the flags that were given."""
         path = _PAPER if config == "paper" else Path(config).expanduser() if config else None
         stored = cls.parse(read_toml(path), path).model_dump(exclude_unset=True) if path else {}
         for table in ("train", "compare"):
@@ -84,7 +84,7 @@ class StudySettings(Settings):
         given = dict(self.train)
         config = given.pop("config", None)
         for name in given.keys() & {"preset", "seed"}:
-            raise InputError(f"A study has several of these. Use --{name}s, not --{name}.")
+            raise InputError(f"A study trains several {name}s. Use --{name}s, not --{name}.")
         settings = TrainSettings.gather(config, given)
         return {"previews": 0} | settings.model_dump(exclude_unset=True, exclude={"preset", "seed"})
 
@@ -127,7 +127,7 @@ class StudySettings(Settings):
         """The presets that are trained on every seed."""
         for name, values in (("presets", self.presets or []), ("seeds", self.seeds)):
             if len(set(values)) < len(values):
-                raise InputError(f"The {name} repeat, and a copy is no evidence. Name each once.")
+                raise InputError(f"The {name} repeat, which would only copy a run. Name each once.")
         if self.presets is None:
             return [] if self.screen else list(ABLATION)
         if len(self.presets) < 2:

@@ -1,4 +1,4 @@
-"""What a reader should bear in mind. Each caveat is said once, whatever it applies to."""
+"""The notes that go with a verdict. Each is given once, however many contenders it concerns."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ def of_design(verdicts: Sequence[Verdict]) -> Iterator[str]:
     if any(contest.lacks_clips for contest in contests) and not in_verdict:
         yield GIVE_CLIPS
     if any(contest.is_screen for contest in contests):
-        yield "Screens help to choose a setting, and confirm nothing."
+        yield "Screens help to choose a setting, but confirm nothing. Test it again on other seeds."
     if any(contest.deciding.one_seed and not contest.is_screen for contest in contests):
         yield "With one training seed, a verdict is about these models alone, not about a method."
 

@@ -1,7 +1,7 @@
-"""Reasons not to trust a gain that has passed the guards. All of them are ours.
+"""Reasons not to trust a gain that has passed the guards. These checks are not in the paper.
 
-A guard is a median, so it cannot see what happens to just under half of the videos. Generated
-videos also differ widely from prompt to prompt, in both directions, and that alone is no doubt.
+A guard is a median, so it misses harm to just under half of the videos. These checks look for such
+harm, but allow for generated videos differing widely, in both directions, from prompt to prompt.
 """
 
 import math
@@ -11,26 +11,26 @@ import numpy as np
 
 from motiontune.evaluation.comparison.contests import Contest
 from motiontune.evaluation.comparison.criteria import TRAVEL
-from motiontune.evaluation.comparison.guards import MARGINS, GuardCheck, check_guard
+from motiontune.evaluation.comparison.guards import MARGINS, GuardCheck
 from motiontune.evaluation.comparison.pairs import Pairs
 from motiontune.evaluation.comparison.verdict.flattery import only_easier_to_track
 
 MOST_LOST = 0.1
-"""The share of its videos that a contender may lose, beyond the control's, and still win."""
+"""A contender cannot win if this share more of its videos lack a score than the control's."""
 RUINED = math.log(0.1)
 """A video this far below the floor of its band is frozen or smeared."""
 UNLIKE = math.log(1.5)
-"""A pair whose ratio is this far from its seed's median does not set like against like."""
+"""Two videos whose ratio is this far from their seed's median are too different to compare."""
 LEAST_KEPT = 0.5
 """The share of a gain that must remain without such pairs."""
 TRAVEL_MARGINS = (math.log(0.5), math.inf)
 
 
 def doubts(contest: Contest) -> Iterator[str]:
-    """Each completes a sentence that ends "…, but"."""
+    """Each doubt as a clause, to follow "The metric improves, but"."""
     for find in (_unguarded, _lost, _standing_still, _ruined, _gained_by_unlike_pairs, _only_look):
         yield from find(contest)
-    if contest.whole:  # Or else each domain could lose a video of its own.
+    if contest.whole:  # One bad video is tolerated, but not one in every domain.
         for find in (_unguarded, _lost, _ruined):
             yield from (f"over all domains {doubt}" for doubt in find(contest.whole))
     yield from only_easier_to_track(contest)
@@ -43,7 +43,7 @@ def _unguarded(contest: Contest) -> Iterator[str]:
         if unchecked := deciding.effects.keys() - guard.effects.keys():
             where = f" for seed {min(unchecked)}" if guard.defined else ""
             yield f"the {metric} guard has no scores to check{where}"
-        # A seed's only row stands for all its videos, whatever its prompt is called.
+        # If a seed has a single row, that row is its average, so its prompt need not match.
         bare = sum(
             len(deciding.effects[seed]) > 1
             for seed, _ in deciding.by_place.keys() - guard.by_place.keys()
@@ -63,8 +63,8 @@ def _lost(contest: Contest) -> Iterator[str]:
 
 
 def _standing_still(contest: Contest) -> Iterator[str]:
-    """Flicker passes the motion guard, but takes no point anywhere."""
-    if checks := _travel_checks(contest):
+    """Flicker passes the motion guard, so the tracked points must travel too."""
+    if checks := contest.travel_checks(TRAVEL_MARGINS):
         effects = contest.pairs[TRAVEL].effects
         if np.median(np.concatenate([effects[c.seed] - c.band[0] for c in checks])) < 0:
             yield f"its tracked points travel less than half as far as {contest.control}'s"
@@ -74,7 +74,7 @@ def _ruined(contest: Contest) -> Iterator[str]:
     for metric, checks, fault in (
         ("motion", contest.checks["motion"], "hardly move"),
         ("sharpness", contest.checks["sharpness"], "are smeared"),
-        (TRAVEL, _travel_checks(contest), "hardly move"),
+        (TRAVEL, contest.travel_checks(TRAVEL_MARGINS), "hardly move"),
     ):
         if checks:
             pairs = contest.pairs[metric]
@@ -94,9 +94,9 @@ def _outliers(pairs: Pairs, checks: Sequence[GuardCheck]) -> tuple[int, int]:
 
 
 def _gained_by_unlike_pairs(contest: Contest) -> Iterator[str]:
-    """Asking the few pairs that are left for an interval of their own would sink honest gains."""
+    """Half of the gain must remain without the pairs that differ widely in motion or sharpness."""
     if contest.asks_learned:
-        return  # Then motion and sharpness are meant to change.
+        return  # With reference clips, motion and sharpness are meant to change.
     deciding = contest.deciding
     unlike = {
         place
@@ -120,11 +120,6 @@ def _only_look(contest: Contest) -> Iterator[str]:
             "it is not shown to gain more on the clips than on their frames in a wrong order, so "
             "it may have learned only their look"
         )
-
-
-def _travel_checks(contest: Contest) -> list[GuardCheck]:
-    pairs = contest.pairs.get(TRAVEL)
-    return check_guard(pairs, contest.reference(TRAVEL), TRAVEL_MARGINS) if pairs else []
 
 
 def _too_many(lost: int, videos: int) -> bool:

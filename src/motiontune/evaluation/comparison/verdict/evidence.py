@@ -14,7 +14,7 @@ from motiontune.progress import counted
 
 
 def sentence(*clauses: str) -> str:
-    """The clauses that are not empty as one sentence, or nothing."""
+    """Join the clauses into one sentence, or return "" if all are empty."""
     text = ", ".join(filter(None, clauses))
     return f"{text[0].upper()}{text[1:]}." if text else ""
 
@@ -43,7 +43,7 @@ def primary_change(contest: Contest) -> str:
 
 
 def failed_guards(contest: Contest) -> str:
-    """A clause for each guard that some seed misses, or nothing."""
+    """A clause for each guard that some seed misses, or "" if all pass."""
     return "; ".join(_failures(contest))
 
 
@@ -54,7 +54,7 @@ def absence(contest: Contest) -> str:
         return f"{contest.primary.title} is undefined in every pair of videos."
     if name == FEATURE_DISTANCE:
         return f"There is no distance to the reference clips, which the metric {name} would give."
-    return f"There are no matched scores of {name}, and --metric names no other."
+    return f"There are no matched scores of {name}. Choose another metric with --metric."
 
 
 def _ranges(contests: Sequence[Contest], metrics: Iterable[str]) -> Iterator[str]:
@@ -85,7 +85,7 @@ def _failures(contest: Contest) -> Iterator[str]:
 
 
 def _size_and_band(check: GuardCheck) -> tuple[str, str]:
-    """With as many decimals as it takes to tell a failure from the limit."""
+    """The effect and its band as text, with enough decimals to tell the effect from the limit."""
     for decimals in range(6):
         ratios = check.effect, *check.band
         size, low, high = (spelled(ratio, log_ratio=True, decimals=decimals) for ratio in ratios)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 MOST_WORDS = 15
 _MOST_LISTED = 3
-"""The domains are all named if their names have this many words between them."""
+"""All the domains are named if their names add up to at most this many words."""
 
 
 def headline(wording: str, variant: str, control: str, domains: Sequence[str] = ()) -> str:
-    """`wording` with its {variant}, {control} and {domains}. Long names lose their middle."""
+    """Fill in {variant}, {control} and {domains}. Long names are shortened in the middle."""
     for most in range(MOST_WORDS, 0, -1):
         text = wording.format(
             variant=_shortened(variant, most),
