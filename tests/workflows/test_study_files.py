@@ -69,7 +69,7 @@ def test_report_rebuilds_the_published_table(tmp_path):
     assert effects["dis_cycle_error"].seeds == list(map(str, seeds))
 
     page = (STUDIES / "README.md").read_text(encoding="utf-8").replace("−", "-")
-    table = page.partition("## The confirmation")[2].partition("\n## ")[0]
+    table = page.partition("## The confirmation")[2].partition("\n#")[0]
     rows = re.findall(r"^\| `(\w+)` \|(.*)", table, re.MULTILINE)
     assert len(rows) == 11
     for metric, cells in rows:
