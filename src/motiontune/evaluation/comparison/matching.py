@@ -49,7 +49,7 @@ class MatchedVideo:
         # Links are resolved, since ".." leads out of the real folder and not out of a link to it.
         path = os.path.relpath(self.path.parent.resolve() / self.path.name, folder.resolve())
         file = {"path": Path(path).as_posix(), "sha256": file_digest(self.path)}
-        return ComparedVideo(**vars(self) | file)
+        return ComparedVideo.model_validate(vars(self) | file)
 
 
 def comparable(
