@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from safetensors.torch import load_file, save_file
 
 from motiontune import (
     InputError,
@@ -116,7 +117,7 @@ def test_a_clip_in_which_nothing_moves_has_no_order_contrast(quick_train, world_
 def test_clips_that_were_trained_on_are_no_reference(quick_train, world_clips, tmp_path):
     some, every = quick_train("some", heldout=2), quick_train("every", heldout=0)
     results = compare("base", some, out=tmp_path / "out", reference=world_clips, **QUICK)
-    assert results.effects[0].pairs == 2 and "trained on are left out: 4" in results.notes[0]
+    assert results.effects[0].pairs == 2 and "are left out: 4" in results.notes[0]
     with pytest.raises(InputError, match="kept out of training"):
         compare("base", every, out=tmp_path / "out", reference=world_clips)
 
@@ -141,13 +142,14 @@ def test_notes_name_a_lora_that_may_have_seen_the_reference_and_a_lost_domain(
 ):
     lora = tmp_path / "lora.safetensors"
     export(quick_train(), out=lora)
+    save_file({k: 2 * v for k, v in load_file(lora).items()}, lora)  # as another trainer's file
     options = {"reference": world_clips, "max_clips": 1, "frames": 5, "size": "32x32", **QUICK}
     results = compare("base", lora, out=tmp_path / "out", model=wan21, **options)
-    assert "If lora saw the reference clips" in results.notes[1]
+    assert "Not all the clips that lora was trained on are known" in results.notes[0]
     [kept] = json.loads((tmp_path / "out/comparison.json").read_text())["domains"].values()
     [lost] = {"near", "far"} - {kept}
     assert (
-        f"--max-clips 1 leaves no clip of these domains: {lost}. Raise it to 6" in results.notes[0]
+        f"--max-clips 1 leaves no clip of these domains: {lost}. Raise it to 6" in results.notes[1]
     )
 
 
