@@ -30,6 +30,6 @@ def test_wandb_gets_numbers_and_no_word_or_path_of_the_users(quick_train, wan21,
 def test_none_is_used_unless_asked_and_a_missing_one_is_named_at_once(quick_train, monkeypatch):
     for name in "wandb", "tensorboard":
         monkeypatch.setitem(sys.modules, name, None)
-    assert not list(quick_train().glob("[tw]*"))
+    assert not {"tensorboard", "wandb"} & {path.name for path in quick_train().iterdir()}
     with pytest.raises(InputError, match=r"motiontune\[wandb\]"):
         quick_train("other", clips="nowhere", dashboard="wandb")

@@ -1,5 +1,6 @@
 """Wan 2.2 A14B, for text and for images, against stock diffusers pipelines."""
 
+import csv
 import json
 import shutil
 from unittest.mock import patch
@@ -203,8 +204,8 @@ def test_a_dry_run_counts_both_experts_from_config_files_alone(model, world_clip
 def test_a_comparison_measures_the_loss_that_the_run_logged(model, quick_train, tmp_path):
     run = quick_train(model=model.folder, steps=1)
     motiontune.compare("base", run, out=tmp_path / "out", steps=2)
-    rows = [line.split(",") for line in (tmp_path / "out/scores.csv").read_text().splitlines()]
-    found = [float(row[-1]) for row in rows if row[-2] == "heldout_loss"]
+    rows = csv.DictReader((tmp_path / "out/scores.csv").read_text().splitlines())
+    found = [float(row["value"]) for row in rows if row["metric"] == "heldout_loss"]
     lines = (run / "metrics.jsonl").read_text().splitlines()
     assert found == pytest.approx([json.loads(line)["heldout_loss"] for line in lines], rel=1e-5)
 

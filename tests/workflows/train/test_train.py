@@ -48,7 +48,10 @@ def test_a_job_that_cannot_fit_is_refused_before_it_starts(
     configs_of_the_5b, quick_train, tmp_path
 ):
     little = patch("motiontune.training.memory.plans.free_memory", return_value=2**30)
-    with little, pytest.raises(InputError, match=r"needs \d+.* GiB .* smaller"):
+    with (
+        little,
+        pytest.raises(InputError, match=r"needs at least \d+.* GiB of main memory.* smaller model"),
+    ):
         quick_train(model=configs_of_the_5b)
     assert not (tmp_path / "run").exists()
 

@@ -1,5 +1,6 @@
 """Several workers, over gloo on this machine's loopback."""
 
+import csv
 import json
 import os
 import socket
@@ -45,8 +46,9 @@ def torchrun(port, *arguments):
 
 
 def scores(study):
-    rows = (line.rpartition(",") for line in (study / "scores.csv").read_text().splitlines()[1:])
-    return {name: float(value or "nan") for name, _, value in rows}
+    rows = csv.DictReader((study / "scores.csv").read_text().splitlines())
+    names = "variant", "seed", "prompt", "metric"
+    return {tuple(map(row.get, names)): float(row["value"] or "nan") for row in rows}
 
 
 @pytest.fixture
