@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from motiontune.errors import InputError
 
+MAX_SEED = 2**63 - 1
 MOST_DIGITS = 19
 """The most digits that a whole number may have. The largest seed has this many."""
 TOO_LONG = f"holds a number of more than {MOST_DIGITS} digits. Give a smaller one."

@@ -13,10 +13,9 @@ from motiontune.errors import InputError
 from motiontune.files.cache import Cache
 from motiontune.geometry import parse_size
 from motiontune.progress import say
+from motiontune.settings import MAX_SEED
 from motiontune.training.runs.folder import Run
 from motiontune.training.runs.record import RunRecord
-
-MAX_SEED = 2**63 - 1
 
 
 def window_request(

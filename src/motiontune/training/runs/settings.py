@@ -7,8 +7,7 @@ from typing import Self
 from pydantic import Field
 
 from motiontune.files.toml import paths_beside, read_toml
-from motiontune.settings import DeviceName, PathText, Settings
-from motiontune.training.runs.base_model import MAX_SEED
+from motiontune.settings import MAX_SEED, DeviceName, PathText, Settings
 from motiontune.training.runs.dashboards import Dashboard
 
 

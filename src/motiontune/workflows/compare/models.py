@@ -26,9 +26,10 @@ from motiontune.files.storage import file_digest, write_text
 from motiontune.finetune.order_contrast import order_contrasts
 from motiontune.finetune.tuned import Tuned
 from motiontune.progress import counted, say
+from motiontune.settings import MAX_SEED
 from motiontune.tracks.modules import TAP_MODULES
 from motiontune.training import workers
-from motiontune.training.runs.base_model import MAX_SEED, name_long_captions
+from motiontune.training.runs.base_model import name_long_captions
 from motiontune.training.runs.record import library_versions
 from motiontune.video import Video, write_video
 from motiontune.workflows.compare.cases import Case

@@ -16,6 +16,7 @@ from motiontune.errors import InputError
 from motiontune.evaluation.comparison.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
 from motiontune.evaluation.comparison.findings import MOST_DOMAINS
 from motiontune.evaluation.prompt_files import Prompt
+from motiontune.evaluation.prompt_settings import fit_prompts, without_repeats
 from motiontune.evaluation.prompts import read_suite
 from motiontune.training.runs.base_model import window_request
 from motiontune.training.runs.record import RunRecord
@@ -26,7 +27,6 @@ from motiontune.workflows.compare.cases import (
     cases_of_folders,
     cases_of_prompts,
 )
-from motiontune.workflows.compare.prompts import fit_prompts, without_repeats
 from motiontune.workflows.compare.reference import unseen_clips
 from motiontune.workflows.compare.settings import NO_FIRST_FRAME, CompareSettings
 from motiontune.workflows.compare.sides import Side, by_relative_path
@@ -163,7 +163,8 @@ def _given_cases(
     trigger = _trigger(sides)
     prompts = [replace(p, text=fill_placeholder(p.text, trigger)) for p in prompts]
     if pretrained:
-        prompts = fit_prompts(prompts, settings, pretrained.geometry, notes)
+        flags = settings.model_dump(exclude_none=True)
+        prompts = fit_prompts(prompts, flags, pretrained.geometry, notes)
     if any(side.videos for side in sides):
         return cases_of_folders(sides, prompts, notes)
     return cases_of_prompts(without_repeats(prompts, notes))

@@ -21,8 +21,8 @@ from motiontune.evaluation.metrics.registry import metrics, select
 from motiontune.evaluation.prompts import MOST_PROMPTS
 from motiontune.evaluation.scoring import require_clips
 from motiontune.geometry import Size
-from motiontune.settings import DeviceName, PathText, Settings, choose
-from motiontune.training.runs.base_model import MAX_SEED, require_image_model, require_text_model
+from motiontune.settings import MAX_SEED, DeviceName, PathText, Settings, choose
+from motiontune.training.runs.base_model import require_image_model, require_text_model
 
 WATCHED = (*MARGINS, TRAVEL, WOBBLE, MOVING_SHARE)
 """These are always scored, since every verdict checks them."""

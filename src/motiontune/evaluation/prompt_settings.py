@@ -1,20 +1,19 @@
 """Fitting the settings in a prompt file to the model and to the command's own flags."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
 from motiontune.backbone.sampling_settings import MAX_SAMPLING_STEPS
 from motiontune.evaluation.prompt_files import Prompt
 from motiontune.geometry import Geometry
-from motiontune.training.runs.base_model import MAX_SEED
-from motiontune.workflows.compare.settings import CompareSettings
+from motiontune.settings import MAX_SEED
 
 
 def fit_prompts(
-    prompts: Sequence[Prompt], settings: CompareSettings, geometry: Geometry, notes: list[str]
+    prompts: Sequence[Prompt], flags: Container[str], geometry: Geometry, notes: list[str]
 ) -> list[Prompt]:
-    """Each prompt with only the settings that apply. The command's flags override them.
+    """Each prompt with only the settings that apply. The `flags` that were given override them.
 
     Sizes and lengths are rounded down to what the model takes, as in musubi-tuner. `notes` gains
     what was rounded, and what cannot be used.
@@ -24,7 +23,7 @@ def fit_prompts(
     for prompt in prompts:
         own = {}
         for name, asked in prompt.settings.items():
-            if getattr(settings, "size" if name in ("height", "width") else name) is not None:
+            if ("size" if name in ("height", "width") else name) in flags:
                 continue
             if (value := _usable(name, asked, geometry)) is None:
                 unused.append(f"{name} {asked}")
