@@ -1,17 +1,24 @@
 """Captioned clips and edit pairs of the world, each a function of a seed and an index."""
 
+import io
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
+from motiontune.files.storage import write_bytes, write_text
 from motiontune.geometry import Size
 from motiontune.randomness import rng
 from motiontune.simulator.actions import EXTRAS, draw_action
 from motiontune.simulator.appearances import COLOURS, Appearance, draw_appearance
-from motiontune.simulator.motions import MOTIONS, STRAIGHT, TRAINED
-from motiontune.simulator.shots import SIZE, Shot
+from motiontune.simulator.motions import FPS, MOTIONS, STRAIGHT, TRAINED
+from motiontune.simulator.shots import SIZE, Shot, pixel_grid
+from motiontune.video import Video, write_video
+
+TRACKS_ACROSS = 16
+"""How many tracks start along the picture's shorter side."""
 
 
 @dataclass(frozen=True)
@@ -90,3 +97,14 @@ def draw_pair(seed: int, index: int, motions: Sequence[str] = STRAIGHT, size: Si
     subject = draw_appearance(random)
     other = str(random.choice([name for name in COLOURS if name != subject.colour]))
     return Pair(Clip(old, subject), Clip(new, draw_appearance(random, other)), Clip(new, subject))
+
+
+def write_clip(path: Path, clip: Clip) -> None:
+    """Write the video, and beside it the caption as .txt and the exact tracks as .npz."""
+    shot = clip.shot
+    tracks, visible = shot.tracks(pixel_grid(shot.size, min(shot.size) // TRACKS_ACROSS))
+    truth = io.BytesIO()
+    np.savez_compressed(truth, tracks=tracks, visible=visible, block=shot.mask())
+    write_bytes(path.with_suffix(".npz"), truth.getvalue())
+    write_text(path.with_suffix(".txt"), clip.caption + "\n")
+    write_video(Video(clip.frames, FPS), path)

@@ -1,31 +1,22 @@
 """`motiontune world`: simulated clips and edit pairs, with captions and exact tracks."""
 
-import io
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from motiontune.errors import InputError
 from motiontune.files.outputs import claim_folder
-from motiontune.files.storage import read_json, write_bytes, write_json, write_text
+from motiontune.files.storage import read_json, write_json, write_text
 from motiontune.geometry import parse_size
 from motiontune.progress import bar, counted
 from motiontune.settings import choose
-from motiontune.simulator.motions import FPS, MOTIONS, STRAIGHT, TRAINED
-
-if TYPE_CHECKING:
-    from motiontune.simulator.clips import Clip
+from motiontune.simulator.motions import MOTIONS, STRAIGHT, TRAINED
 
 FORMAT = 1
 DEFAULT_CLIPS = 32
 MAX_COUNT = 100_000
 SIDES = range(16, 1025)
-TRACKS_ACROSS = 16
-"""How many tracks start along the picture's shorter side."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +64,7 @@ def world(
     if not all(side in SIDES for side in shape):
         raise InputError(f"Cannot render at {size}. Use sides from {SIDES[0]} to {SIDES[-1]}.")
 
-    from motiontune.simulator.clips import draw_clip, draw_pair
+    from motiontune.simulator.clips import draw_clip, draw_pair, write_clip
 
     with (
         claim_folder(Path(out).expanduser(), "world") as folder,
@@ -83,14 +74,14 @@ def world(
         _record(folder, settings, clips, pairs)
         for index in range(clips):
             clip = draw_clip(seed, index, names or TRAINED, size=shape)
-            _write_clip(folder / f"{index:05d}.mp4", clip)
+            write_clip(folder / f"{index:05d}.mp4", clip)
             progress.advance()
         lines = []
         for index in range(pairs):
             pair = draw_pair(seed, index, names or STRAIGHT, shape)
             paths = {role: f"{role}/{index:05d}.mp4" for role in ("source", "target", "demo")}
             for role, path in paths.items():
-                _write_clip(folder / path, getattr(pair, role))
+                write_clip(folder / path, getattr(pair, role))
             lines.append(json.dumps({**paths, "instruction": pair.instruction}) + "\n")
             progress.advance()
         if lines:
@@ -113,16 +104,3 @@ def _record(folder: Path, settings: dict[str, object], clips: int, pairs: int) -
                     "Choose a new or empty folder with --out."
                 )
     write_json(path, {**settings, "clips": clips, "pairs": pairs})
-
-
-def _write_clip(path: Path, clip: "Clip") -> None:
-    from motiontune.simulator.shots import pixel_grid
-    from motiontune.video import Video, write_video
-
-    shot = clip.shot
-    tracks, visible = shot.tracks(pixel_grid(shot.size, min(shot.size) // TRACKS_ACROSS))
-    truth = io.BytesIO()
-    np.savez_compressed(truth, tracks=tracks, visible=visible, block=shot.mask())
-    write_bytes(path.with_suffix(".npz"), truth.getvalue())
-    write_text(path.with_suffix(".txt"), clip.caption + "\n")
-    write_video(Video(clip.frames, FPS), path)
