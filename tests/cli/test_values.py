@@ -66,3 +66,10 @@ def test_a_huge_number_in_a_settings_file_is_refused(refusal, tmp_path, value):
 def test_a_huge_number_from_python_is_refused():
     with pytest.raises(InputError, match="seed holds a number of more than 19 digits"):
         motiontune.generate("a ball", seed=10**5000)
+
+
+@pytest.mark.parametrize("flag", ["--seed", "--preset"])
+def test_a_study_offers_only_the_plural_of_seed_and_preset(flag, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run([*STUDY, flag, "1"])
+    assert f"For {flag}, try {flag}s." in capsys.readouterr().err

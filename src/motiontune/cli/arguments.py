@@ -1,7 +1,7 @@
 """A command's arguments, read off its function's signature and docstring."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import NoneType, UnionType
@@ -65,8 +65,7 @@ def arguments_of(function: Callable[..., object]) -> list[Argument]:
     found: list[Argument] = []
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
-            settings = _settings(get_args(parameter.annotation)[1])
-            found += [each for each in settings if each.name not in signature.parameters]
+            found += _settings(get_args(parameter.annotation)[1], signature.parameters)
             continue
         own = name, _typed_form(parameter.annotation), sentences.get(name, "")
         if parameter.kind is parameter.VAR_POSITIONAL:
@@ -79,10 +78,12 @@ def arguments_of(function: Callable[..., object]) -> list[Argument]:
     return [*found, Argument("json", bool, "Print the result as one JSON document.", False)]
 
 
-def _settings(settings: type[Settings]) -> Iterator[Argument]:
+def _settings(settings: type[Settings], parameters: Container[str]) -> Iterator[Argument]:
+    """A parameter replaces the field of its name, and `seeds` replaces the field `seed`."""
     for name, info in settings.model_fields.items():
-        kind, sentence = _typed_form(info.annotation), _one_line(info.description)
-        yield Argument(name, kind, sentence, info.default, "setting")
+        if name not in parameters and f"{name}s" not in parameters:
+            kind, sentence = _typed_form(info.annotation), _one_line(info.description)
+            yield Argument(name, kind, sentence, info.default, "setting")
 
 
 def _one_line(text: str | None) -> str:
