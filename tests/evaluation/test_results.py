@@ -11,7 +11,6 @@ import pytest
 from motiontune import report
 from motiontune.evaluation.comparison.contests import contests
 from motiontune.evaluation.comparison.criteria import criterion
-from motiontune.evaluation.comparison.findings import judge_all
 from motiontune.evaluation.comparison.record import ComparisonRecord
 from motiontune.evaluation.comparison.results import conclude
 from motiontune.evaluation.comparison.table import tabulate, write_scores
@@ -100,8 +99,8 @@ def test_domains_cost_a_sound_method_at_most_two_points_of_power(seeds, spread, 
         metrics = {"motion": 4 * spread**motion, "sharpness": 90 * 1.05**sharpness}
         sound = side("new", shape, klt_cycle_error=0.8 + 0.1 * error, **metrics)
         judged = table(side("base", shape), sound, domains=DOMAINS)
-        if judge(judged[0]).outcome == "better":
-            wins += 1, judge_all(judged)[0].outcome == "better"
+        if judge(replace(judged[0], parts={})).outcome == "better":
+            wins += 1, judge(judged[0]).outcome == "better"
     alone, with_domains = wins / studies
     print(f"{seeds=}, {spread=}: better in {alone:.1%}, and with domains in {with_domains:.1%}")
     assert 0 <= alone - with_domains <= 0.02
@@ -177,7 +176,7 @@ def test_a_headline_has_at_most_15_words_whatever_things_are_called(metrics, riv
     domains = [name(domain) for domain in "abcdef"]
     judged = table(control(name("base")), *sides, domains=domains)
     found = conclude(judged, ComparisonRecord(), Path("report.html"))
-    headlines = [verdict.headline() for verdict in judge_all(judged)]
+    headlines = [judge(contest).headline() for contest in judged]
     assert all(len(headline.split()) <= 15 for headline in (found.headline, *headlines))
     assert all(map(str.startswith, found.sentences.values(), headlines))
     assert str(found).splitlines()[:2] == [found.headline, found.figures]

@@ -8,7 +8,6 @@ import pytest
 
 from motiontune.evaluation.comparison.contests import contests
 from motiontune.evaluation.comparison.criteria import criterion
-from motiontune.evaluation.comparison.findings import split_by_domain
 from motiontune.evaluation.comparison.table import REFERENCE, tabulate
 from motiontune.evaluation.comparison.verdict.decision import judge
 
@@ -141,7 +140,7 @@ def domain_verdicts():
             new = side("new", shape, klt_cycle_error=error, **{metric: guarded})
             scores = replace(tabulate(control + new), domains=domains)
             (contest,) = contests(scores, "control", criterion("klt_cycle_error"))
-            found.append([judge(own["new"]).outcome for own in split_by_domain(contest).values()])
+            found.append([judge(part).outcome for part in contest.domains.values()])
         return found
 
     return simulate

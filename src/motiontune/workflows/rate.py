@@ -6,9 +6,8 @@ from pathlib import Path
 
 from motiontune.errors import InputError
 from motiontune.evaluation import ratings
-from motiontune.evaluation.comparison.findings import grouped
 from motiontune.evaluation.comparison.record import COMPARISON, ComparisonRecord
-from motiontune.evaluation.comparison.table import REFERENCE
+from motiontune.evaluation.comparison.table import REFERENCE, grouped
 from motiontune.files.outputs import claim_folder
 from motiontune.files.tables import aligned
 from motiontune.progress import bar, counted, say

@@ -22,8 +22,8 @@ from motiontune.evaluation.comparison.guards import (
     check_guard,
 )
 from motiontune.evaluation.comparison.pairs import Pairs
-from motiontune.evaluation.comparison.statistics import LEVEL, Interval, shared_level
-from motiontune.evaluation.comparison.table import REFERENCE, SCREEN, BySeed, Scores
+from motiontune.evaluation.comparison.statistics import Interval, shared_level
+from motiontune.evaluation.comparison.table import REFERENCE, SCREEN, BySeed, Scores, grouped
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,25 @@ class Contest:
     control: str
     variant: str
     primary: Criterion
-    level: float = LEVEL
+    rivals: int
+    """How many contests are judged side by side. The more there are, the wider the intervals."""
+    parts: Mapping[str, Scores]
+    """Each domain's own scores, if there are several domains."""
     whole: "Contest | None" = None
     """The same contest over all prompts, if this one covers only one domain's."""
+
+    @property
+    def level(self) -> float:
+        return shared_level(self.rivals)
+
+    @cached_property
+    def domains(self) -> dict[str, "Contest"]:
+        """The same contest over each domain's prompts alone."""
+        rivals = self.rivals * len(self.parts)
+        return {
+            domain: replace(self, scores=scores, rivals=rivals, parts={}, whole=self)
+            for domain, scores in self.parts.items()
+        }
 
     @cached_property
     def pairs(self) -> dict[str, Pairs]:
@@ -127,14 +143,10 @@ class Contest:
         return {s: own for s, own in scores.of(self.control, metric).items() if s not in apart}
 
 
-def contests(scores: Scores, control: str, primary: Criterion, parts: int = 1) -> list[Contest]:
-    """Each contender's contest. The more contenders there are, the wider their intervals.
-
-    Screens and other contenders are counted separately, so adding a screen changes no verdict.
-
-    Args:
-        parts: How many domains are judged side by side, which widens the intervals too.
-    """
-    every = [Contest(scores, control, v, primary) for v in scores.variants if v != control]
-    rivals = Counter(contest.is_screen for contest in every)
-    return [replace(each, level=shared_level(parts * rivals[each.is_screen])) for each in every]
+def contests(scores: Scores, control: str, primary: Criterion) -> list[Contest]:
+    """Each contender's contest. Screens rival only each other, so adding one changes no verdict."""
+    asked = (prompt for own in scores.of(control, primary.name).values() for prompt in own)
+    parts = {domain: scores.only(own) for domain, own in grouped(asked, scores.domains).items()}
+    kinds = {name: name.startswith(SCREEN) for name in scores.variants if name != control}
+    rivals = Counter(kinds.values())
+    return [Contest(scores, control, v, primary, rivals[kind], parts) for v, kind in kinds.items()]

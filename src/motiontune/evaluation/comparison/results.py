@@ -6,11 +6,10 @@ from pathlib import Path
 
 from motiontune.evaluation.comparison.contests import Contest
 from motiontune.evaluation.comparison.effects import Effect
-from motiontune.evaluation.comparison.findings import Findings, by_domain, judge_all
 from motiontune.evaluation.comparison.record import ComparisonRecord, Stored
-from motiontune.evaluation.comparison.summary import Summary
+from motiontune.evaluation.comparison.summary import Findings, Summary
 from motiontune.evaluation.comparison.verdict import caveats
-from motiontune.evaluation.comparison.verdict.decision import GIVE_CLIPS, Outcome, Verdict
+from motiontune.evaluation.comparison.verdict.decision import GIVE_CLIPS, Outcome, Verdict, judge
 from motiontune.evaluation.comparison.verdict.evidence import figures_of_all, sentence
 from motiontune.evaluation.comparison.verdict.headlines import headline
 from motiontune.progress import counted
@@ -70,7 +69,7 @@ class Results(Stored, frozen=True):
 
 
 def conclude(contests: Sequence[Contest], record: ComparisonRecord, page: Path) -> Results:
-    first, verdicts = contests[0], judge_all(contests)
+    first, verdicts = contests[0], [judge(contest) for contest in contests]
     found = Findings.of(verdicts)
     screen = all(contest.is_screen for contest in contests)
     rivals = [verdict for verdict in verdicts if verdict.contest.is_screen == screen]
@@ -90,7 +89,7 @@ def conclude(contests: Sequence[Contest], record: ComparisonRecord, page: Path) 
         control=first.control,
         primary_metric=first.primary.name,
         screen=screen,
-        domains=by_domain(first),
+        domains={d: Findings.of([judge(c.domains[d]) for c in contests]) for d in first.domains},
         distances=record.distances,
         notes=list(dict.fromkeys([*notes, *caveats.of_design(verdicts)])),
         hashes=record.hashes,

@@ -1,21 +1,47 @@
 """The table to quote: each contender's change from the control, overall and in each domain."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from motiontune.evaluation.comparison.changes import relative, spelled
 from motiontune.evaluation.comparison.criteria import criterion
-from motiontune.evaluation.comparison.effects import Effect
-from motiontune.evaluation.comparison.findings import Findings
+from motiontune.evaluation.comparison.effects import Effect, effects_of
 from motiontune.evaluation.comparison.guards import MARGINS
+from motiontune.evaluation.comparison.pairs import Pairs
+from motiontune.evaluation.comparison.verdict.decision import Outcome, Verdict
 from motiontune.files.tables import aligned, write_table
 
 ALL = "(all)"
 _DOMAIN_COLUMN = 1
 TEXT_COLUMNS = (0, _DOMAIN_COLUMN, 6)
 """The columns that hold words, and so are aligned to the left."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the contests show, over all prompts or over those of one domain."""
+
+    verdicts: dict[str, Outcome]
+    sentences: dict[str, str]
+    """Each contender's headline, then its figures, then its reason."""
+    reasons: dict[str, str]
+    effects: list[Effect]
+    prompts: dict[str, tuple[int, int]]
+    """For each contender, the prompts scored and the prompts asked, in its least complete seed."""
+
+    @classmethod
+    def of(cls, verdicts: Sequence[Verdict]) -> Self:
+        named = {verdict.contest.variant: verdict for verdict in verdicts}
+        return cls(
+            {name: verdict.outcome for name, verdict in named.items()},
+            {name: verdict.sentence for name, verdict in named.items()},
+            {name: verdict.reason for name, verdict in named.items()},
+            [effect for verdict in verdicts for effect in effects_of(verdict.contest)],
+            {name: _prompts(verdict.contest.deciding) for name, verdict in named.items()},
+        )
 
 
 @dataclass(frozen=True)
@@ -80,6 +106,11 @@ class Summary:
         for variant in self.overall.verdicts:
             for domain, found in (ALL, self.overall), *self.domains.items():
                 yield variant, domain, found
+
+
+def _prompts(pairs: Pairs) -> tuple[int, int]:
+    counts = ((len(pairs.effects.get(seed, ())), len(own)) for seed, own in pairs.control.items())
+    return min(counts, key=lambda count: count[0] - count[1], default=(0, 0))
 
 
 def _with_interval(effect: Effect | None) -> str:

@@ -1,6 +1,7 @@
 """The table of scores, `variant,seed,prompt,metric,value`, from which every verdict follows."""
 
 import re
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +16,10 @@ REFERENCE = "(reference)"
 
 SCREEN = "screen:"
 """A variant whose name starts with this was run to choose a setting, and proves nothing yet."""
+
+MOST_DOMAINS = 16
+OTHER = "(other)"
+"""The domain given to a prompt without one, if other prompts have one."""
 
 MOST_ROWS = 200_000
 _LARGEST_VALUE = 1e100
@@ -92,6 +97,15 @@ def tabulate(rows: Iterable[Score]) -> Scores:
                 f"{prompts[prompt]} and {value}. Remove one, or give each video its own prompt."
             )
     return Scores(values, repeats)
+
+
+def grouped(prompts: Iterable[str], domains: Mapping[str, str]) -> dict[str, set[str]]:
+    """Prompts by domain. It is empty for one domain, too many, or only one prompt in each."""
+    groups = defaultdict(set)
+    for prompt in prompts:
+        groups[domains.get(prompt, OTHER)].add(prompt)
+    useful = 1 < len(groups) <= MOST_DOMAINS and max(map(len, groups.values())) > 1
+    return dict(sorted(groups.items())) if useful else {}
 
 
 def read_scores(path: Path, known: Container[str] = ()) -> Scores:

@@ -14,7 +14,7 @@ from motiontune.data.split.holdout import FEWEST_TO_JUDGE
 from motiontune.data.triggers import fill_placeholder, with_trigger
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
-from motiontune.evaluation.comparison.findings import MOST_DOMAINS
+from motiontune.evaluation.comparison.table import MOST_DOMAINS
 from motiontune.evaluation.prompt_files import Prompt
 from motiontune.evaluation.prompt_settings import fit_prompts, without_repeats
 from motiontune.evaluation.prompts import read_suite

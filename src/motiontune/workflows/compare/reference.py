@@ -8,7 +8,7 @@ from motiontune.data.dataset import plan_dataset
 from motiontune.data.split.takes import Footage, already_seen
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
-from motiontune.evaluation.comparison.findings import MOST_DOMAINS
+from motiontune.evaluation.comparison.table import MOST_DOMAINS
 from motiontune.files.cache import Cache
 from motiontune.training.runs.lineage import trained_on
 from motiontune.training.runs.record import RunRecord

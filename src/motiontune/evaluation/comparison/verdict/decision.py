@@ -4,7 +4,7 @@ A failed guard decides first. Otherwise the interval of the primary metric must 
 then a gain does not count if one domain gets worse, or if `doubts` finds a reason to distrust it.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -51,13 +51,13 @@ class Verdict:
         return " ".join(filter(None, [self.headline(), self.figures, self.reason]))
 
 
-def judge(contest: Contest, domains: Mapping[str, Contest] | None = None) -> Verdict:
-    """`domains` holds the same contest over each domain's prompts alone."""
-    return _judge_harm(contest, domains or {}) or _judge_gain(contest)
+def judge(contest: Contest) -> Verdict:
+    return _judge_harm(contest) or _judge_gain(contest)
 
 
-def _judge_harm(contest: Contest, domains: Mapping[str, Contest]) -> Verdict | None:
+def _judge_harm(contest: Contest) -> Verdict | None:
     """The verdict if there is harm, over all prompts or in one domain. No gain outweighs it."""
+    domains = contest.domains
 
     def find(outcome: Outcome, harm: str, test: Callable[[Contest], str | None]) -> Verdict | None:
         """`test` describes the harm in a clause, or returns None if there is no such harm."""
