@@ -12,7 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from motiontune.evaluation.comparison.contests import Contest
-from motiontune.evaluation.comparison.criteria import MOVING_SHARE, TRAVEL, WOBBLE, criterion
+from motiontune.evaluation.comparison.criteria import criterion
+from motiontune.evaluation.comparison.guards import WATCHED
 from motiontune.evaluation.comparison.pairs import Place
 from motiontune.evaluation.comparison.record import ComparedVideo, ComparisonRecord
 from motiontune.evaluation.comparison.results import Results
@@ -38,9 +39,8 @@ def write_comparison_page(
     videos: Sequence[ComparedVideo],
 ) -> None:
     """Write `results.page`. The `videos` are those of the `record` that can still be read."""
-    first = contests[0]
-    drawn, deciding = contests[:MOST_DRAWN], [first.primary.name, *first.checks]
-    deciding += [name for name in (TRAVEL, WOBBLE, MOVING_SHARE) if name in first.pairs]
+    first, drawn = contests[0], contests[:MOST_DRAWN]
+    deciding = [first.primary.name, *(name for name in WATCHED if name in first.pairs)]
     if first.order_contrast:
         deciding.insert(1, first.order_contrast.criterion.name)
     charts = {

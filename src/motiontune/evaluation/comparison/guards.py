@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from motiontune.evaluation.comparison.criteria import MOVING_SHARE, TRAVEL, WOBBLE
 from motiontune.evaluation.comparison.pairs import Pairs, log_ratio
 from motiontune.evaluation.comparison.statistics import Interval, Values, median_reach
 from motiontune.evaluation.comparison.table import BySeed
@@ -26,6 +27,8 @@ NOT_FROZEN = (math.log(0.25), math.inf)
 NOT_SMEARED = (math.log(0.8), math.inf)
 """This allows a little blur, since videos with more motion are softer, as real clips are."""
 LIFTED_MARGINS: Mapping[str, Interval] = {"motion": NOT_FROZEN, "sharpness": NOT_SMEARED}
+WATCHED = (*MARGINS, TRAVEL, WOBBLE, MOVING_SHARE)
+"""These are always scored, since every verdict checks them."""
 MOST_LUCK = math.log(1.25)
 NEVER_LUCK = math.log(3)
 """Missing a band by this much is never put down to luck, however few or varied the videos are."""
@@ -36,7 +39,6 @@ _ROUNDING = 1e-12
 class GuardCheck:
     """One guard in one seed. The effect and the band are log ratios to the control."""
 
-    metric: str
     seed: str
     effect: float
     band: Interval
@@ -56,14 +58,14 @@ def check_guard(
     Args:
         new_scenes: Whether to widen the band by the sampling error. A `reference` implies it.
     """
-    metric, (low, high) = pairs.criterion.name, margins
+    low, high = margins
     checks = []
     for seed, effect in zip(pairs.effects, pairs.per_seed, strict=True):
         # |offset + effect| ≤ |offset|, give or take the margins.
         offset = _offset(pairs.control[seed], reference)
         reach = abs(offset) + (_luck(pairs.effects[seed]) if reference or new_scenes else 0)
         band = low - reach - offset, high + reach - offset
-        checks.append(GuardCheck(metric, seed, float(effect), band, -offset))
+        checks.append(GuardCheck(seed, float(effect), band, -offset))
     return checks
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from motiontune.backbone.wan.experts import adapter_digest
 from motiontune.backbone.wan.pretrained import SamplingDefaults
 from motiontune.evaluation.comparison.criteria import default_primary
+from motiontune.evaluation.comparison.guards import WATCHED
 from motiontune.evaluation.comparison.matching import MatchedVideo, comparable
 from motiontune.evaluation.comparison.record import (
     COMPARISON,
@@ -23,7 +24,6 @@ from motiontune.progress import counted
 from motiontune.training.runs.history import read_history
 from motiontune.video import Video, write_video
 from motiontune.workflows.compare.plan import ComparisonPlan
-from motiontune.workflows.compare.settings import WATCHED
 from motiontune.workflows.compare.sides import Side
 from motiontune.workflows.report import report_in_place
 

@@ -16,6 +16,7 @@ from motiontune.data.batches import FixedSamples
 from motiontune.data.examples import Examples
 from motiontune.devices import pick_device
 from motiontune.evaluation.comparison.criteria import HELDOUT_LOSS, ORDER_CONTRAST
+from motiontune.evaluation.comparison.guards import WATCHED
 from motiontune.evaluation.comparison.matching import MatchedVideo
 from motiontune.evaluation.comparison.table import REFERENCE, Score
 from motiontune.evaluation.metrics.interface import VideoMetric
@@ -34,7 +35,6 @@ from motiontune.training.runs.record import library_versions
 from motiontune.video import Video, write_video
 from motiontune.workflows.compare.cases import Case
 from motiontune.workflows.compare.plan import ComparisonPlan
-from motiontune.workflows.compare.settings import WATCHED
 from motiontune.workflows.compare.sides import Side
 
 _SEED_STRIDE = 1000

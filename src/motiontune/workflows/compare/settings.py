@@ -7,15 +7,8 @@ from pydantic import BeforeValidator, Field
 from motiontune.backbone.sampling_settings import sampling_settings
 from motiontune.backbone.wan.pretrained import Pretrained, SamplingDefaults
 from motiontune.errors import InputError
-from motiontune.evaluation.comparison.criteria import (
-    CYCLE_ERROR,
-    HELDOUT_LOSS,
-    MOVING_SHARE,
-    TRAVEL,
-    WOBBLE,
-    criterion,
-)
-from motiontune.evaluation.comparison.guards import MARGINS
+from motiontune.evaluation.comparison.criteria import CYCLE_ERROR, HELDOUT_LOSS, criterion
+from motiontune.evaluation.comparison.guards import WATCHED
 from motiontune.evaluation.metrics.interface import Metric, Resources, SetMetric, VideoMetric
 from motiontune.evaluation.metrics.registry import metrics, select
 from motiontune.evaluation.prompts import MOST_PROMPTS
@@ -23,9 +16,6 @@ from motiontune.evaluation.scoring import require_clips
 from motiontune.geometry import Size
 from motiontune.settings import MAX_SEED, DeviceName, PathText, Settings, choose
 from motiontune.training.runs.base_model import require_image_model, require_text_model
-
-WATCHED = (*MARGINS, TRAVEL, WOBBLE, MOVING_SHARE)
-"""These are always scored, since every verdict checks them."""
 
 NO_FIRST_FRAME = "--from-image needs clips. Give --reference, and drop --prompts."
 

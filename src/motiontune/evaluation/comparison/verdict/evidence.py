@@ -44,7 +44,18 @@ def primary_change(contest: Contest) -> str:
 
 def failed_guards(contest: Contest) -> str:
     """A clause for each guard that some seed misses, or "" if all pass."""
-    return "; ".join(_failures(contest))
+    clauses = []
+    for metric, checks in contest.checks.items():
+        if failed := [check for check in checks if not check.passed]:
+            worst = max(failed, key=lambda check: abs(check.effect))
+            size, band = _size_and_band(worst)
+            seeds = f" in seed {worst.seed}" if len(checks) > 1 else ""
+            others = f" ({len(failed)} of {len(checks)} seeds fail)" if len(failed) > 1 else ""
+            clauses.append(
+                f"its {metric} differs from {contest.control}'s by {size}{seeds}, where the guard "
+                f"allows {band}{others}"
+            )
+    return "; ".join(clauses)
 
 
 def absence(contest: Contest) -> str:
@@ -69,19 +80,6 @@ def _ranges(contests: Sequence[Contest], metrics: Iterable[str]) -> Iterator[str
 def _spelled(pairs: Pairs, effect: float) -> str:
     control_mean = float(np.mean([control for _, _, control, _ in pairs.defined]))
     return spelled(effect, pairs.criterion.log_ratio, control_mean)
-
-
-def _failures(contest: Contest) -> Iterator[str]:
-    for metric, checks in contest.checks.items():
-        if failed := [check for check in checks if not check.passed]:
-            worst = max(failed, key=lambda check: abs(check.effect))
-            size, band = _size_and_band(worst)
-            seeds = f" in seed {worst.seed}" if len(checks) > 1 else ""
-            others = f" ({len(failed)} of {len(checks)} seeds fail)" if len(failed) > 1 else ""
-            yield (
-                f"its {metric} differs from {contest.control}'s by {size}{seeds}, where the guard "
-                f"allows {band}{others}"
-            )
 
 
 def _size_and_band(check: GuardCheck) -> tuple[str, str]:
