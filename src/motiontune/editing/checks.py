@@ -11,8 +11,7 @@ from motiontune.backbone.wan.pretrained import SamplingDefaults
 from motiontune.data.pairs import EditPair
 from motiontune.editing.pair_cache import PairCache
 from motiontune.editing.transfer import steps_within
-from motiontune.evaluation.gates.choice import in_world
-from motiontune.evaluation.gates.world import world_gates
+from motiontune.evaluation.gates.world import in_world, world_gates
 from motiontune.flow import add_noise
 from motiontune.perception.behaviour import action_margin, describe
 

@@ -6,6 +6,7 @@ pixels of a 64-pixel view. Videos are uint8 RGB `(T, H, W, 3)`, of any length an
 
 import numpy as np
 
+from motiontune.backbone.wan.pretrained import BUILTIN
 from motiontune.evaluation.gates.paths import NEAR, against_motion, against_reference, headings
 from motiontune.evaluation.gates.sighting import BLOCK_WIDTH, PUCK_RADIUS, Sighting
 from motiontune.evaluation.gates.verdict import Gate, Gates, unjudged_action
@@ -50,6 +51,14 @@ def is_world(frames: np.ndarray) -> bool:
     """Whether nearly every frame is grey except for one block, in one of the world's colours."""
     seen = Sighting.of(frames)
     return bool(seen.one_block.mean() > 0.9 and seen.block.colour and seen.block.solidity > 0.5)
+
+
+def in_world(model: str, frames: np.ndarray) -> bool:
+    """Whether `model` is the built-in one, and the clip shows the simulated world.
+
+    The pixels alone cannot tell: a real red box on a grey table looks like the world's block.
+    """
+    return model == BUILTIN and is_world(frames)
 
 
 def _action(

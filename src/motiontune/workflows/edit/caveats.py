@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from motiontune.backbone.wan.pretrained import BUILTIN
-from motiontune.evaluation.gates.choice import in_world
 from motiontune.evaluation.gates.sighting import Sighting
+from motiontune.evaluation.gates.world import in_world
 from motiontune.simulator.instructions import named_motion
 from motiontune.simulator.motions import HELD_OUT, MOTIONS, STRAIGHT
 from motiontune.video.display import Pixels

@@ -12,10 +12,9 @@ from motiontune.editing.adapter import source_context
 from motiontune.editing.editor import Editor, has_learned
 from motiontune.editing.rewriting import rewrite
 from motiontune.editing.transfer import transfer
-from motiontune.evaluation.gates.choice import in_world
 from motiontune.evaluation.gates.footage import footage_gates
 from motiontune.evaluation.gates.verdict import Gates
-from motiontune.evaluation.gates.world import world_gates
+from motiontune.evaluation.gates.world import in_world, world_gates
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.progress import say
 from motiontune.simulator.instructions import named_motion

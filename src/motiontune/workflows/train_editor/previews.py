@@ -5,10 +5,9 @@ from motiontune.data.pairs import EditPair
 from motiontune.editing.editor import Editor
 from motiontune.editing.pair_cache import PairCache
 from motiontune.editing.transfer import transfer
-from motiontune.evaluation.gates.choice import in_world
 from motiontune.evaluation.gates.footage import footage_gates
 from motiontune.evaluation.gates.verdict import Gates
-from motiontune.evaluation.gates.world import world_gates
+from motiontune.evaluation.gates.world import in_world, world_gates
 from motiontune.pages.run import VideoRow
 from motiontune.video import Video
 
