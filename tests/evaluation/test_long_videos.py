@@ -16,7 +16,7 @@ from motiontune.evaluation.comparison.matching import MatchedVideo, comparable
 from motiontune.evaluation.metrics import registry
 from motiontune.evaluation.metrics.interface import FrameReader, Meter, pixel_metric
 from motiontune.evaluation.scoring import score_files
-from motiontune.pages.rating import BlindPair, write_rating_package
+from motiontune.pages.rating import write_side_by_side
 from motiontune.pages.videos import embed_file
 from motiontune.video import read_video
 from motiontune.video.write import write_frames
@@ -49,7 +49,7 @@ def embed(path, folder):
 
 
 def rate(path, folder):
-    write_rating_package(folder / "rate.html", "p", "?", [BlindPair("a", "", path, path)])
+    write_side_by_side([path, path], folder, "both.mp4")
 
 
 def resize(path, folder):

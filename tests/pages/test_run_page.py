@@ -5,7 +5,8 @@ import pytest
 
 from motiontune import Video
 from motiontune.pages.figures import MOST_POINTS, smooth, thin
-from motiontune.pages.run import Link, RunPage, VideoRow, write_run_page
+from motiontune.pages.run import RunPage, write_run_page
+from motiontune.pages.videos import VideoRow
 
 
 def noise(frames, height=64, width=64):
@@ -22,7 +23,7 @@ def log(steps):
 def test_it_plays_offline_on_a_phone_and_keeps_markup_as_text(visit, plays, markup, tmp_path):
     row = VideoRow(markup, {markup: noise(9), "wide": noise(17, 45, 701)}, markup)
     run = RunPage(
-        markup, markup, 5, 5, False, {markup: markup}, [markup], log(5), [row], Link(markup, "a#b")
+        markup, markup, 5, 5, False, {markup: markup}, [markup], log(5), [row], {markup: "a#b"}
     )
     write_run_page(tmp_path / "report.html", run)
     page = visit(tmp_path / "report.html", width=360)

@@ -41,8 +41,3 @@ def write_page(path: Path, template: str, media: str = "data:", **context: objec
         **context,
     )
     write_text(path, html)
-
-
-def data_uri(content: bytes, media_type: str) -> Markup:
-    """`content` as a data URI, for a `src` attribute."""
-    return Markup(f"data:{media_type};base64,{base64.b64encode(content).decode()}")

@@ -1,15 +1,16 @@
 """The folder that a rater gets. Nothing in it says which model made which video."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from motiontune.evaluation.ratings import RatingKey, VideoPairs
 from motiontune.files.storage import write_bytes
 from motiontune.pages.page import write_page
 from motiontune.pages.videos import EmbeddedVideo, VideoRow, frame_for_display
+from motiontune.progress import bar
 from motiontune.video.display import Pixels
 from motiontune.video.read import play_frames, read_form
 from motiontune.video.write import encode_frames
@@ -21,31 +22,28 @@ _GAP_GREY = 128
 _SCREEN_FPS = 60
 
 
-@dataclass(frozen=True)
-class BlindPair:
-    name: str
-    """A random name."""
-    caption: str
-    left: Path
-    right: Path
-
-
-def write_rating_package(
-    page: Path, package: str, question: str, pairs: Iterable[BlindPair]
-) -> None:
+def write_rating_package(page: Path, key: RatingKey, pairs: VideoPairs) -> None:
     """Write `page` and, beside it, the videos. The page comes last, so it marks a whole package."""
-    rows = {pair.name: _disguise(pair, page.parent) for pair in pairs}
-    write_page(page, "rating", media="'self' file:", package=package, question=question, pairs=rows)
+    rows = {}
+    with bar("Blinding", len(key.trials)) as progress:
+        for name, trial in key.trials.items():
+            control, contender = pairs[trial.seed, trial.prompt]
+            order = (contender, control) if trial.contender == "left" else (control, contender)
+            paths = [Path(video.path) for video in order]
+            both = write_side_by_side(paths, page.parent, f"videos/{name}.mp4")
+            rows[name] = VideoRow(control.caption, {"left and right": both})
+            progress.advance()
+    write_page(page, "rating", media="'self' file:", key=key, pairs=rows)
 
 
-def _disguise(pair: BlindPair, folder: Path) -> VideoRow:
-    """Write both videos side by side in one file, so that no file's size gives a model away."""
-    fps, (left, right) = _in_step([pair.left, pair.right])
-    frames, name = map(_beside, left, right), f"videos/{pair.name}.mp4"
+def write_side_by_side(paths: Sequence[Path], folder: Path, name: str) -> EmbeddedVideo:
+    """Write both videos in one file, so that no file's size gives a model away."""
+    fps, (left, right) = _in_step(paths)
+    frames = map(_beside, left, right)
     first = next(frames)
     write_bytes(folder / name, encode_frames(chain([first], frames), fps))
     height, width, _ = first.shape
-    return VideoRow(pair.caption, {"left and right": EmbeddedVideo(name, width, height)})
+    return EmbeddedVideo(name, width, height)
 
 
 def _in_step(paths: Sequence[Path]) -> tuple[float, list[Iterator[Pixels]]]:

@@ -10,17 +10,8 @@ from motiontune.pages.figures import Chart, Curve, curve_chart
 from motiontune.pages.page import write_page
 from motiontune.pages.videos import VideoRow, embed_row
 
-__all__ = ["Link", "RunPage", "VideoRow", "logged_curve", "write_run_page"]
-
 Log: TypeAlias = Sequence[Mapping[str, Any]]
 """The lines of `metrics.jsonl`."""
-
-
-@dataclass(frozen=True)
-class Link:
-    text: str
-    target: str
-    """A file's path from the page's folder, with forward slashes."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +27,8 @@ class RunPage:
     notes: Sequence[str] = ()
     metrics: Log = ()
     rows: Sequence[VideoRow] = ()
-    link: Link | None = None
+    links: Mapping[str, str] = field(default_factory=dict)
+    """By each link's text, a file's path from the page's folder, with forward slashes."""
     detail: str = ""
     """What follows the headline, in smaller type."""
 

@@ -1,5 +1,6 @@
 """Videos inside a page, in rows that play in step."""
 
+import base64
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -8,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
+from markupsafe import Markup
 
-from motiontune.pages.page import data_uri
 from motiontune.video import Video
 from motiontune.video.display import Pixels
 from motiontune.video.read import play_frames, read_form
@@ -63,7 +64,8 @@ def embed_file(path: Path) -> EmbeddedVideo:
 def _embed(frames: Iterator[Pixels], fps: float) -> EmbeddedVideo:
     shown = (frame_for_display(frame, LONGEST_SIDE) for frame in frames)
     first = next(shown)
-    source = data_uri(encode_frames(chain([first], shown), fps), "video/mp4")
+    content = base64.b64encode(encode_frames(chain([first], shown), fps)).decode()
+    source = Markup(f"data:video/mp4;base64,{content}")
     return EmbeddedVideo(source, first.shape[1], first.shape[0])
 
 

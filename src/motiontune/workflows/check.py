@@ -41,7 +41,8 @@ def check(
         tracker: The point tracker that makes the track labels.
         out: The folder for report.html. By default the page goes into the cache.
     """
-    from motiontune.pages.check import write_check_page
+    from motiontune.pages.page import write_page
+    from motiontune.pages.videos import VideoRow
     from motiontune.tracks.survey import survey_tracks
 
     choose("tracker", tracker, TRACKERS)
@@ -71,5 +72,7 @@ def check(
         checked = Checked(
             reports, DomainTotal.by_domain(reports), dataset.fps, pretrained.name, page
         )
-        write_check_page(checked, previews)
+        shown = ((reports[position], video) for position, video in sorted(previews.items()))
+        rows = [VideoRow(c.caption, {c.name: video}, " ".join(c.notes)) for c, video in shown]
+        write_page(Path(page), "check", checked=checked, rows=rows)
     return checked

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from motiontune.backbone.wan.pretrained import BUILTIN, open_pretrained
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.results import Results
 from motiontune.files.outputs import claim_folder
+from motiontune.pages.videos import VideoRow
 from motiontune.progress import counted
 from motiontune.simulator.motions import FPS, MOTIONS
 from motiontune.training.runs.folder import PAGE
@@ -18,9 +18,6 @@ from motiontune.workflows.compare import compare
 from motiontune.workflows.edit import edit
 from motiontune.workflows.train import train
 from motiontune.workflows.world import world
-
-if TYPE_CHECKING:
-    from motiontune.pages.run import VideoRow
 
 MOTION = "out-and-back"
 CLIPS = 160
@@ -100,9 +97,8 @@ def _sample(run: Path, count: int) -> list[tuple[str, Video, Video]]:
     return list(zip(asked, base, tuned, strict=True))
 
 
-def edit_row() -> "VideoRow":
+def edit_row() -> VideoRow:
     """An edit from an instruction alone, beside the frozen model's."""
-    from motiontune.pages.run import VideoRow
     from motiontune.simulator.clips import draw_pair
 
     pair = draw_pair(_FIRST_SEED, 0)
@@ -119,7 +115,7 @@ def edit_row() -> "VideoRow":
 def _show(
     folder: Path, samples: list[tuple[str, Video, Video]], results: Results, steps: int
 ) -> Demo:
-    from motiontune.pages.run import Link, RunPage, VideoRow, write_run_page
+    from motiontune.pages.run import RunPage, write_run_page
     from motiontune.simulator.measures import does
     from motiontune.workflows.train.previews import tracked
 
@@ -151,7 +147,7 @@ def _show(
         },
         metrics=read_history(folder / "run"),
         rows=[*rows, edit_row()],
-        link=Link("The evidence for the verdict", f"comparison/{PAGE}"),
+        links={"The evidence for the verdict": f"comparison/{PAGE}"},
     )
     write_run_page(result.page, page)
     return result

@@ -1,6 +1,6 @@
 """`motiontune rate`: the blinded A/B package of a comparison, and the tally of its answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from motiontune.evaluation.comparison.record import COMPARISON, ComparisonRecord
 from motiontune.evaluation.comparison.table import REFERENCE, grouped
 from motiontune.files.outputs import claim_folder
 from motiontune.files.tables import aligned
-from motiontune.progress import bar, counted, say
+from motiontune.progress import counted, say
 from motiontune.settings import choose
 
 
@@ -75,6 +75,8 @@ def rate(
         answers: The files that raters saved. By default, every answers*.json in the comparison's
             folder or in the package.
     """
+    from motiontune.pages.rating import write_rating_package
+
     if question is not None and not question.strip():
         raise InputError("The question is empty. Give its words, or drop --question.")
     folder = Path(comparison).expanduser()
@@ -110,7 +112,7 @@ def rate(
                 f"{key_path.name} away for a new one."
             )
         if not page.exists():
-            _write_package(page, key, intact)
+            write_rating_package(page, key, intact)
     found = [path for each in (folder, package) for path in sorted(each.glob("answers*.json"))]
     files = [Path(path).expanduser() for path in answers] or found
     returned = list(ratings.read_answers(key, files, named=bool(answers)))
@@ -127,17 +129,3 @@ def rate(
         question=key.question,
         domains={domain: ratings.tally(key, returned, own) for domain, own in groups.items()},
     )
-
-
-def _write_package(page: Path, key: ratings.RatingKey, pairs: ratings.VideoPairs) -> None:
-    from motiontune.pages.rating import BlindPair, write_rating_package
-
-    def blinded() -> Iterator[BlindPair]:
-        with bar("Blinding", len(key.trials)) as progress:
-            for name, trial in key.trials.items():
-                control, contender = pairs[trial.seed, trial.prompt]
-                order = (contender, control) if trial.contender == "left" else (control, contender)
-                yield BlindPair(name, control.caption, *(Path(video.path) for video in order))
-                progress.advance()
-
-    write_rating_package(page, key.package, key.question, blinded())

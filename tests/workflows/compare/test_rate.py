@@ -6,7 +6,7 @@ from scipy import stats
 
 from motiontune import InputError, Video, compare, rate, read_video, write_video
 from motiontune.evaluation.ratings import deal
-from motiontune.pages.rating import BlindPair, write_rating_package
+from motiontune.pages.rating import write_side_by_side
 
 
 @pytest.fixture
@@ -41,10 +41,9 @@ def test_size_rate_and_length_do_not_give_a_side_away(world_clips, tmp_path):
     frames = read_video(world_clips / "near/0.mp4").frames
     write_video(Video(frames, 16), tmp_path / "a/clip.mp4")
     write_video(Video(frames[:12].repeat(2, axis=1), 24), tmp_path / "b/clip.mp4")
-    pair = BlindPair("pair", "", tmp_path / "a/clip.mp4", tmp_path / "b/clip.mp4")
-    write_rating_package(tmp_path / "out/index.html", "package", "Which?", [pair])
-    shown = [read_video(path) for path in tmp_path.glob("out/videos/*")]
-    assert [(video.frames.shape, video.fps) for video in shown] == [((30, 128, 272, 3), 60)]
+    write_side_by_side([tmp_path / "a/clip.mp4", tmp_path / "b/clip.mp4"], tmp_path, "both.mp4")
+    shown = read_video(tmp_path / "both.mp4")
+    assert (shown.frames.shape, shown.fps) == ((30, 128, 272, 3), 60)
 
 
 def test_the_tally_has_an_exact_interval_and_the_key_stays(compared):

@@ -10,7 +10,7 @@ from motiontune.data.clips import Clip
 from motiontune.data.examples import Examples
 from motiontune.devices import OutOfMemory
 from motiontune.finetune.tuned import Tuned
-from motiontune.pages.run import VideoRow
+from motiontune.pages.videos import VideoRow
 from motiontune.perception.trails import draw_tracks
 from motiontune.progress import say
 from motiontune.video import Video

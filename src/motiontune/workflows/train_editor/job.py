@@ -20,7 +20,8 @@ from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.files.cache import Cache
 from motiontune.geometry import evenly_spaced
-from motiontune.pages.run import RunPage, VideoRow, write_run_page
+from motiontune.pages.run import RunPage, write_run_page
+from motiontune.pages.videos import VideoRow
 from motiontune.perception.readers import BehaviourReader
 from motiontune.progress import counted, say
 from motiontune.training import workers

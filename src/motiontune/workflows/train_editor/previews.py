@@ -8,7 +8,7 @@ from motiontune.editing.transfer import transfer
 from motiontune.evaluation.gates.footage import footage_gates
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.evaluation.gates.world import in_world, world_gates
-from motiontune.pages.run import VideoRow
+from motiontune.pages.videos import VideoRow
 from motiontune.video import Video
 
 
