@@ -4,7 +4,7 @@ import functools
 import inspect
 
 import motiontune
-from motiontune.evaluation.prompts import read_prompts
+from motiontune.evaluation.prompts import read_suite
 from motiontune.geometry import parse_size
 from motiontune.settings import Settings
 
@@ -31,7 +31,7 @@ def smaller(name, value, scratch):
         case "seeds", list():
             return value[:1]
         case "prompts", str():
-            first = read_prompts(value)[:2]
+            first = [prompt.text for prompt in read_suite(value)[:2]]
             (scratch / "prompts.txt").write_text("\n".join(first))
             return str(scratch / "prompts.txt")
     return value

@@ -7,7 +7,11 @@ from hypothesis import strategies as st
 from motiontune import InputError
 from motiontune.evaluation.comparison.table import Score, read_scores, write_scores
 from motiontune.evaluation.prompt_files import Prompt
-from motiontune.evaluation.prompts import distinct, read_prompts, read_suite
+from motiontune.evaluation.prompts import distinct, read_suite
+
+
+def read_prompts(source):
+    return [prompt.text for prompt in read_suite(source)]
 
 
 @pytest.mark.parametrize(("suite", "count"), [("paper", 5), ("motion", 24), ("builtin", 21)])

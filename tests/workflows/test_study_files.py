@@ -7,7 +7,7 @@ from itertools import combinations
 from pathlib import Path
 
 import motiontune
-from motiontune.evaluation.prompts import read_prompts
+from motiontune.evaluation.prompts import read_suite
 from motiontune.workflows.study.settings import StudySettings
 
 ROOT = Path(__file__).parents[2]
@@ -25,7 +25,7 @@ def test_the_5b_study_is_the_papers_and_its_dry_run_passes(
     assert (study.confirmed, study.seeds) == (paper.confirmed, paper.seeds)
     assert study.warm_steps == paper.warm_steps
     assert study.training == {**paper.training, "model": "Wan-AI/Wan2.2-TI2V-5B-Diffusers"}
-    assert len(read_prompts(study.comparing.prompts)) == 24
+    assert len(read_suite(study.comparing.prompts)) == 24
     study.comparing.check_metrics(has_clips=False)
 
     settings = {"model": configs_of_the_5b, "memory": 80, "config": STUDIES / "wan-5b.toml"}
@@ -44,7 +44,8 @@ def test_training_screening_and_confirmation_share_no_prompt():
     prompts = runpy.run_path(str(STUDIES / "scenes.py"))["prompts"]
     parts = [prompts("training", 384), prompts("screening", 24), prompts("confirmation", 72)]
     for name, expected in zip(("replication", "confirmation"), parts[1:], strict=True):
-        assert read_prompts(study_file(STUDIES / f"{name}.toml").comparing.prompts) == expected
+        suite = read_suite(study_file(STUDIES / f"{name}.toml").comparing.prompts)
+        assert [prompt.text for prompt in suite] == expected
     assert all(set(one).isdisjoint(other) for one, other in combinations(parts, 2))
 
 

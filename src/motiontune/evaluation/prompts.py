@@ -12,10 +12,6 @@ SUITES = ("paper", "motion", "builtin")
 MOST_PROMPTS = 1000
 
 
-def read_prompts(source: str | Path) -> list[str]:
-    return [prompt.text for prompt in read_suite(source)]
-
-
 def read_suite(source: str | Path) -> list[Prompt]:
     """A suite by name, or a user's file. A repeated prompt is kept, to sample from other noise."""
     if source == "builtin":

@@ -8,7 +8,7 @@ from typing import Annotated, cast
 from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.results import Results
-from motiontune.evaluation.prompts import read_prompts
+from motiontune.evaluation.prompts import read_suite
 from motiontune.files.outputs import spare_inputs
 from motiontune.progress import clock, counted
 from motiontune.training.memory.estimate import Estimate
@@ -113,7 +113,7 @@ def _checked(chosen: StudySettings, folder: Path) -> dict[str, object]:
     from_image = pretrained.needs_image if comparing.from_image is None else comparing.from_image
     comparing.check_start(pretrained, from_image)
     if comparing.prompts:
-        read_prompts(comparing.prompts)
+        read_suite(comparing.prompts)
     on_heldout = arms[0].name == BASE and not comparing.prompts and base.heldout != 0
     comparing.check_metrics(bool(comparing.reference) or on_heldout)
     return {**shared, "model": pretrained.name}
@@ -137,7 +137,7 @@ def _estimate(
 
 def _prompts(chosen: StudySettings, heldout: int) -> str:
     if source := chosen.comparing.prompts:
-        return f"the {counted(len(read_prompts(source)), 'prompt')} of {source}"
+        return f"the {counted(len(read_suite(source)), 'prompt')} of {source}"
     if source := chosen.comparing.reference:
         return f"the clips in {source}"
     own = f"the captions of the held-out clips: {heldout}" if heldout else "a shipped suite"
