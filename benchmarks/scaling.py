@@ -50,8 +50,9 @@ def timed_training(arguments: list[str]) -> Times:
     """Run the command here, and note when each stage begins and ends."""
     from motiontune.cli.main import run
     from motiontune.training import loop
-    from motiontune.workflows.train import job as train_job
+    from motiontune.workflows.train import method
     from motiontune.workflows.train import plan as train_plan
+    from motiontune.workflows.train.job import LoraJob
 
     spans = defaultdict(list)
 
@@ -65,7 +66,11 @@ def timed_training(arguments: list[str]) -> Times:
 
         return patch.object(module, name, watched)
 
-    stages = [(train_plan, "plan_dataset"), (train_job, "_prepare"), (train_job, "_gate")]
+    stages = [
+        (train_plan, "plan_dataset"),
+        (LoraJob, "_encode_clips"),
+        (method, "clips_to_train_on"),
+    ]
     with ExitStack() as stack:
         for stage in [*stages, (loop, "_update")]:
             stack.enter_context(watch(*stage))

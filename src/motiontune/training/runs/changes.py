@@ -1,7 +1,7 @@
 """The settings that a resumed run keeps, and the changes that prevent it from resuming."""
 
 import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from motiontune.settings import Settings
@@ -14,6 +14,8 @@ _PER_CALL = ("dashboard", *_MEMORY, "device", "model")
 """A resumed run does not inherit these. They may differ from one machine or day to the next."""
 _INCIDENTAL = ("previews", "init", *_PER_CALL)
 """These do not change what is learned. The model and the warm start are compared by hash."""
+_FREE = {"lora": "steps", "editor": "check_reader"}
+"""Each kind of run may also change this. An editor's steps are fixed, since they set its rates."""
 _UNRECORDED = {"fp8": False, "signal": None}
 """How runs were trained before these settings existed."""
 _HASHED = {"model": "the model", "init": "the warm start (init)", "reader": "the reader"}
@@ -30,17 +32,14 @@ def with_recorded(chosen: Chosen, earlier: RunRecord) -> Chosen:
     return chosen.parse(recorded | chosen.model_dump(exclude_unset=True))
 
 
-def what_changed(
-    earlier: RunRecord, record: RunRecord, clip_changes: Sequence[str], free: Collection[str] = ()
-) -> str:
-    """In words, or "" if nothing changed but the `free` settings."""
+def what_changed(earlier: RunRecord, record: RunRecord, clip_changes: Sequence[str] = ()) -> str:
+    """The changes that prevent a run from resuming, in words, or "" if there are none."""
     settings = [
         f"{name} was {'unset' if was is None else was} and is now {'unset' if now is None else now}"
-        for name, was, now in _changed_settings(earlier, record.settings, free)
+        for name, was, now in _changed_settings(earlier, record)
     ]
-    # Other settings give other windows or captions, which is then no news.
-    changes = [*(settings or clip_changes), *_changed_weights(earlier, record)]
-    return abridged(changes)
+    # A changed setting can itself change the windows or captions, so those are then not listed.
+    return abridged([*(settings or clip_changes), *_changed_weights(earlier, record)])
 
 
 def abridged(changes: Sequence[str]) -> str:
@@ -49,10 +48,10 @@ def abridged(changes: Sequence[str]) -> str:
     return "; ".join(changes)
 
 
-def flags_to_restore(earlier: RunRecord, record: RunRecord, free: Collection[str] = ()) -> str:
+def flags_to_restore(earlier: RunRecord, record: RunRecord) -> str:
     """What to type for the earlier settings, or "" if one was unset, which no flag can say."""
     words = []
-    for name, was, _ in _changed_settings(earlier, record.settings, free):
+    for name, was, _ in _changed_settings(earlier, record):
         if was is None:
             return ""
         flag = name.replace("_", "-")
@@ -64,11 +63,11 @@ def flags_to_restore(earlier: RunRecord, record: RunRecord, free: Collection[str
 
 
 def _changed_settings(
-    earlier: RunRecord, settings: Mapping[str, object], free: Collection[str]
+    earlier: RunRecord, record: RunRecord
 ) -> Iterator[tuple[str, object, object]]:
     before = _UNRECORDED | earlier.settings
-    for name, now in settings.items():
-        if name not in (*free, *_INCIDENTAL) and (was := before.get(name, now)) != now:
+    for name, now in record.settings.items():
+        if name not in (_FREE[record.kind], *_INCIDENTAL) and (was := before.get(name, now)) != now:
             yield name, was, now
 
 

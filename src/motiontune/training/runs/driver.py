@@ -7,7 +7,6 @@ supplies what differs between a LoRA and an editor.
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from torch.optim import Optimizer
@@ -17,7 +16,7 @@ from motiontune.devices import within_memory
 from motiontune.errors import InputError
 from motiontune.files.cache import Cache
 from motiontune.files.outputs import claim_folder
-from motiontune.files.storage import digest
+from motiontune.files.storage import write_json
 from motiontune.progress import say
 from motiontune.training import workers
 from motiontune.training.loop import Schedule, fit
@@ -26,7 +25,8 @@ from motiontune.training.objective import Objective
 from motiontune.training.runs.dashboards import dashboard
 from motiontune.training.runs.history import LogLine
 from motiontune.training.runs.plan import RunPlan
-from motiontune.training.runs.record import RunRecord, library_versions, split_records, write_record
+from motiontune.training.runs.record import RECORD, ClipRecord, RunRecord, library_versions
+from motiontune.training.runs.resumed_clips import listing_hash
 from motiontune.training.runs.start import RunStart
 
 Result = TypeVar("Result", covariant=True)
@@ -51,10 +51,7 @@ class TrainingJob(Protocol[Result]):
         """What the steps that are left would cost."""
 
     def hashes(self) -> dict[str, str]:
-        """Of any weights that shape the run besides the model's, such as a warm start."""
-
-    def inputs(self) -> Sequence[Path]:
-        """The files that it starts from, which a restart must not delete."""
+        """The hashes of any other weights that the run depends on, such as a warm start."""
 
     def has_learned(self) -> bool:
         """Whether the run's folder holds trained weights, which a restart would lose."""
@@ -82,7 +79,7 @@ def drive(job: TrainingJob[Result]) -> Result:
     plan, start = job.plan, job.plan.start
     if refusal := plan.refusal:
         raise InputError(refusal)
-    remedy = "Plan for less with --memory, or use a smaller --size or fewer --frames."
+    remedy = f"Plan for less with --memory, or use a smaller --size or {plan.frames_flag}."
     with ExitStack() as stack, within_memory(remedy):
         record = _describe(job)
         if workers.is_first():
@@ -102,13 +99,14 @@ def drive(job: TrainingJob[Result]) -> Result:
 
 def _describe(job: TrainingJob[object]) -> RunRecord:
     plan, data = job.plan, job.plan.data
-    clips = split_records(data.split, data.source)
+    clips = [ClipRecord.of(item, data.source) for item in data.split.training]
+    clips += [ClipRecord.of(item, data.source, heldout=True) for item in data.split.heldout]
     return RunRecord(
         kind=plan.start.kind,
         settings=plan.settings.model_dump(),
         hashes={
             "model": plan.pretrained.digest(*PARTS, cache=Cache()),
-            "data": digest([clip.model_dump() for clip in clips]),
+            "data": listing_hash(clips),
             **job.hashes(),
         },
         versions=library_versions(),
@@ -127,23 +125,18 @@ def _begin(job: TrainingJob[object], record: RunRecord) -> None:
     if RunStart.find(start.folder, start.kind) != start:
         raise InputError(f"Another process has just trained in {start.folder}. Run this again.")
     if start.step == 0:
-        start.restart(record, job.has_learned, job.inputs())
+        start.restart(record, job.has_learned)
     else:
-        start.require_resumable(record, plan.data.resumed)
-        if plan.steps < start.step:
-            raise InputError(
-                f"{start.folder} is already at step {start.step}. Use --steps {start.step} or more."
-            )
-        say(f"{'Already trained to' if plan.finished else 'Resuming after'} step {start.step}.")
+        start.resume(record, plan.data.resumed, plan.steps)
     if plan.data.trained_on:
         plan.data.trained_on.store(start.folder, record)
-    write_record(start.folder, record)
+    write_json(start.folder / RECORD, record.model_dump())
     if not plan.finished:
         say(str(job.estimate()))
 
 
 def _fit_and_show(job: TrainingJob[object], phase: Phase) -> list[LogLine]:
-    """Train the main phase. However it is cut short, the page says where it was last saved."""
+    """Train the main phase. If it stops or fails, the page is left showing the last save."""
     folder, settings = job.plan.start.folder, job.plan.settings
     saved: list[LogLine] = []
 

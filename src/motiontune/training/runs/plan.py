@@ -47,8 +47,8 @@ class RunData(Generic[Item]):
         each = ([item.target] if isinstance(item, EditPair) else item.windows for item in items)
         return Counter((window.frames, window.size) for windows in each for window in windows)
 
-    def most_tokens(self, geometry: Geometry) -> int:
-        return max(geometry.tokens(*shape) for shape in self.shapes(heldout_too=True))
+    def largest(self, geometry: Geometry) -> Shape:
+        return max(self.shapes(heldout_too=True), key=lambda shape: geometry.tokens(*shape))
 
     @property
     def usual_window(self) -> Shape:
@@ -88,12 +88,16 @@ class RunPlan(Generic[Resolved, Item]):
         return f"{name} over fp8 weights" if self.cost.fp8 else name
 
     @property
+    def frames_flag(self) -> str:
+        """The flag that shortens this run's windows. An editor has no --max-frames."""
+        is_free = self.start.kind == "lora" and not dict(self.settings)["frames"]
+        return "--max-frames" if is_free else "--frames"
+
+    @property
     def refusal(self) -> str | None:
         """Why the memory cannot hold this job, and the setting that would fit."""
-        geometry, settings = self.pretrained.geometry, dict(self.settings)
-        largest = max(self.data.shapes(heldout_too=True), key=lambda s: geometry.tokens(*s))
-        flag = "--max-frames" if "max_frames" in settings and not settings["frames"] else "--frames"
-        return self.planner.refusal(self.memory, geometry, largest, flag)
+        geometry, flag = self.pretrained.geometry, self.frames_flag
+        return self.planner.refusal(self.memory, geometry, self.data.largest(geometry), flag)
 
     @property
     def usual_tokens(self) -> int:

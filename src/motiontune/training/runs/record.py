@@ -14,7 +14,7 @@ from motiontune.data.pairs import EditPair
 from motiontune.data.split.holdout import Item, Split
 from motiontune.data.windows import Window
 from motiontune.errors import InputError
-from motiontune.files.storage import read_json, reading, write_json
+from motiontune.files.storage import read_json, reading
 from motiontune.geometry import Size
 
 FORMAT_VERSION = 2
@@ -141,11 +141,6 @@ class RunRecord(BaseModel):
         return self.settings.get("trigger")
 
 
-def split_records(split: Split[Clip] | Split[EditPair], clips: Path) -> list[ClipRecord]:
-    training = [ClipRecord.of(item, clips) for item in split.training]
-    return training + [ClipRecord.of(item, clips, heldout=True) for item in split.heldout]
-
-
 def restored_split(
     records: Sequence[ClipRecord], restore: Callable[[ClipRecord], Item]
 ) -> Split[Item]:
@@ -160,10 +155,6 @@ def path_within(clips: Path, name: str) -> Path:
 
 def library_versions() -> dict[str, str]:
     return {name: version(name) for name in _LIBRARIES}
-
-
-def write_record(folder: Path, record: RunRecord) -> None:
-    write_json(folder / RECORD, record.model_dump())
 
 
 def read_record(folder: Path, kind: Kind = "lora") -> RunRecord:

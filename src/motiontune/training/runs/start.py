@@ -1,21 +1,27 @@
 """Where a training command starts: in a new folder, or in a run that it may resume."""
 
 import shutil
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from motiontune.backbone.lora.pairs import named_files
 from motiontune.errors import InputError
 from motiontune.files.outputs import spare_inputs
 from motiontune.progress import say
 from motiontune.training.runs.changes import Chosen, flags_to_restore, what_changed, with_recorded
-from motiontune.training.runs.folder import ANCHORS, BEST, CHECKPOINTS, HISTORY, LAST, STATE
+from motiontune.training.runs.folder import (
+    ANCHORS,
+    BEST,
+    CHECKPOINTS,
+    HISTORY,
+    LAST,
+    STATE,
+    find_weights,
+)
 from motiontune.training.runs.record import RECORD, Kind, RunRecord, earlier_record
 from motiontune.training.runs.resumed_clips import ResumedClips
-
-_FREE_SETTINGS: dict[Kind, Collection[str]] = {"lora": ["steps"], "editor": ["check_reader"]}
-"""What may change when a run resumes. An editor's learning rate depends on its number of steps."""
 
 
 @dataclass(frozen=True)
@@ -39,45 +45,48 @@ class RunStart:
 
     @property
     def resumed(self) -> RunRecord | None:
-        """The record to keep to. A run that has taken no step may restart with other settings."""
+        """The record of the run that resumes. A run that has taken no step starts afresh."""
         return self.earlier if self.step else None
 
     def settings(self, chosen: Chosen) -> Chosen:
         return with_recorded(chosen, self.resumed) if self.resumed else chosen
 
-    def require_resumable(self, record: RunRecord, clips: ResumedClips | None) -> None:
-        """Refuse unless `record` describes the run that has taken steps here."""
+    def resume(self, record: RunRecord, clips: ResumedClips | None, steps: int) -> None:
+        """Say that the run in this folder goes on to `steps`. Refuse if `record` is another's."""
         if self.earlier is None or clips is None:
             raise InputError(f"{self.folder} has no {RECORD}. Restore it, or choose another --out.")
-        free = _FREE_SETTINGS[self.kind]
-        if changes := what_changed(self.earlier, record, clips.changes, free):
-            flags = flags_to_restore(self.earlier, record, free)
+        if changes := what_changed(self.earlier, record, clips.changes):
+            flags = flags_to_restore(self.earlier, record)
             remedy = f"Give {flags} as before" if flags else f"Put back what its {RECORD} lists"
             raise InputError(
                 f"{self.folder} cannot resume, since {changes}. {remedy}, or {self._anew}."
             )
+        if steps < self.step:
+            raise InputError(
+                f"{self.folder} is already at step {self.step}. Use --steps {self.step} or more."
+            )
         for name, now in record.settings.items():
-            if name != "steps" and (was := self.earlier.settings.get(name, now)) != now:
+            was = self.earlier.settings.get(name, now)
+            if was != now and not (name == "steps" and now > was):
                 say(f"{name} was {was}, and is now {now}.")
         if clips.notice:
             say(clips.notice)
+        say(f"{'Already trained to' if steps == self.step else 'Resuming after'} step {self.step}.")
 
-    def restart(
-        self, record: RunRecord, has_learned: Callable[[], bool], inputs: Sequence[Path]
-    ) -> None:
-        """Clear a folder in which no step is saved, unless it was set up for this very `record`."""
+    def restart(self, record: RunRecord, has_learned: Callable[[], bool]) -> None:
+        """Clear a folder in which no step is saved. An unchanged editor keeps its anchors."""
         if not (self.folder / STATE).exists() and has_learned():
             raise InputError(
                 f"{self.folder} has no {STATE}, so it cannot resume. Instead, {self._anew}."
             )
-        if earlier := self.earlier:
+        if self.kind == "editor" and (earlier := self.earlier):
             same_data = earlier.hashes.get("data") == record.hashes["data"]
-            changed = what_changed(earlier, record, [], _FREE_SETTINGS[self.kind])
-            if same_data and not changed and (self.folder / LAST).exists():
+            if same_data and not what_changed(earlier, record) and (self.folder / LAST).exists():
                 return
         files = [self.folder / name for name in (HISTORY, STATE, LAST, BEST)]
         folders = [self.folder / name for name in (CHECKPOINTS, ANCHORS)]
-        spare_inputs(files + folders, inputs)
+        if init := record.settings.get("init"):
+            spare_inputs(files + folders, named_files(find_weights(init)[0]))
         for file in files:
             file.unlink(missing_ok=True)
         for folder in folders:

@@ -1,11 +1,9 @@
 """Training a LoRA, as a job for the driver."""
 
 from collections.abc import Generator, Mapping, Sequence
-from pathlib import Path
 
 import torch
 
-from motiontune.backbone.lora.pairs import named_files
 from motiontune.backbone.wan.experts import adapter_digest
 from motiontune.data.batches import FixedSamples
 from motiontune.data.clips import Clip
@@ -47,7 +45,6 @@ class LoraJob:
     def __init__(self, plan: RunPlan[ResolvedSettings, Clip], adapters: Adapters) -> None:
         self.plan, self._adapters, self._folder = plan, adapters, plan.start.folder
         self._settings = settings = plan.settings
-        self._warm_start = find_weights(settings.init)[0] if settings.init else None
         self._notes = list(plan.data.notes)
         # The rate never depends on the number of steps, so a longer run continues a shorter one.
         self._schedule = Schedule(
@@ -68,11 +65,8 @@ class LoraJob:
         )
 
     def hashes(self) -> dict[str, str]:
-        start, experts = self._warm_start, self.plan.pretrained.experts
-        return {"init": adapter_digest(start, experts)} if start else {}
-
-    def inputs(self) -> Sequence[Path]:
-        return named_files(self._warm_start) if self._warm_start else []
+        init, experts = self._settings.init, self.plan.pretrained.experts
+        return {"init": adapter_digest(find_weights(init)[0], experts)} if init else {}
 
     def has_learned(self) -> bool:
         folder = self._folder

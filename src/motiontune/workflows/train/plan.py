@@ -58,10 +58,8 @@ def plan_job(
     if dry_run or start.step != settings.steps:
         say_once(*data.notes)
 
-    tokens, per_worker = (
-        data.most_tokens(geometry),
-        math.ceil(settings.batch_size / workers.count()),
-    )
+    tokens = geometry.tokens(*data.largest(geometry))
+    per_worker = math.ceil(settings.batch_size / workers.count())
     cost = replace(cost, tokens=tokens, clips=min(clips_per_pass(tokens), per_worker))
     memory = planner.plan_step(cost, settings.batch_size, chosen.micro_batch_size)
     settled = {"max_frames": longest, "micro_batch_size": memory.cost.clips, "fp8": memory.cost.fp8}

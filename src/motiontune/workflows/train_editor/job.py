@@ -1,7 +1,6 @@
 """Training an editor, as a job for the driver: two checks, then the anchors, then the adapters."""
 
 from collections.abc import Generator, Mapping, Sequence
-from pathlib import Path
 from statistics import fmean
 
 import torch
@@ -71,9 +70,6 @@ class EditorJob:
 
     def hashes(self) -> dict[str, str]:
         return {"reader": self._reader.fingerprint}
-
-    def inputs(self) -> Sequence[Path]:
-        return []
 
     def has_learned(self) -> bool:
         return self._weights.exists() and has_learned(self._weights)
