@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from motiontune.backbone.wan.pretrained import Pretrained, SamplingDefaults
 from motiontune.errors import InputError
 from motiontune.geometry import Size, parse_size
-from motiontune.progress import is_news, say
+from motiontune.progress import say_once
 
 MAX_SAMPLING_STEPS = 1000
 _WIDTH_OF_14B, _LARGEST_OF_14B = 5120, (720, 1280)
@@ -32,8 +32,7 @@ def sampling_settings(
         raise InputError(f"steps cannot be {sampling.steps}: use 1 to {MAX_SAMPLING_STEPS}.")
     if (weakest := min(sampling.guidance, sampling.low_guidance or 0)) < 0:
         raise InputError(f"guidance cannot be {weakest}: use 1 for none, or more.")
-    for note in filter(is_news, _past_training(pretrained, sampling)):
-        say(note)
+    say_once(*_past_training(pretrained, sampling))
     return sampling
 
 

@@ -1,7 +1,7 @@
 """A run's log, sent on to TensorBoard or to Weights & Biases. Neither is used unless asked for."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -22,20 +22,17 @@ def require_installed(name: Dashboard | None) -> None:
         raise InputError(f"{name} is not installed. Run `pip install 'motiontune[{name}]'`.")
 
 
-@contextmanager
 def dashboard(
     name: Dashboard | None, folder: Path, settings: Mapping[str, object]
-) -> Iterator[Watcher]:
-    """What takes each line of `metrics.jsonl`. A resumed run continues its own curves."""
+) -> AbstractContextManager[Watcher]:
+    """Gives a function to call with each line of the log. A resumed run continues its curves."""
     if name is None:
-        yield lambda record: None
-        return
-    with {"tensorboard": _tensorboard, "wandb": _wandb}[name](folder, settings) as watch:
-        yield watch
+        return nullcontext(lambda record: None)
+    return _tensorboard(folder) if name == "tensorboard" else _wandb(folder, settings)
 
 
 @contextmanager
-def _tensorboard(folder: Path, settings: Mapping[str, object]) -> Iterator[Watcher]:
+def _tensorboard(folder: Path) -> Iterator[Watcher]:
     from torch.utils.tensorboard import SummaryWriter
 
     def watch(record: LogLine) -> None:

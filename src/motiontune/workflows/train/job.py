@@ -30,12 +30,7 @@ from motiontune.training.runs.plan import RunPlan
 from motiontune.training.shards import cache_shard
 from motiontune.workflows.train import method
 from motiontune.workflows.train.previews import Previews
-from motiontune.workflows.train.results import (
-    Trained,
-    best_step,
-    first_and_last_loss,
-    learning_summary,
-)
+from motiontune.workflows.train.results import Trained
 from motiontune.workflows.train.settings import ResolvedSettings
 
 
@@ -106,7 +101,7 @@ class LoraJob:
         paths = [self._folder / LAST]
         if step and self._schedule.evaluates(step):
             paths.append(checkpoint_path(self._folder, step))
-        if best_step(log) == step:
+        if self.result(log).best_step == step:
             paths.append(self._folder / BEST)
         for path in paths:
             self._adapters.write(path, step, share)
@@ -116,7 +111,7 @@ class LoraJob:
             self._previews.update(f"step {step}", is_last=step == self.plan.steps)
 
     def write_page(self, log: Sequence[LogLine], *, training: bool) -> None:
-        plan, settings = self.plan, self._settings
+        plan, settings, result = self.plan, self._settings, self.result(log)
         facts = {
             "Model": plan.pretrained.title,
             "Preset": settings.preset,
@@ -127,14 +122,14 @@ class LoraJob:
         }
         if settings.fp8:
             facts["Frozen weights"] = "stored in fp8"
-        if (best := best_step(log)) is not None:
-            facts["Best checkpoint"] = f"step {best}"
+        if result.best_step is not None:
+            facts["Best checkpoint"] = f"step {result.best_step}"
         if self._probes.has_feedback:
             share = read_loras_of_run(self._folder / LAST)[1].feedback_share
             facts["Feedback"] = f"carries {share:.1%} of the effect"
         page = RunPage(
             title=self._folder.resolve().name,
-            headline=learning_summary(*first_and_last_loss(log)),
+            headline=result.summary,
             step=int(log[-1]["step"]),
             steps=plan.steps,
             training=training,
@@ -146,15 +141,15 @@ class LoraJob:
         write_run_page(self._folder / PAGE, page)
 
     def result(self, log: Sequence[LogLine]) -> Trained:
-        before, after = first_and_last_loss(log)
+        losses = {int(line["step"]): line["heldout_loss"] for line in log if "heldout_loss" in line}
         return Trained(
             run=self._folder,
             steps=self.plan.steps,
             trainable_parameters=self.plan.cost.trainable,
             total_parameters=self.plan.total_parameters,
-            heldout_loss_before=before,
-            heldout_loss=after,
-            best_step=best_step(log),
+            heldout_loss_before=losses[min(losses)] if losses else None,
+            heldout_loss=losses[max(losses)] if losses else None,
+            best_step=min(losses, key=losses.__getitem__, default=None),
         )
 
     def _encode_clips(self) -> Examples:
@@ -162,13 +157,8 @@ class LoraJob:
         labellers = method.labellers(self._settings, pretrained.geometry)
         examples = Examples(self.plan.pipeline(), Cache(), labellers)
         clips = cache_shard(self.plan.data.split.all, examples.cache)
+        windows = [window for clip in clips for window in clip.windows]
+        prompts = [pretrained.prompt(clip.caption) for clip in clips]
         with workers.apart("encoding the clips") as check:
-            examples.prepare(
-                (window for clip in clips for window in clip.windows),
-                [
-                    pretrained.defaults.negative_prompt,
-                    *(pretrained.prompt(c.caption) for c in clips),
-                ],
-                on_window=check,
-            )
+            examples.prepare(windows, [pretrained.defaults.negative_prompt, *prompts], check)
         return examples

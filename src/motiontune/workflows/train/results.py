@@ -1,13 +1,11 @@
 """What `train` returns."""
 
 import shlex
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from motiontune.progress import counted
 from motiontune.training.runs.folder import BEST, PAGE
-from motiontune.training.runs.history import LogLine
 
 
 @dataclass(frozen=True)
@@ -20,9 +18,19 @@ class Trained:
     heldout_loss: float | None
     best_step: int | None
 
+    @property
+    def summary(self) -> str:
+        """How the held-out loss has changed, in a sentence."""
+        before, after = self.heldout_loss_before, self.heldout_loss
+        if before is None or after is None:
+            return "Nothing is held out, so learning is not measured."
+        if before == after:
+            return f"Held-out loss is {before:.4f}."
+        change = f"{'fell' if after < before else 'rose'} by {abs(after / before - 1):.1%}"
+        return f"Held-out loss {change}, from {before:.4f} to {after:.4f}."
+
     def __str__(self) -> str:
-        lines = [f"Trained {self.run} for {counted(self.steps, 'step')}."]
-        lines.append(learning_summary(self.heldout_loss_before, self.heldout_loss))
+        lines = [f"Trained {self.run} for {counted(self.steps, 'step')}.", self.summary]
         if self.best_step not in (None, self.steps):
             lines.append(f"It was lowest at step {self.best_step}, kept as {self.run / BEST}.")
         run = shlex.quote(str(self.run))
@@ -32,23 +40,3 @@ class Trained:
             f"Export it: motiontune export {run} --out motion.safetensors",
         ]
         return "\n".join(lines)
-
-
-def learning_summary(before: float | None, after: float | None) -> str:
-    if before is None or after is None:
-        return "Nothing is held out, so learning is not measured."
-    if before == after:
-        return f"Held-out loss is {before:.4f}."
-    change = f"{'fell' if after < before else 'rose'} by {abs(after / before - 1):.1%}"
-    return f"Held-out loss {change}, from {before:.4f} to {after:.4f}."
-
-
-def first_and_last_loss(log: Sequence[LogLine]) -> tuple[float | None, float | None]:
-    losses = [line["heldout_loss"] for line in log if "heldout_loss" in line]
-    return (losses[0], losses[-1]) if losses else (None, None)
-
-
-def best_step(log: Sequence[LogLine]) -> int | None:
-    """The first step with the lowest held-out loss."""
-    losses = [(line["heldout_loss"], int(line["step"])) for line in log if "heldout_loss" in line]
-    return min(losses)[1] if losses else None
