@@ -22,9 +22,8 @@ from motiontune.randomness import rng
 from motiontune.simulator.clips import draw_clip
 from motiontune.simulator.motions import FRAMES, STRAIGHT, TRAINED
 from motiontune.tape import Tape
-from motiontune.training.loop import Schedule, fit
+from motiontune.training.loop import Schedule, fit, rise_and_fall
 from motiontune.training.objective import Losses, Objective
-from motiontune.training.rates import rise_and_fall
 
 SEED = 1001
 BETA = 3.0

@@ -17,13 +17,12 @@ import motiontune
 from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.data.pairs import EditPair, read_pairs
 from motiontune.devices import pick_device
-from motiontune.editing.rewriting import rewrite
+from motiontune.editing.rewriting import choose_rewriter, rewrite
 from motiontune.evaluation.comparison.statistics import t_interval
 from motiontune.files.cache import Cache
 from motiontune.perception.behaviour import action_margin, describe
 from motiontune.perception.readers import open_reader
 from motiontune.training.runs.base_model import window_request
-from motiontune.workflows.edit.models import choose_rewriter
 
 
 def margins(pair: EditPair, prompt: str, model: str, reader: str, seed: int) -> list[float]:

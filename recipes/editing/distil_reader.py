@@ -28,9 +28,8 @@ from motiontune.simulator.appearances import Appearance, draw_appearance
 from motiontune.simulator.clips import draw_clip
 from motiontune.simulator.motions import STRAIGHT, TRAINED
 from motiontune.tape import Tape
-from motiontune.training.loop import Schedule, fit
+from motiontune.training.loop import Schedule, fit, rise_and_fall
 from motiontune.training.objective import Losses, Objective
-from motiontune.training.rates import rise_and_fall
 
 SEED = 1004
 GROUP, GROUPS = 16, 20

@@ -11,8 +11,8 @@ from motiontune import InputError
 from motiontune.files.cache import Cache
 from motiontune.training import workers
 from motiontune.training.objective import Losses, Objective
-from motiontune.training.shards import cache_shard
 from motiontune.training.step import Feed, step_gradient
+from motiontune.training.workers import cache_shard
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from motiontune import InputError
 from motiontune.backbone.sampling_settings import sampling_settings
 from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.simulator.clips import draw_clip
-from motiontune.training.memory.sampling_time import sampling_seconds
+from motiontune.training.memory.duration import sampling_seconds
 
 
 @pytest.fixture

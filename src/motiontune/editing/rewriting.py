@@ -1,8 +1,13 @@
 """From a source and an instruction to the text-to-video prompt of a demonstration."""
 
+from pathlib import Path
+
+import torch
+
+from motiontune.backbone.wan.pretrained import BUILTIN, Pretrained
 from motiontune.data.layouts.entries import clean_text
 from motiontune.evaluation.gates.sighting import Sighting
-from motiontune.perception.language import VisionLanguageModel
+from motiontune.perception.language import DEFAULT_MODEL, VisionLanguageModel
 from motiontune.simulator.clips import caption
 from motiontune.simulator.instructions import named_motion
 from motiontune.simulator.motions import STRAIGHT
@@ -14,6 +19,15 @@ _REQUEST = (
     "the same subjects, objects and setting, and describe the new action from start to finish. "
     "Do not mention the old action or the editing. Reply with the caption alone."
 )
+
+
+def choose_rewriter(
+    name: str | Path | None, pretrained: Pretrained, device: torch.device
+) -> VisionLanguageModel | None:
+    """The model that writes a demonstration's prompt, or None if a template writes it."""
+    if name is None and pretrained.name == BUILTIN:
+        return None
+    return VisionLanguageModel(name or DEFAULT_MODEL, device)
 
 
 def rewrite(source: Pixels, instruction: str, model: VisionLanguageModel | None) -> str:

@@ -23,6 +23,7 @@ from motiontune.training.step import Feed, faulty_samples, step_gradient
 
 MAX_SKIPPED_IN_A_ROW = 5
 SAVE_SECONDS = 300
+_FALL = 0.7
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class Schedule:
 
     def saves(self, step: int) -> bool:
         return step % max(self.steps // 10, 1) == 0 or self.evaluates(step)
+
+
+def rise_and_fall(step: int, steps: int, rise: int = 20) -> float:
+    """A `Schedule.rate` that rises to 1 in `rise` steps, and falls to 0 over the last 70%."""
+    return min(step / rise, 1, (steps + 1 - step) / (_FALL * steps))
 
 
 def fit(

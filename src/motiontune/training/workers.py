@@ -11,12 +11,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar, cast
+from uuid import uuid4
 
+import numpy as np
 import torch
 from torch import distributed
 
 from motiontune.devices import pick_device
 from motiontune.errors import InputError
+from motiontune.files.cache import Cache
 
 T = TypeVar("T")
 
@@ -81,6 +84,24 @@ def own_share(items: Sequence[T]) -> Sequence[T]:
     return items[rank() :: count()]
 
 
+def cache_shard(items: Sequence[T], cache: Cache) -> Sequence[T]:
+    """This worker's part of the items to cache, shared among the workers that use that cache.
+
+    Machines may each have their own cache, which then needs every item. To learn who shares its
+    cache, each worker writes a random mark in it and looks for the others' marks.
+    """
+    if count() == 1:
+        return items
+    own, mark = rank(), uuid4().bytes
+    cache.put("workers", {"rank": own}, {"mark": np.frombuffer(mark, np.uint8)})
+    sharing = [
+        other
+        for other, theirs in enumerate(gather(mark, "encoding the clips"))
+        if other == own or _mark(cache, other) == theirs
+    ]
+    return items[sharing.index(own) :: len(sharing)]
+
+
 @contextmanager
 def apart(stage: str) -> Iterator[Callable[[], None]]:
     """For long work that each worker does alone. It ends when all of them have finished.
@@ -105,6 +126,11 @@ def add_up(tensor: torch.Tensor, stage: str) -> None:
     if count() > 1:
         with _stage(stage):
             distributed.all_reduce(tensor)
+
+
+def _mark(cache: Cache, worker: int) -> bytes | None:
+    entry = cache.get("workers", {"rank": worker})
+    return entry["mark"].tobytes() if entry else None
 
 
 def _joined() -> bool:

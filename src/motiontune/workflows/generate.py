@@ -105,7 +105,7 @@ def generate(
     from motiontune.devices import pick_device
     from motiontune.finetune.tuned import Tuned
     from motiontune.tracks.modules import TAP_MODULES
-    from motiontune.training.memory.sampling_time import sampling_seconds, say_if_long
+    from motiontune.training.memory.duration import sampling_seconds, say_if_long
 
     pipeline = Pipeline(pretrained, pick_device(device))
     tuned = Tuned.open(pipeline, run, TAP_MODULES, strength)

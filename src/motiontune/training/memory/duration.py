@@ -1,4 +1,4 @@
-"""How long a step takes, from its arithmetic and a moment's measurement of the device."""
+"""How long training or sampling will take, from its arithmetic and a brief timing of the device."""
 
 import time
 from collections.abc import Callable
@@ -8,12 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from motiontune import progress
+from motiontune.backbone.wan.pretrained import Pretrained, SamplingDefaults
 from motiontune.devices import working_dtype
 from motiontune.linear import multiply
 from motiontune.training.memory.cost import StepCost
 
 Clock = Callable[[], float]
 
+_SECONDS_WORTH_SAYING = 30
 COMPILE_SECONDS = 60
 """What a run's first steps wait for, unless torch has kept the code of an earlier run."""
 
@@ -61,6 +64,27 @@ def seconds_per_clip(
             + passes * _fetching_seconds(cost, clock) / sizes.blocks
         )
         return max(device, passes * extra.launches * _seconds(lambda: one + one, cost, clock))
+
+
+def sampling_seconds(
+    pretrained: Pretrained, sampling: SamplingDefaults, device: torch.device, streams: int = 1
+) -> float:
+    """The transformer's time for one video. An edit has two `streams`, its source and itself."""
+    tokens = streams * pretrained.geometry.tokens(sampling.frames, sampling.size)
+    passes = 2 if sampling.guidance > 1 else 1
+    sizes = pretrained.dimensions
+    cost = StepCost(sizes, device, frozen=0, trainable=0, tokens=tokens, clips=passes)
+    # A forward pass costs a training step minus the backward pass through every block.
+    forward = seconds_per_clip(cost, checkpoints=0, second_gradient_blocks=-sizes.blocks)
+    return sampling.steps * passes * forward
+
+
+def say_if_long(seconds: float, device: torch.device) -> None:
+    if seconds >= _SECONDS_WORTH_SAYING:
+        progress.say(
+            f"Sampling will take about {progress.clock(seconds)} on {device}, besides loading and "
+            "decoding. Fewer steps, fewer frames or a smaller size take less time."
+        )
 
 
 def _linear_rate(cost: StepCost, clock: Clock) -> float:

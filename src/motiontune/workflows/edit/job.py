@@ -10,7 +10,7 @@ from motiontune.backbone.wan.autoencoder import encode
 from motiontune.backbone.wan.pretrained import BUILTIN, SamplingDefaults
 from motiontune.editing.adapter import source_context
 from motiontune.editing.editor import Editor, has_learned
-from motiontune.editing.rewriting import rewrite
+from motiontune.editing.rewriting import choose_rewriter, rewrite
 from motiontune.editing.transfer import transfer
 from motiontune.evaluation.gates.footage import footage_gates
 from motiontune.evaluation.gates.verdict import Gates
@@ -18,12 +18,12 @@ from motiontune.evaluation.gates.world import in_world, world_gates
 from motiontune.perception.language import VisionLanguageModel
 from motiontune.progress import say
 from motiontune.simulator.instructions import named_motion
-from motiontune.training.memory.sampling_time import sampling_seconds, say_if_long
+from motiontune.training.memory.duration import sampling_seconds, say_if_long
 from motiontune.video import Video
 from motiontune.video.arranging import stretch
 from motiontune.video.display import Pixels
 from motiontune.workflows.edit.caveats import OFF_WORLD, demonstration_caveats, instruction_caveats
-from motiontune.workflows.edit.models import choose_rewriter, require_editing
+from motiontune.workflows.edit.models import require_editing
 from motiontune.workflows.edit.results import Edit
 
 

@@ -1,7 +1,6 @@
 """Choosing the models of an edit. This module does not import torch."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from motiontune.backbone.wan.pretrained import (
     BERNINI,
@@ -13,11 +12,6 @@ from motiontune.backbone.wan.pretrained import (
 )
 from motiontune.errors import InputError
 from motiontune.training.runs.folder import LAST
-
-if TYPE_CHECKING:
-    import torch
-
-    from motiontune.perception.language import VisionLanguageModel
 
 
 def open_editing_model(model: str | Path | None) -> Pretrained:
@@ -44,14 +38,3 @@ def shipped_editor(pretrained: Pretrained) -> Path:
             "own edit, which mostly replays the source's motion."
         )
     return builtin_model() / "editor" / LAST
-
-
-def choose_rewriter(
-    name: str | Path | None, pretrained: Pretrained, device: "torch.device"
-) -> "VisionLanguageModel | None":
-    """The model that writes a demonstration's prompt, or None if a template writes it."""
-    from motiontune.perception.language import DEFAULT_MODEL, VisionLanguageModel
-
-    if name is None and pretrained.name == BUILTIN:
-        return None
-    return VisionLanguageModel(name or DEFAULT_MODEL, device)

@@ -27,7 +27,6 @@ from motiontune.training.runs.folder import (
 )
 from motiontune.training.runs.history import LogLine
 from motiontune.training.runs.plan import RunPlan
-from motiontune.training.shards import cache_shard
 from motiontune.workflows.train import method
 from motiontune.workflows.train.previews import Previews
 from motiontune.workflows.train.results import Trained
@@ -156,7 +155,7 @@ class LoraJob:
         pretrained = self.plan.pretrained
         labellers = method.labellers(self._settings, pretrained.geometry)
         examples = Examples(self.plan.pipeline(), Cache(), labellers)
-        clips = cache_shard(self.plan.data.split.all, examples.cache)
+        clips = workers.cache_shard(self.plan.data.split.all, examples.cache)
         windows = [window for clip in clips for window in clip.windows]
         prompts = [pretrained.prompt(clip.caption) for clip in clips]
         with workers.apart("encoding the clips") as check:

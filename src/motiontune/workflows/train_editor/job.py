@@ -14,7 +14,7 @@ from motiontune.editing.demonstrations import generate_for_training, with_genera
 from motiontune.editing.editor import Editor, has_learned
 from motiontune.editing.objectives import AdapterObjective, AnchorObjective, Curriculum, Draw
 from motiontune.editing.pair_cache import PairCache
-from motiontune.editing.presets import PRESETS
+from motiontune.editing.rewriting import choose_rewriter
 from motiontune.errors import InputError
 from motiontune.evaluation.gates.verdict import Gates
 from motiontune.files.cache import Cache
@@ -24,14 +24,12 @@ from motiontune.pages.videos import VideoRow
 from motiontune.perception.readers import BehaviourReader
 from motiontune.progress import counted, say
 from motiontune.training import workers
-from motiontune.training.loop import Schedule
+from motiontune.training.loop import Schedule, rise_and_fall
 from motiontune.training.memory.estimate import Estimate
-from motiontune.training.rates import rise_and_fall
 from motiontune.training.runs.driver import Phase
 from motiontune.training.runs.folder import ANCHORS, LAST, PAGE
 from motiontune.training.runs.history import LogLine
-from motiontune.training.shards import cache_shard
-from motiontune.workflows.edit.models import choose_rewriter, require_editing
+from motiontune.workflows.edit.models import require_editing
 from motiontune.workflows.train_editor.plan import (
     COMPRESSED_CHANNELS,
     EditorPlan,
@@ -41,6 +39,7 @@ from motiontune.workflows.train_editor.plan import (
 )
 from motiontune.workflows.train_editor.previews import judged_edit
 from motiontune.workflows.train_editor.results import TrainedEditor
+from motiontune.workflows.train_editor.settings import PRESETS
 
 _PAIRS_FOR_AXES, _PAIRS_FOR_READER_TEST, _PAIRS_ON_PAGE = 256, 16, 4
 _ANCHOR_BATCH, _ANCHOR_RATE = 32, 4e-3
@@ -93,7 +92,7 @@ class EditorJob:
             yield self._anchor_phase()
 
         with workers.apart("generating demonstrations"):
-            own = cache_shard(to_generate, self._pairs.examples.cache)
+            own = workers.cache_shard(to_generate, self._pairs.examples.cache)
             generated = generate_for_training(self._pairs, own, rewriter)
         if len(own) < len(to_generate):  # The other workers have cached the rest.
             generated = generate_for_training(self._pairs, to_generate, rewriter)
@@ -172,7 +171,7 @@ class EditorJob:
         examples, limit = Examples(plan.pipeline(), Cache()), cost.clips if is_limited else None
         pairs = PairCache(examples, self._reader, self._editing.edit_prefix, limit)
         with workers.apart("encoding the pairs"):
-            pairs.prepare(cache_shard(plan.data.split.all, examples.cache))
+            pairs.prepare(workers.cache_shard(plan.data.split.all, examples.cache))
         return pairs
 
     def _new_editor(self) -> Editor:

@@ -15,7 +15,6 @@ from motiontune.data.split.holdout import hold_out
 from motiontune.data.windows import Window
 from motiontune.devices import working_dtype
 from motiontune.editing.editor import Editor, EditorConfig
-from motiontune.editing.presets import PRESETS
 from motiontune.files.storage import read_json
 from motiontune.perception.readers import BehaviourReader, open_reader
 from motiontune.training.memory.cost import StepCost
@@ -24,7 +23,7 @@ from motiontune.training.runs.plan import RunData, RunPlan
 from motiontune.training.runs.record import ClipRecord, restored_split
 from motiontune.training.runs.resumed_clips import listing_hash, resume_clips
 from motiontune.training.runs.start import RunStart
-from motiontune.workflows.train_editor.settings import ResolvedEditorSettings
+from motiontune.workflows.train_editor.settings import PRESETS, ResolvedEditorSettings
 
 EditorPlan: TypeAlias = RunPlan[ResolvedEditorSettings, EditPair]
 

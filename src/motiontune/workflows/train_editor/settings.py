@@ -1,15 +1,32 @@
 """The settings of `train-editor`. A default of None follows from the model."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from motiontune.backbone.wan.pretrained import BUILTIN, Pretrained
-from motiontune.editing.presets import PRESETS
 from motiontune.settings import PathText, choose
 from motiontune.training.runs.settings import RunSettings
 
 _MOST_STEPS = 10**7
+
+
+@dataclass(frozen=True)
+class EditorPreset:
+    behaviour: bool = True
+    """Whether a warm-up is followed by behaviour supervision. Otherwise all is flow matching."""
+    preservation: bool = True
+    anchor: bool = True
+
+
+PRESETS = {
+    "behaviour": EditorPreset(),
+    "direct": EditorPreset(behaviour=False, preservation=False),
+    "no-preservation": EditorPreset(preservation=False),
+    "no-anchor": EditorPreset(anchor=False),
+}
+"""The paper's two methods, and two ablations of `behaviour`."""
 
 
 class EditorSettings(RunSettings):
