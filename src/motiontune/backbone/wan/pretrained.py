@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache as memoised
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from motiontune.backbone.wan import defaults
 from motiontune.backbone.wan.defaults import Editing as Editing
 from motiontune.backbone.wan.defaults import SamplingDefaults as SamplingDefaults
-from motiontune.backbone.wan.digests import remembered_digest
 from motiontune.backbone.wan.experts import Expert, require_pair, split_at
 from motiontune.backbone.wan.hub import download
 from motiontune.backbone.wan.single_file import TransformerHeader, split_model, usual_pipeline
@@ -16,7 +18,7 @@ from motiontune.errors import InputError
 from motiontune.files.cache import Cache
 from motiontune.files.downloads import is_hub_name
 from motiontune.files.outputs import real_path
-from motiontune.files.storage import digest, read_json
+from motiontune.files.storage import digest, file_digest, read_json, reading
 from motiontune.geometry import Geometry
 from motiontune.progress import say_once
 
@@ -113,7 +115,7 @@ class Pretrained:
     def digest(self, *parts: str, cache: Cache) -> str:
         """A hash of these `PARTS`, where "transformer" stands for every expert."""
         files = {name: path for part in parts for name, path in self._files(part)}
-        return digest({name: remembered_digest(path, cache) for name, path in files.items()})
+        return digest({name: _remembered_digest(path, cache) for name, path in files.items()})
 
     def _files(self, part: str) -> Iterator[tuple[str, Path]]:
         singles = {each.part: each.file for each in self.experts}
@@ -259,3 +261,19 @@ def _with_file(pretrained: Pretrained, file: Path) -> Pretrained:
         name=f"{file}+{pretrained.name}",
         experts=tuple(replace(e, file=path) for e, path in zip(experts, files, strict=True)),
     )
+
+
+def _remembered_digest(path: Path, cache: Cache) -> str:
+    """The file's SHA-256. Weights are slow to hash, so it is cached until the file changes."""
+    with reading(path):
+        status = path.stat()
+    return _digest(path.resolve(), status.st_size, status.st_ctime_ns, cache)
+
+
+@memoised  # A job asks several times, and the cache on disk may be read-only.
+def _digest(path: Path, size: int, changed: int, cache: Cache) -> str:
+    key = {"path": str(path), "size": size, "changed": changed}
+    entry = cache.fetch(
+        "digests", key, lambda: {"sha256": np.frombuffer(bytes.fromhex(file_digest(path)), "u1")}
+    )
+    return entry["sha256"].tobytes().hex()

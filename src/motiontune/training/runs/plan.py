@@ -1,6 +1,7 @@
 """All that is settled about a run before any weights are loaded: its data and its memory."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median_low, mode
@@ -14,6 +15,7 @@ from motiontune.data.split.holdout import Item, Split
 from motiontune.devices import working_dtype
 from motiontune.geometry import Geometry
 from motiontune.training import workers
+from motiontune.training.loop import Schedule
 from motiontune.training.memory.cost import StepCost
 from motiontune.training.memory.duration import COMPILE_SECONDS, seconds_per_clip
 from motiontune.training.memory.estimate import Estimate
@@ -83,11 +85,6 @@ class RunPlan(Generic[Resolved, Item]):
         return self.cost.trainable + self.cost.experts * self.cost.frozen
 
     @property
-    def precision(self) -> str:
-        name = str(working_dtype(self.cost.device)).removeprefix("torch.")
-        return f"{name} over fp8 weights" if self.cost.fp8 else name
-
-    @property
     def frames_flag(self) -> str:
         """The flag that shortens this run's windows. An editor has no --max-frames."""
         is_free = self.start.kind == "lora" and not dict(self.settings)["frames"]
@@ -106,7 +103,7 @@ class RunPlan(Generic[Resolved, Item]):
         total = sum(tokens(*shape) * count for shape, count in shapes.items())
         return self.cost.streams * total // shapes.total()
 
-    def compiles(self, samples: int) -> bool:
+    def _compiles(self, samples: int) -> bool:
         """Whether that many passes of a sample, shared by the workers, are worth compiling."""
         tokens = samples / workers.count() * self.usual_tokens
         here = self.planner.is_here
@@ -116,11 +113,24 @@ class RunPlan(Generic[Resolved, Item]):
         """For the steps that are left, with a pass for each sample. None for an absent card."""
         if not self.planner.is_here:
             return None
-        compiled, steps = self.compiles(batch_size * self.steps), self.steps - self.start.step
+        compiled, steps = self._compiles(batch_size * self.steps), self.steps - self.start.step
         usual = replace(self.cost, tokens=self.usual_tokens)
         each = seconds_per_clip(usual, self.memory.checkpoints, second_gradient_blocks, compiled)
         compiling = COMPILE_SECONDS if compiled and steps > 0 else 0
         return max(steps, 0) * batch_size / workers.count() * each + compiling
+
+    def schedule(self, batch_size: int, rate: Callable[[int], float], passes: int) -> Schedule:
+        """For the main phase, which sends a batch through the model `passes` times in all."""
+        dtype = str(working_dtype(self.cost.device)).removeprefix("torch.")
+        return Schedule(
+            self.steps,
+            batch_size,
+            rate,
+            checkpoints=self.memory.checkpoints,
+            compiled=self._compiles(passes * batch_size),
+            share=self.cost.clips,
+            precision=f"{dtype} over fp8 weights" if self.cost.fp8 else dtype,
+        )
 
     def pipeline(self) -> Pipeline:
         return Pipeline(self.pretrained, self.cost.device, self.cost.fp8, self.cost.offloaded)

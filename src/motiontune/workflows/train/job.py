@@ -1,6 +1,7 @@
 """Training a LoRA, as a job for the driver."""
 
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
 
 import torch
 
@@ -14,7 +15,6 @@ from motiontune.finetune.tuned import Tuned
 from motiontune.pages.run import RunPage, write_run_page
 from motiontune.progress import counted, say
 from motiontune.training import workers
-from motiontune.training.loop import Schedule
 from motiontune.training.memory.estimate import Estimate
 from motiontune.training.runs.driver import Phase
 from motiontune.training.runs.folder import (
@@ -41,16 +41,9 @@ class LoraJob:
         self._settings = settings = plan.settings
         self._notes = list(plan.data.notes)
         # The rate never depends on the number of steps, so a longer run continues a shorter one.
-        self._schedule = Schedule(
-            steps=settings.steps,
-            batch_size=settings.batch_size,
-            rate=lambda step: min(1.0, step / max(settings.warmup_steps, 1)),
-            averaged=settings.average,
-            checkpoints=plan.memory.checkpoints,
-            compiled=plan.compiles(settings.batch_size * settings.steps),
-            share=settings.micro_batch_size,
-            precision=plan.precision,
-        )
+        warmup = max(settings.warmup_steps, 1)
+        usual = plan.schedule(settings.batch_size, lambda step: min(1.0, step / warmup), plan.steps)
+        self._schedule = replace(usual, averaged=settings.average)
 
     def estimate(self) -> Estimate:
         second_gradient_blocks = self._settings.tap if self._settings.surgery else 0

@@ -1,6 +1,7 @@
 """Training an editor, as a job for the driver: two checks, then the anchors, then the adapters."""
 
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import torch
@@ -221,16 +222,7 @@ class EditorJob:
             return settings.behaviour_lr * rise_and_fall(step - flow_steps, behaviour_steps)
 
         passes = flow_steps + behaviour_steps * self._sampling.steps  # Those run the sampler.
-        schedule = Schedule(
-            plan.steps,
-            settings.batch_size,
-            rate=rate,
-            checkpoints=plan.memory.checkpoints,
-            compiled=plan.compiles(passes * settings.batch_size),
-            share=plan.cost.clips,
-            evaluations=5,
-            precision=plan.precision,
-        )
+        schedule = replace(plan.schedule(settings.batch_size, rate, passes), evaluations=5)
         parameters = self._objective.parameters.values()
         optimiser = torch.optim.AdamW(parameters, lr=1.0, betas=(0.9, 0.99), fused=True)
         return Phase(self._objective, optimiser, schedule)
