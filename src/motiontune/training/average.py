@@ -1,7 +1,7 @@
 """A running average of the weights, which is what a run evaluates and publishes.
 
-At a constant learning rate the weights jitter about the place that they have reached, and their
-videos are softer for it. A decaying rate would cure that too, but must know when training ends.
+At a constant learning rate the weights keep fluctuating, which blurs their videos. Averaging cures
+that. So would a decaying rate, but it needs the final step to be known, and a run can be extended.
 """
 
 from collections.abc import Iterator, Mapping

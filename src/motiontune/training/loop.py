@@ -38,13 +38,13 @@ class Schedule:
     checkpoints: int = 0
     """How many blocks recompute their activations."""
     compiled: bool = False
-    """Whether the steps' blocks are compiled. Evaluation is too brief to repay it."""
+    """Whether the steps' blocks are compiled. Evaluation is too short to be worth compiling."""
     share: int | None = None
     """How many samples a worker takes at a time. By default the whole batch."""
     evaluations: int = 10
     """How often to evaluate after step 0. The last time is after the last step."""
     precision: str = "fp32"
-    """Named if the loss stops being finite."""
+    """The number format, for the error that is raised if the loss stops being finite."""
 
     def evaluates(self, step: int) -> bool:
         return step % math.ceil(self.steps / self.evaluations) == 0 or step == self.steps
@@ -76,9 +76,9 @@ def fit(
 
     Args:
         evaluate: Measures the weights as they stand, for that step's line of `metrics.jsonl`.
-        publish: Writes whatever follows from the weights and the records so far. It is called
-            before each save, so nothing that it writes is ever older than the state.
-        show: Does what is slow and can be lost, at the start and after each save.
+        publish: Writes the files that users need, given the log so far. It is called before each
+            save, so those files are never older than the saved state.
+        show: Does slow work that resuming does not need, at the start and after each save.
         watch: Takes each new line of `metrics.jsonl`.
     """
     average = Average(objective.parameters if schedule.averaged else {})
@@ -179,7 +179,7 @@ def _report_skip(step: int, suspects: list[str], in_a_row: int, precision: str) 
 
 @contextmanager
 def _stop_requests() -> Iterator[threading.Event]:
-    """Note the first Ctrl-C or SIGTERM instead of dying of it. A second acts at once."""
+    """The first Ctrl-C or SIGTERM only sets this event. A second one has its usual effect."""
     stop = threading.Event()
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()

@@ -1,4 +1,4 @@
-"""What the loop needs to know about a thing that learns."""
+"""What the training loop needs from a method: its parameters, batches and losses."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class Objective(Generic[B]):
     """Subclasses name their parameters and turn samples into losses. The loop does the rest."""
 
     shared: Mapping[str, Parameter]
-    """θ: surgery guards the primary gradient of these."""
+    """θ: for these, surgery projects the auxiliary gradient before it is added."""
     private: Mapping[str, Parameter] = {}
     """φ: these get the plain sum of both gradients."""
     surgery: Projection | None = None

@@ -1,4 +1,4 @@
-"""`state.safetensors`: all that resuming needs, in one file so that it changes at one instant."""
+"""`state.safetensors`: all that resuming needs, in one file so that a save is atomic."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ def saved_step(folder: Path) -> int:
     with suppress(SafetensorError, OSError), safe_open(path, framework="pt") as file:
         if step := int(file.get_tensor("step")):
             return step
-    # A state at step 0 is discarded, so that is believed only of a sound file.
+    # A state at step 0 gets deleted, so read it whole: a damaged file must raise an error instead.
     return int(read_weights(path).get("step", 0)) if path.exists() else 0
 
 

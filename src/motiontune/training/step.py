@@ -21,14 +21,14 @@ class StepGradient:
     flat: Tensor
     """Over `objective.parameters`, in their order."""
     logs: dict[str, float]
-    """Each one's mean over the samples that have it."""
+    """Each logged value, averaged over the samples that report it."""
 
 
 class Feed(Generic[B]):
     """This worker's micro-batches, for samples numbered below `end`.
 
-    Workers take `share` samples each in turn. No micro-batch spans two shares, so the number of
-    workers does not change what is projected together.
+    Workers take `share` samples each in turn. No micro-batch spans two shares, so gradient surgery
+    acts on the same groups of samples however many workers there are.
 
     Nothing in a step waits for the device, so each micro-batch is read while the device works on
     the one before. `prefetch` does the same across the end of a step.
@@ -61,7 +61,7 @@ def step_gradient(
     feed = feed or Feed(objective)
     flat, logged = accumulate(objective, feed.batches(samples), len(samples), checkpoints)
     feed.prefetch(after=samples)
-    # The first wait for the device since the last step.
+    # Reading the logs waits for the device, so it is done once, after the prefetch.
     read = torch.stack([value.to(flat.device) for _, value, _ in logged]).tolist() if logged else []
     own = [(name, value, weight) for (name, _, weight), value in zip(logged, read, strict=True)]
 
@@ -79,9 +79,9 @@ def accumulate(
 ) -> tuple[Tensor, list[tuple[str, Tensor, int]]]:
     """These batches' part of the mean gradient over `samples` samples, all left on the device.
 
-    The sum is in fp64, so that its order, which depends on the number of workers, leaves no trace
-    in fp32. Adam would magnify one wherever the terms nearly cancel. Each log comes with its name
-    and its batch's size.
+    The order of the sum depends on the number of workers, and Adam magnifies rounding errors where
+    terms nearly cancel. So the sum is in fp64, whose errors vanish when it is cast to fp32. Each
+    logged value comes with its name and its batch's size.
     """
     parameters = list(objective.parameters.values())
     wide = torch.float32 if parameters[0].is_mps else torch.float64  # Apple's GPUs have no fp64
@@ -89,7 +89,7 @@ def accumulate(
     logged = []
     for batch in batches:
         gradient, logs = micro_gradient(objective, batch, checkpoints)
-        # With a weight in fp32, each product is exact.
+        # The weight is rounded to fp32, so that its product with a gradient is exact in fp64.
         flat.add_(gradient, alpha=float(np.float32(len(batch.names) / samples)))
         logged += [(name, value.reshape(()), len(batch.names)) for name, value in logs.items()]
     return flat, logged

@@ -1,7 +1,7 @@
-"""The processes that `torchrun` starts for one run. Alone, each function here is trivial.
+"""The processes that `torchrun` starts for one run. Every function also works without it.
 
-Small values travel over gloo even between GPUs, since it notices a dead peer at once, where NCCL
-would wait out its timeout. Every step exchanges some before its gradient.
+Small values travel over gloo even between GPUs, since it notices a dead worker at once, while NCCL
+waits for its timeout. Every step exchanges such values before it sends its gradient over NCCL.
 """
 
 import atexit
@@ -26,7 +26,7 @@ T = TypeVar("T")
 START_SECONDS = 120
 CHECK_SECONDS = 10
 _PATIENCE = timedelta(hours=6)
-"""With a worker that is alive, and may be encoding clips or sampling previews."""
+"""How long to wait for a live worker, which may be encoding clips or sampling previews."""
 
 
 def count() -> int:
@@ -71,7 +71,7 @@ def join(device: torch.device) -> torch.device:
 
 
 def gather(value: T, stage: str) -> list[T]:
-    """Every worker's `value`, by rank. It waits for them all; `stage` says where, if one fails."""
+    """Every worker's `value`, by rank. It waits for them all. An error names the `stage`."""
     if count() == 1:
         return [value]
     values: list[T | None] = [None] * count()
@@ -106,7 +106,7 @@ def cache_shard(items: Sequence[T], cache: Cache) -> Sequence[T]:
 def apart(stage: str) -> Iterator[Callable[[], None]]:
     """For long work that each worker does alone. It ends when all of them have finished.
 
-    Call what this yields between pieces of the work, and it raises if another worker has died.
+    It yields a function to call between pieces of the work, which raises if a worker has died.
     """
     checked = time.monotonic()
 

@@ -1,4 +1,4 @@
-"""What a training step holds in memory, from a checkpoint's sizes alone.
+"""What a training step holds in memory, from the model's sizes alone.
 
 `benchmarks/memory.py` measures the same things.
 """
@@ -12,7 +12,7 @@ from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.devices import footprint, working_dtype
 
 _TEXT_TOKENS = 64
-"""Of a usual caption."""
+"""The length of a usual caption."""
 _HOST_RUNTIME_BYTES = 2**30
 """What a worker adds to main memory beside a GPU, once its libraries are loaded."""
 
@@ -41,7 +41,7 @@ class StepCost:
     """What the loss holds outside the transformer, for each clip and for each token."""
 
     def peak_bytes(self, checkpoints: int) -> int:
-        """On the device, with that many blocks keeping only their output."""
+        """The peak memory on the device, when that many blocks use gradient checkpointing."""
         if self.has_own_memory:
             weights = self._expert_bytes - self.offloaded_bytes
             return footprint(self.device, weights, self.step_bytes(checkpoints))
@@ -52,18 +52,18 @@ class StepCost:
     def step_bytes(self, checkpoints: int) -> int:
         """The most that training holds beside the frozen weights."""
         width, rows = self.dimensions.width, self.tokens * self.clips
-        kept = self.dimensions.blocks - checkpoints + (checkpoints > 0)  # and the one being rebuilt
+        kept = self.dimensions.blocks - checkpoints + (checkpoints > 0)  # One is being recomputed.
         activations = kept * self.block_bytes + checkpoints * rows * width * self._size
         # A block's keys and values, and what their norm keeps.
         text = self.dimensions.blocks * self.clips * _TEXT_TOKENS * width * (8 + 2 * self._size)
-        # The head, the feedback and the output keep five vectors a token. A first block that is
-        # not rebuilt keeps four fewer than the rest, since its input needs no gradient.
+        # The head, the feedback and the output keep five vectors a token. If the first block is
+        # not recomputed, it keeps four fewer than the rest, since its input needs no gradient.
         ends = (5 if checkpoints else 1) * rows * width * 4
-        # Gradients pass through a norm, the feed-forward's activation, or its product.
+        # The backward pass peaks in a norm, or in the feed-forward's activation or product.
         inner = rows * self.dimensions.ffn_width * self._size
         in_flight = max(9 * rows * width * 4, 2 * inner, inner + self._fetched_bytes)
-        # Weights, their average, Adam's moments, two gradients twice, and the micro-batch's before.
-        # Their sum is in fp64.
+        # Nine fp32 copies: the weights, their average, Adam's two moments, both gradients twice
+        # over, and the previous micro-batch's gradient. The sum of the gradients is in fp64.
         training = self.trainable * (9 * 4 + 8)
         other = self.clips * self.other_clip_bytes + rows * self.other_token_bytes
         return activations + text + ends + in_flight + training + other
@@ -75,7 +75,7 @@ class StepCost:
         # Three layer norms and three RMS norms keep fp32. Attention keeps 9 more vectors a token.
         per_token = 6 * width * 4 + (9 * width + ffn_width) * self._size
         per_token += self.feed_forward * (width + ffn_width) * self._size
-        if self.device.type == "mps":  # no fused backward there, so the attention weights are kept
+        if self.device.type == "mps":  # It has no fused backward, and keeps the attention weights.
             per_token += self.dimensions.heads * self.tokens * 4
         return per_token * self.tokens * self.clips
 
@@ -86,7 +86,7 @@ class StepCost:
 
     @property
     def offloaded_bytes(self) -> int:
-        """Of one expert."""
+        """The bytes of one expert's weights that stay in main memory."""
         return self.offloaded * sum(self._stored_layers)
 
     @property
@@ -103,7 +103,7 @@ class StepCost:
     def fewest_checkpoints(self, budget: int) -> int | None:
         """How many blocks must be recomputed to stay within `budget` bytes. None if none do."""
         counts = range(self.dimensions.blocks + 1)
-        # The first checkpoint saves nothing, and each further one something.
+        # Recomputing one block saves nothing, but from there on the peak falls with each block.
         fewest = bisect_left(counts, True, lo=1, key=lambda n: self.peak_bytes(n) <= budget)
         return 0 if self.peak_bytes(0) <= budget else fewest if fewest in counts else None
 
@@ -119,7 +119,7 @@ class StepCost:
 
     @property
     def _stored_layers(self) -> list[int]:
-        """The same in bytes."""
+        """The bytes that each of a block's linear layers takes, as it is stored."""
         return [weights * (1 if self.fp8 else self._size) for weights in self._layers]
 
     @property
@@ -134,6 +134,6 @@ class StepCost:
 
     @property
     def _fetched_bytes(self) -> int:
-        """Copies of the largest weight, for one product. A CPU makes one to transpose it."""
+        """The temporary copies of the largest weight that a product needs. A CPU transposes it."""
         copies = (self.fp8 or self.offloaded > 0) + (self.device.type == "cpu")
         return max(self._layers) * (copies * self._size + (self.fp8 and self.offloaded > 0))

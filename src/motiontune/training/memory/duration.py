@@ -18,25 +18,25 @@ Clock = Callable[[], float]
 
 _SECONDS_WORTH_SAYING = 30
 COMPILE_SECONDS = 60
-"""What a run's first steps wait for, unless torch has kept the code of an earlier run."""
+"""How long compiling takes, unless torch has cached the code from an earlier run."""
 
 
 class _Overhead(NamedTuple):
-    """A step's products take `slowdown + width / the model's` times as long as bare ones."""
+    """A step takes `slowdown + width / model's width` times as long as its bare products."""
 
     slowdown: float
     width: float
-    """For the element-wise work between the products."""
+    """This stands for the element-wise work, which matters less in a wider model."""
     launches: int = 0
-    """The host's time for one block in one pass, in that of starting the simplest kernel."""
+    """The CPU's time to launch one pass of a block, counted in launches of the simplest kernel."""
 
 
 _CPU = _Overhead(1.25, 350)
-"""As measured."""
+"""These figures were measured."""
 _GPU = {False: _Overhead(1.1, 1300, 280), True: _Overhead(1.1, 350, 230)}
 """Eager and compiled, as rough estimates that no GPU has confirmed."""
 _CPU_SIDE = 1024
-"""A CPU has reached its speed on matrices of this side, and larger ones would only delay."""
+"""A CPU reaches its full speed on matrices of this side, so larger ones are not timed."""
 
 
 def seconds_per_clip(
@@ -46,7 +46,7 @@ def seconds_per_clip(
     compiled: bool = False,
     clock: Clock = time.perf_counter,
 ) -> float:
-    """The device's time, or on short clips the host's, which cannot feed a GPU fast enough.
+    """The time to train on one clip. On short clips, launching the kernels is what limits a GPU.
 
     The weights are frozen, so a linear layer's gradient costs what its product does.
     """
@@ -55,7 +55,7 @@ def seconds_per_clip(
     feed = 2 * tokens * sizes.width * sizes.ffn_width
     linear, attention = 12 * tokens * sizes.width**2 + 2 * feed, 4 * tokens**2 * sizes.width
     forward, backward = sizes.blocks + checkpoints, sizes.blocks + second_gradient_blocks
-    products = (forward + backward) * linear - checkpoints * feed  # a rebuilt block skips one
+    products = (forward + backward) * linear - checkpoints * feed  # Recomputing skips one.
     passes, one = (forward + backward) / cost.clips, _ones(cost, 1)
     with torch.no_grad():
         device = (
@@ -103,7 +103,7 @@ def _attention_rate(cost: StepCost, clock: Clock) -> float:
 
 
 def _fetching_seconds(cost: StepCost, clock: Clock) -> float:
-    """For one pass through all the blocks, to bring the offloaded weights to the device."""
+    """The time to copy the offloaded weights to the device, in one pass through all the blocks."""
     if not cost.offloaded:
         return 0.0
     sample = torch.empty(2**25, dtype=torch.uint8, pin_memory=True)

@@ -27,12 +27,12 @@ class Estimate:
     offloaded_blocks: int
     fp8: bool
     seconds: float | None
-    """For the steps that are left, without encoding and previews. None where it cannot be
+    """The time for the steps that are left, without encoding and previews. None where it cannot be
     estimated: for a card that this machine lacks, and for behaviour supervision."""
     memory_bytes: int
     free_bytes: int
     host_memory_bytes: int
-    """In main memory beside a GPU, for each worker."""
+    """The main memory that each worker needs, when it trains on a GPU."""
     refusal: str | None
     """Why the job would be refused for its memory, and what would fit."""
     settings: dict[str, Any]

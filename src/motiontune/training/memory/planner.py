@@ -1,4 +1,4 @@
-"""A run's settings against the machine's memory: the plan, the longest window, or a refusal."""
+"""Fitting a run into the machine's memory, or saying why it cannot fit and what would."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -27,24 +27,24 @@ class MemoryPlanner:
 
     device: torch.device
     is_here: bool
-    """A dry run can plan for a card that this machine lacks."""
+    """False if a dry run plans for a card that this machine lacks."""
     budget: Budget
     steady_budget: Budget
-    """It is the same from day to day, and decides the choices that change the result."""
+    """A budget that is the same from day to day. It decides the choices that change the result."""
     forced: Forced
     resuming: bool
     """Whether the run has taken steps, and so must keep its precision and its windows."""
 
     @classmethod
     def find(cls, chosen: RunSettings, *, resuming: bool, dry_run: bool) -> Self:
-        """For this machine, which joins any other workers. A dry run may name another card."""
+        """Join any other workers, and measure this machine. A dry run may name another card."""
         forced = Forced(chosen.checkpointed_blocks, chosen.offloaded_blocks, chosen.fp8)
         stated = Budget.stated(chosen.memory or 0, chosen.host_memory)
         if dry_run and chosen.memory and chosen.device in (None, "cuda"):
             return cls(torch.device("cuda"), False, stated, stated, forced, resuming)
 
         device = workers.join(pick_device(chosen.device))
-        _require_means(forced, device)
+        _require_supported(forced, device)
         release_memory(device)  # A study's previous run may still hold some.
 
         def limited(budget: Budget) -> Budget:
@@ -57,7 +57,7 @@ class MemoryPlanner:
     def plan_step(
         self, cost: StepCost, batch_size: int, micro_batch_size: int | None
     ) -> MemoryPlan:
-        """For the micro-batch that was asked for, or else the largest that fits, up to `cost`'s.
+        """Plan for the given micro-batch, or else for the largest that fits, up to `cost.clips`.
 
         Each worker recomputes and offloads as it needs, but all use fp8 if any must.
         """
@@ -94,7 +94,7 @@ class MemoryPlanner:
         """Why the memory cannot hold `plan`, if it cannot, with the setting that would fit.
 
         Args:
-            flag: What shortens the windows.
+            flag: The flag to suggest for shorter windows.
         """
         if plan.fits(self.budget):
             return None
@@ -160,7 +160,7 @@ class MemoryPlanner:
             yield f"Use --fp8 with a smaller --size or {flag}{anew}."
 
     def _most_frames(self, cost: StepCost, geometry: Geometry, shape: Shape) -> int | None:
-        """The longest single clip that fits, up to `shape`. None if no clip that moves does."""
+        """The longest single clip that fits, up to `shape`. None if only a still would fit."""
         for frames in range(shape[0], 1, -geometry.time_stride):
             alone = replace(cost, tokens=cost.streams * geometry.tokens(frames, shape[1]), clips=1)
             if self._holds(alone):
@@ -173,7 +173,7 @@ def _smallest(cost: StepCost) -> StepCost:
     return replace(cost, tokens=1, clips=1, other_clip_bytes=0)
 
 
-def _require_means(forced: Forced, device: torch.device) -> None:
+def _require_supported(forced: Forced, device: torch.device) -> None:
     if forced.offloaded_blocks and device.type != "cuda":
         raise InputError(
             f"Blocks are offloaded to main memory, and {device} has no other. "

@@ -23,10 +23,10 @@ class Budget(NamedTuple):
 
     @classmethod
     def measure(cls, device: torch.device, steady: bool = False) -> Self:
-        """Of what is free now.
+        """The budget that the memory which is free now allows.
 
         Args:
-            steady: Take a share of the whole, where that is free, which is the same each day.
+            steady: Cap it at a fixed share of the total, so that it is the same from day to day.
         """
 
         def usable(place: torch.device) -> int:
@@ -38,7 +38,7 @@ class Budget(NamedTuple):
 
     @classmethod
     def stated(cls, device_gb: float, host_gb: float | None = None) -> Self:
-        """Of an idle machine. A card that is sold as 16 GB has 16 GiB."""
+        """The budget of an idle machine of this size. A card that is sold as 16 GB has 16 GiB."""
         host = (
             None if host_gb is None else int(USABLE_MEMORY * host_gb * 2**30) // workers.on_host()
         )
@@ -56,7 +56,7 @@ class Forced:
 
 class MemoryPlan(NamedTuple):
     cost: StepCost
-    """With its weights stored as planned."""
+    """The step's cost, with the planned fp8 and offloading."""
     checkpoints: int
 
     @property
@@ -81,7 +81,7 @@ def plan_memory(cost: StepCost, budget: Budget, forced: Forced) -> MemoryPlan:
 
 
 def _in_order(cost: StepCost, budget: Budget, forced: Forced) -> Iterator[MemoryPlan]:
-    """Those that leave the numbers alone come first, and of them those that move the least."""
+    """The possible plans, best first: without fp8 before with it, then by the least offloading."""
     blocks = cost.dimensions.blocks
     roundings, offloads = (
         ([False, True], range(blocks + 1)) if cost.has_own_memory else ([False], [0])

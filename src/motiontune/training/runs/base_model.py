@@ -1,4 +1,4 @@
-"""What a model and the settings ask of clips and videos. It is quick, and needs no torch."""
+"""Choosing the base model, and checking the settings against it, without importing torch."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -26,7 +26,7 @@ def window_request(
     max_frames: int | None = None,
     buckets: bool = True,
 ) -> WindowRequest:
-    """The request that `check` and `train` share. It refuses what the model cannot take."""
+    """How to cut clips into windows for this model. A length or size it cannot take is refused."""
     defaults = pretrained.defaults
     return WindowRequest(
         geometry=pretrained.geometry,
@@ -40,7 +40,7 @@ def window_request(
 
 
 def remembered_model(chosen: str | None, record: RunRecord | None) -> str | None:
-    """A run remembers its model down to the commit, which its name alone does not override."""
+    """The model to open. If `chosen` names the run's own model, the run's commit of it is kept."""
     if record is None or chosen is None:
         return record.model if record else chosen
     file, pipeline = split_model(chosen)

@@ -23,7 +23,7 @@ _LISTED = 8
 
 
 def with_recorded(chosen: Chosen, earlier: RunRecord) -> Chosen:
-    """`chosen`, with the run's own value of each setting that was not given."""
+    """`chosen`, with the run's recorded value for each setting that the user did not give."""
     recorded = {
         name: value
         for name, value in (_UNRECORDED | earlier.settings).items()
@@ -49,7 +49,7 @@ def abridged(changes: Sequence[str]) -> str:
 
 
 def flags_to_restore(earlier: RunRecord, record: RunRecord) -> str:
-    """What to type for the earlier settings, or "" if one was unset, which no flag can say."""
+    """The flags that give the earlier settings, or "" if one was unset, which no flag can do."""
     words = []
     for name, was, _ in _changed_settings(earlier, record):
         if was is None:
@@ -73,7 +73,7 @@ def _changed_settings(
 
 def _changed_weights(earlier: RunRecord, record: RunRecord) -> Iterator[str]:
     for name, thing in _HASHED.items():
-        # Another release may read the same LoRA file otherwise, and the run has moved on from it.
+        # Another release may hash the same warm start differently. The run no longer reads it.
         same_file = name == "init" and earlier.settings.get(name) == record.settings.get(name)
         excused = same_file and not earlier.is_of_this_release
         if earlier.hashes.get(name) != record.hashes.get(name) and not excused:

@@ -14,7 +14,7 @@ Dashboard: TypeAlias = Literal["tensorboard", "wandb"]
 Watcher: TypeAlias = Callable[[LogLine], None]
 
 _PRIVATE = ("model", "init", "trigger", "rewriter")
-"""Settings that can hold a path or a user's word."""
+"""These settings can hold a path or the user's own text, so they are not sent to wandb."""
 
 
 def require_installed(name: Dashboard | None) -> None:
@@ -47,7 +47,7 @@ def _tensorboard(folder: Path) -> Iterator[Watcher]:
 def _wandb(folder: Path, settings: Mapping[str, object]) -> Iterator[Watcher]:
     import wandb
 
-    # Numbers only: not the console, which names clips, nor the command line or the code.
+    # Send only numbers: not the console, which names clips, nor the command line or the code.
     quiet = wandb.Settings(console="off", disable_git=True, save_code=False, x_disable_meta=True)
     shown = {key: value for key, value in settings.items() if key not in _PRIVATE}
     identity = digest([str(folder.resolve()), settings.get("seed")])[:16]

@@ -14,7 +14,7 @@ LogLine: TypeAlias = dict[str, float]
 
 
 def read_history(folder: Path) -> list[LogLine]:
-    """The whole lines. A kill or a full disk can tear the last."""
+    """The log's complete lines. A killed process or a full disk can leave the last one cut off."""
     path = folder / HISTORY
     records = []
     for line in read_text(path).splitlines() if path.exists() else []:

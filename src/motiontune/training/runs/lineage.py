@@ -32,7 +32,7 @@ class TrainedOn:
         return TrainedOn(tuple(dict.fromkeys([*footage, *self.footage])), self.complete)
 
     def store(self, folder: Path, record: RunRecord) -> None:
-        """Keep it in the run, and in the cache for the run's exports, which must not reveal it."""
+        """Write it to the run. Exports must not reveal it, so they look up a copy in the cache."""
         arrays = self._arrays()
         write_bytes(folder / TRAINED_ON, safetensors.numpy.save(arrays))
         Cache().put("trained on", _key(record.hashes["data"], record.hashes.get("init")), arrays)
@@ -57,7 +57,7 @@ class TrainedOn:
 
 
 def trained_on(source: str | Path, descendants: frozenset[Path] = frozenset()) -> TrainedOn:
-    """Of a run, one of its checkpoints, or a LoRA file."""
+    """The footage behind a run, one of its checkpoints, or a LoRA file."""
     weights, run = find_weights(source)
     if run:
         return trained_on_by_run(run.folder, run.record, descendants)
@@ -90,7 +90,7 @@ def _whole_file(digest: str, source: Source | str) -> Footage:
 
 
 def _of_warm_start(folder: Path, record: RunRecord, descendants: frozenset[Path]) -> TrainedOn:
-    """Its path was typed in some working directory: this one, or likely one above the run."""
+    """The warm start's footage. A relative path is tried from here and from above the run."""
     if not (init := record.settings.get("init")):
         return TrainedOn()
     if folder not in descendants:

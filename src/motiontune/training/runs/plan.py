@@ -37,7 +37,7 @@ class RunData(Generic[Item]):
     split: Split[Item]
     fps: float
     listing: str
-    """A hash of all that was found."""
+    """A hash of all the clips or pairs that were found, to notice changes when the run resumes."""
     resumed: ResumedClips | None = None
     notes: list[str] = field(default_factory=list)
     trained_on: TrainedOn | None = None
@@ -54,7 +54,7 @@ class RunData(Generic[Item]):
 
     @property
     def usual_window(self) -> Shape:
-        """The commonest size, and the median length at it. Pictures count only if all are such."""
+        """The commonest size, and the median length at it. Stills count only without videos."""
         shapes = list(self.shapes().elements())
         shapes = [shape for shape in shapes if shape[0] > 1] or shapes
         usual = mode(size for _, size in shapes)
@@ -98,19 +98,19 @@ class RunPlan(Generic[Resolved, Item]):
 
     @property
     def usual_tokens(self) -> int:
-        """The mean over the training windows, for all the videos that a sample has."""
+        """The mean tokens of a training sample. An editor's sample is a source and a target."""
         tokens, shapes = self.pretrained.geometry.tokens, self.data.shapes()
         total = sum(tokens(*shape) * count for shape, count in shapes.items())
         return self.cost.streams * total // shapes.total()
 
     def _compiles(self, samples: int) -> bool:
-        """Whether that many passes of a sample, shared by the workers, are worth compiling."""
+        """Whether to compile a job that sends that many samples through the model in all."""
         tokens = samples / workers.count() * self.usual_tokens
         here = self.planner.is_here
         return here and worth_compiling(self.pretrained.dimensions, self.cost.device, tokens)
 
     def seconds(self, batch_size: int, second_gradient_blocks: int = 0) -> float | None:
-        """For the steps that are left, with a pass for each sample. None for an absent card."""
+        """The time that the remaining steps will take. None for a card that this machine lacks."""
         if not self.planner.is_here:
             return None
         compiled, steps = self._compiles(batch_size * self.steps), self.steps - self.start.step

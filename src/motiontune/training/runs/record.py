@@ -33,10 +33,10 @@ class WindowRecord(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     file: str
-    """From the folder or manifest of the clips."""
+    """Its path, relative to the clips' folder or manifest."""
     digest: str
     frames: str = Field(pattern=r"^\d{1,7}( \d{1,7})*$")
-    """Their numbers in the file, on one line."""
+    """The numbers of the window's frames in that file, separated by spaces."""
     size: Size
     fps: float
 
@@ -62,17 +62,17 @@ class ClipRecord(BaseModel):
 
     name: str
     caption: str
-    """As trained on, with the trigger word. A pair's instruction."""
+    """The text that is trained on, with any trigger word. For a pair, its instruction."""
     domain: str
     digest: str
-    """Of the file's content. A pair's is that of its target."""
+    """The hash of the file's content. For a pair, that of its target."""
     windows: list[WindowRecord] | str
-    """A pair's are its source, its target and any demonstration. Format 1 holds only a hash."""
+    """For a pair, its source, target and any demonstration. Format 1 has only a hash of them."""
     heldout: bool
     take: str = ""
-    """Shared by the clips that show one performance. Format 1 has none."""
+    """A name shared by clips of the same footage, which are held out together. Not in format 1."""
     prompt: str | None = None
-    """Of a pair's generated demonstration."""
+    """The prompt from which a pair's demonstration is generated."""
 
     @classmethod
     def of(cls, item: Clip | EditPair, clips: Path, heldout: bool = False) -> Self:
@@ -111,24 +111,24 @@ class RunRecord(BaseModel):
     settings: dict[str, Any]
     """Every setting, with its default resolved."""
     hashes: dict[str, str]
-    """Of the model, the data and any warm start."""
+    """The hashes of the model, the data, and any warm start or reader."""
     versions: dict[str, str]
     source: str
     """The folder or manifest of the clips."""
     fps: float
-    """The rate that was really learned, at which the run's videos are written."""
+    """The frame rate of the training windows, at which the run's videos are written."""
     shift: float
-    """Of the noise levels that it trained on."""
+    """The scheduler's shift, which was applied to the noise levels in training."""
     clips: list[ClipRecord]
     """What it trains on and holds out. A run resumes from these, whatever a later release finds."""
     listing: str = ""
     """A hash of the clips as they were found at its last start, to notice the user's changes."""
     usual_window: tuple[int, Size] | None = None
-    """The median frames at its commonest size, and that size. Earlier runs have none."""
+    """The median length of its windows of the commonest size, and that size. Not in older runs."""
 
     @property
     def is_of_this_release(self) -> bool:
-        """Whether today's rules found its clips and windows."""
+        """Whether this release wrote it, and so would find the same clips and windows again."""
         release = self.format_version, self.versions.get("motiontune")
         return release == (FORMAT_VERSION, version("motiontune"))
 
@@ -177,6 +177,6 @@ def read_record(folder: Path, kind: Kind = "lora") -> RunRecord:
 
 
 def earlier_record(folder: Path, kind: Kind = "lora") -> RunRecord | None:
-    """Of the run that a folder already holds, if any."""
+    """The record of the run that a folder already holds, if any."""
     with reading(folder):
         return read_record(folder, kind) if (folder / RECORD).is_file() else None

@@ -1,8 +1,8 @@
 """The clips or pairs of a resumed run: those that it recorded, whatever today's rules find.
 
-The user's own changes to them still prevent the run from resuming. Within one release, every
-difference in what is found is such a change. Across releases the rules may differ too, so only a
-changed file counts, and the run notes the rest and goes on.
+The user's own changes to them still prevent the run from resuming. Within one release, any
+difference from the record must be the user's. Another release may find clips by other rules, so
+then only a changed file or caption stops the run, and other differences are just reported.
 """
 
 from collections import defaultdict
@@ -34,7 +34,7 @@ class ResumedClips:
     changes: list[str]
     """What the user has changed. If there is anything, the run cannot resume."""
     notice: str | None = None
-    """What to say to a run of another release. Its record is then rewritten, so it is said once."""
+    """A message for the user, given once, if another release began the run."""
 
 
 def listing_hash(found: Sequence[ClipRecord]) -> str:
@@ -47,9 +47,9 @@ def resume_clips(
     source: Path,
     cut_anew: Callable[[ClipRecord], ClipRecord | None] = lambda _: None,
 ) -> ResumedClips:
-    """Set a run's record against the clips that are `found` in `source` today.
+    """Compare a run's record with the clips that are `found` in `source` today.
 
-    `cut_anew` gives today's windows of a clip that has none recorded, and is no longer found.
+    `cut_anew` cuts windows for a clip whose record has none, if it is not among those `found`.
     """
     if earlier.is_of_this_release:
         if earlier.listing != listing_hash(found):
@@ -78,7 +78,7 @@ def _with_windows(
     found: Sequence[ClipRecord],
     cut_anew: Callable[[ClipRecord], ClipRecord | None],
 ) -> tuple[list[ClipRecord], list[str]]:
-    """A record of format 1 takes today's windows. Also gives the names of clips with none."""
+    """Give today's windows to clips recorded without any. Also name those that now have none."""
     unmatched = defaultdict(list)
     for clip in found:
         unmatched[clip.name].append(clip)
@@ -99,7 +99,7 @@ def _with_windows(
 
 
 def _changed_files(earlier: RunRecord, source: Path, known: set[str]) -> Iterator[str]:
-    """Of the run's files, except those that are `known` to be unchanged."""
+    """Say which of the run's files are gone or changed. Those `known` are not hashed again."""
     files = {w.file: w.digest for clip in earlier.clips for w in clip.recorded_windows}
     if earlier.kind == "lora":  # A pair's name is not that of a file.
         files |= {clip.name: clip.digest for clip in earlier.clips}
@@ -113,10 +113,10 @@ def _changed_files(earlier: RunRecord, source: Path, known: set[str]) -> Iterato
 def _changed_by_user(
     earlier: RunRecord, found: Sequence[ClipRecord], source: Path
 ) -> Iterator[str]:
-    """Changes that no release's rules can explain.
+    """The differences that must be the user's doing, whichever release wrote the record.
 
-    Those are a pair's target and instruction, and a video's own caption file. Releases differ on
-    which rows of pairs they can use, and on whether a WebP file is a video.
+    Those are in a pair's target or instruction, or in a video's caption file. Added or missing
+    pairs and WebP files are ignored, since releases differ on which of those they can use.
     """
     if earlier.kind == "editor":
         both = {pair.name for pair in found} & {pair.name for pair in earlier.clips}

@@ -221,7 +221,7 @@ class EditorJob:
                 return settings.lr * rise_and_fall(step, flow_steps)
             return settings.behaviour_lr * rise_and_fall(step - flow_steps, behaviour_steps)
 
-        passes = flow_steps + behaviour_steps * self._sampling.steps  # Those run the sampler.
+        passes = flow_steps + behaviour_steps * self._sampling.steps  # Behaviour runs the sampler.
         schedule = replace(plan.schedule(settings.batch_size, rate, passes), evaluations=5)
         parameters = self._objective.parameters.values()
         optimiser = torch.optim.AdamW(parameters, lr=1.0, betas=(0.9, 0.99), fused=True)
