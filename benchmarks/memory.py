@@ -94,7 +94,7 @@ def train(model: Transformer, shape: Shape, checkpoints: int) -> None:
 def sample(model: Transformer, shape: Shape) -> None:
     """Both guidance passes of one step."""
     batch = random_batch(shape)
-    text = read_text(model, 2 * batch.texts)
+    text = read_text(model, 2 * batch.conditions.texts)
     forward(model, batch.latents, batch.sigma, text).velocity.sum().item()
 
 

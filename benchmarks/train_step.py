@@ -27,6 +27,7 @@ from random_wan import (
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.lora.layers import LAYERS, Lora, target_layers, with_lora
 from motiontune.backbone.runtime.compiling import compiled
 from motiontune.backbone.wan.pretrained import Dimensions
@@ -34,7 +35,7 @@ from motiontune.data.batches import Batch
 from motiontune.devices import free_memory
 from motiontune.finetune.adapters import Adapter
 from motiontune.finetune.objective import FlowObjective
-from motiontune.flow import add_noise, flow_loss
+from motiontune.flow import flow_loss
 from motiontune.surgery import project
 from motiontune.tracks.losses import track_loss, visibility_loss
 from motiontune.tracks.modules import Feedback, Head
@@ -76,9 +77,9 @@ class Stock:
         return h
 
     def gradient(self, batch: Batch) -> Tensor:
-        noised = add_noise(batch.latents, batch.noise, batch.sigma).to(DTYPE)
+        noised, [text] = batch.noised().to(DTYPE), batch.conditions.texts
         with torch.autocast(DEVICE.type, DTYPE, enabled=torch.float32 != DTYPE):
-            velocity = self.model(noised, 1000 * batch.sigma[:, 0], padded(batch.texts[0])).sample
+            velocity = self.model(noised, 1000 * batch.sigma[:, 0], padded(text)).sample
         confidence, tokens = batch.labels["confidence"], vars(self).pop("tapped")
         head = self.adapter.modules["head"]
         moved, seen = head(tokens.unflatten(1, (-1, *confidence.shape[2:]))[:, :-1])
@@ -107,7 +108,7 @@ def random_batch(shape: Shape) -> Batch:
         }
         sigma, text = torch.full((1, shape.grid[0]), 0.7), torch.randn(PROMPT_TOKENS, TEXT_WIDTH)
     on_host = {"valid": labels["valid"].cpu()}
-    return Batch(["random"], latents, noise, sigma, [text], labels, host_labels=on_host)
+    return Batch(["random"], latents, noise, sigma, Conditions([text]), labels, host_labels=on_host)
 
 
 def random_adapter(sizes: Dimensions) -> Adapter:
@@ -152,7 +153,7 @@ def row(race: Race, case: str, shape: Shape) -> Row:
     with with_lora(model, adapter.lora), compiled(ON_CUDA and case != "short-run"):
         return race.run(
             case,
-            "diffusers + PEFT" + ", checkpointed" * stock.checkpointed,
+            "diffusers + PEFT, checkpointed" if stock.checkpointed else "diffusers + PEFT",
             f"{shape}, {checkpoints} of ours checkpointed",
             lambda: micro_gradient(objective, batch, checkpoints)[0],
             lambda: stock.gradient(batch),

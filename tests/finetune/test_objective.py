@@ -10,11 +10,12 @@ import torch
 from diffusers import WanPipeline
 from torch.nn import functional as F
 
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.lora.layers import LAYERS, Lora, target_layers, with_lora
 from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.data.batches import Batch
 from motiontune.finetune.adapters import Adapter
-from motiontune.finetune.objective import FlowObjective, blockwise_projection
+from motiontune.finetune.objective import FlowObjective, Term, blockwise_projection, predict
 from motiontune.finetune.steadiness import SteadyTerm
 from motiontune.surgery import project
 from motiontune.tracks.modules import Feedback, Head
@@ -36,7 +37,20 @@ def random_batch(seed, from_image=False):
         "valid": torch.tensor([True]),
     }
     latents, noise = torch.randn(2, 1, 4, 3, 4, 6)
-    return Batch([f"clip {seed}"], latents, noise, sigma, [torch.randn(3 + seed, 16)], labels)
+    conditions = Conditions([torch.randn(3 + seed, 16)])
+    return Batch([f"clip {seed}"], latents, noise, sigma, conditions, labels)
+
+
+def joined(clips):
+    tensors = (torch.cat([getattr(c, x) for c in clips]) for x in ("latents", "noise", "sigma"))
+    conditions = Conditions([c.conditions.texts[0] for c in clips])
+    labels = {name: torch.cat([c.labels[name] for c in clips]) for name in clips[0].labels}
+    return Batch([c.names[0] for c in clips], *tensors, conditions, labels)
+
+
+def padded_text(batch):
+    [text] = batch.conditions.texts
+    return F.pad(text, (0, 0, 0, 512 - len(text)))[None]
 
 
 def trained_adapter(preset):
@@ -101,7 +115,7 @@ def naive_gradient(pipeline, adapter, batches, surgery, groups=1):
     total, conflicts, shared = 0, [], sum(factor.numel() for factor in theta)
     for batch in batches:
         sigma = batch.sigma.view(3, 1, 1)
-        text = F.pad(batch.texts[0], (0, 0, 0, 512 - len(batch.texts[0])))[None]
+        text = padded_text(batch)
         noised = (1 - sigma) * batch.latents + sigma * batch.noise
         velocity = model(noised, 1000 * batch.sigma.repeat_interleave(6, dim=1), text).sample
         errors = (velocity - (batch.noise - batch.latents))[:, :, batch.sigma[0] > 0]
@@ -128,7 +142,7 @@ def test_the_gradient_equals_the_naive_one_with_and_without_checkpointing(wan5b,
     adapter = trained_adapter(preset)
     how = track_terms(adapter), project if preset.surgery else None
     batches = [random_batch(seed, from_image=seed % 2) for seed in range(6)]
-    ours = [our_gradient(pipeline.transformer, adapter, batches, *how, n) for n in (0, 1, 3, 4)]
+    ours = [our_gradient(pipeline.load_transformer(), adapter, batches, *how, n) for n in (0, 1, 3, 4)]
     expected, conflict = naive_gradient(pipeline, adapter, batches, preset.surgery)
     for gradient in ours:
         torch.testing.assert_close(gradient.flat, expected, atol=1e-6, rtol=1e-4)
@@ -139,7 +153,7 @@ def test_the_gradient_equals_the_naive_one_with_and_without_checkpointing(wan5b,
 
 def naive_steady_loss(model, batch):
     sigma = batch.sigma.view(3, 1, 1)
-    text = F.pad(batch.texts[0], (0, 0, 0, 512 - len(batch.texts[0])))[None]
+    text = padded_text(batch)
     noised = (1 - sigma) * batch.latents + sigma * batch.noise
     velocity = model(noised, 1000 * batch.sigma.repeat_interleave(6, dim=1), text).sample[0]
     errors, true = [], (batch.noise - batch.latents)[0]
@@ -155,12 +169,11 @@ def naive_steady_loss(model, batch):
 def test_the_steady_gradient_equals_the_naive_one(wan5b, from_image):
     pipeline, adapter = WanPipeline.from_pretrained(wan5b), trained_adapter(PRESETS["flow"])
     one, two = random_batch(0, from_image), random_batch(1)
-    joined = (torch.cat([getattr(b, x) for b in (one, two)]) for x in ("latents", "noise", "sigma"))
-    both = Batch(["one", "two"], *joined, one.texts + two.texts, {})
+    both = joined([one, two])
     how = [SteadyTerm()], None
-    ours = [our_gradient(pipeline.transformer, adapter, [both], *how, n).flat for n in (0, 4)]
+    ours = [our_gradient(pipeline.load_transformer(), adapter, [both], *how, n).flat for n in (0, 4)]
     theta = load_into(pipeline, adapter)
-    loss = sum(naive_steady_loss(pipeline.transformer, batch) for batch in (one, two)) / 2
+    loss = sum(naive_steady_loss(pipeline.load_transformer(), batch) for batch in (one, two)) / 2
     expected = torch.cat([part.flatten() for part in torch.autograd.grad(loss, theta)])
     for gradient in ours:
         torch.testing.assert_close(gradient, expected, atol=1e-5, rtol=1e-3)
@@ -173,11 +186,44 @@ def test_on_a_still_the_steady_gradient_points_as_the_flow_gradient_does(wan21):
     )
     clip = random_batch(0)
     first = clip.latents[:, :, :1], clip.noise[:, :, :1], clip.sigma[:, :1]
-    still = Batch(clip.names, *first, clip.texts, {})
+    still = Batch(clip.names, *first, clip.conditions, {})
     flow, steady = (
         our_gradient(model, adapter, [still], terms).flat for terms in ([], [SteadyTerm()])
     )
     torch.testing.assert_close(steady, 1.3 * flow, atol=1e-6, rtol=1e-4)
+
+
+class Preservation(Term):
+    """A term that needs a pass of the frozen model, and a second pass that trains."""
+
+    def __init__(self, other):
+        self.other = other
+
+    def prepare(self, model, batch):
+        with with_lora(model, None):
+            return {"frozen": predict(model, self.other, None)[0].velocity}
+
+    def apply(self, losses, trained, prepared):
+        velocity = predict(trained.model, self.other, None, trained.tape)[0].velocity
+        losses.primary = 2 * losses.primary + (velocity - prepared["frozen"]).square().mean()
+
+
+def test_a_term_may_reweight_the_primary_loss_and_make_passes_of_its_own(wan21):
+    pipeline, adapter = WanPipeline.from_pretrained(wan21), trained_adapter(PRESETS["flow"])
+    model, batch, other = pipeline.load_transformer(), random_batch(0), random_batch(1)
+    terms = [Preservation(other)]
+    ours = [our_gradient(model, adapter, [batch], terms, None, n).flat for n in (0, 2, 4)]
+
+    def velocity(batch):
+        return model(batch.noised(), 1000 * batch.sigma[:, 0], padded_text(batch)).sample
+
+    frozen = velocity(other).detach()
+    theta = load_into(pipeline, adapter)
+    flow = F.mse_loss(velocity(batch), batch.noise - batch.latents)
+    parts = torch.autograd.grad(2 * flow + F.mse_loss(velocity(other), frozen), theta)
+    expected = torch.cat([part.flatten() for part in parts])
+    for gradient in ours:
+        torch.testing.assert_close(gradient, expected, atol=1e-5, rtol=1e-3)
 
 
 def test_the_presets_are_the_papers():
@@ -197,7 +243,7 @@ def test_blockwise_surgery_projects_within_each_block(wan21):
     pipeline, adapter = WanPipeline.from_pretrained(wan21), trained_adapter(PRESETS["full"])
     batches = [random_batch(seed) for seed in range(4)]
     ours = our_gradient(
-        pipeline.transformer,
+        pipeline.load_transformer(),
         adapter,
         batches,
         track_terms(adapter),
@@ -236,8 +282,6 @@ def test_each_clip_of_a_batch_has_its_own_sums_and_none_without_valid_tracks(wan
     terms = track_terms(adapter)
     clips = [random_batch(seed) for seed in range(3)]
     clips[1].labels["valid"][0] = False
-    joined = (torch.cat([getattr(c, x) for c in clips]) for x in ("latents", "noise", "sigma"))
-    labels = {name: torch.cat([c.labels[name] for c in clips]) for name in clips[0].labels}
-    together = Batch(list("abc"), *joined, [c.texts[0] for c in clips], labels)
+    together = joined(clips)
     found, wanted = (our_gradient(model, adapter, each, terms).flat for each in ([together], clips))
     torch.testing.assert_close(found, wanted, atol=1e-6, rtol=1e-4)

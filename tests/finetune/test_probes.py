@@ -4,6 +4,7 @@ import pytest
 import torch
 from diffusers import WanTransformer3DModel
 
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.lora.layers import Lora
 from motiontune.data.batches import Batch
 from motiontune.finetune.adapters import Adapter
@@ -20,7 +21,7 @@ def test_the_heads_error_is_in_pixels_over_the_moving_tokens_of_valid_clips(wan2
         "displacement": torch.cat([pixels, 9 * pixels]) / 16,
         "valid": torch.tensor([True, False]),
     }
-    latents, texts = torch.randn(2, 4, 2, 4, 4), [torch.randn(3, 16)] * 2
+    latents, texts = torch.randn(2, 4, 2, 4, 4), Conditions([torch.randn(3, 16)] * 2)
 
     def batches(levels):
         assert levels == [0.3]
@@ -40,9 +41,11 @@ def test_a_clips_held_out_loss_is_diffusers_flow_loss_averaged_over_the_levels(w
     model = WanTransformer3DModel.from_pretrained(wan21 / "transformer")
     (clean, noise), text = torch.randn(2, 2, 4, 2, 4, 4), torch.randn(512, 16)
 
+    texts = Conditions([text] * 2)
+
     def batches(levels):
         for sigma in levels:
-            yield [0, 1], Batch(["a", "b"], clean, noise, torch.full((2, 2), sigma), [text] * 2, {})
+            yield [0, 1], Batch(["a", "b"], clean, noise, torch.full((2, 2), sigma), texts, {})
 
     def loss(sigma):
         noisy, timesteps = (1 - sigma) * clean + sigma * noise, torch.full((2,), 1000 * sigma)

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.lora.layers import Lora, target_layers, with_lora
 from motiontune.backbone.pipeline import sampling_bytes
 from motiontune.backbone.runtime.stored_weights import store_blocks
@@ -74,7 +75,9 @@ def empty_batch():
         latents, noise = torch.empty(2, 1, 16, 5, 30, 52)
         labels["displacement"] = torch.empty(1, 4, 15, 26, 2)
         labels["confidence"] = torch.empty(1, 4, 15, 26)
-        return Batch(["a"], latents, noise, torch.empty(1, 5), [torch.empty(40, 4096)], labels)
+        return Batch(
+            ["a"], latents, noise, torch.empty(1, 5), Conditions([torch.empty(40, 4096)]), labels
+        )
 
 
 def step_tensors(cost, checkpoints):
@@ -98,7 +101,7 @@ def step_tensors(cost, checkpoints):
 def sampling_tensors(sizes, device):
     model, batch = empty_model(sizes, device), empty_batch()
     with torch.no_grad(), LiveTensors() as tensors:
-        forward(model, batch.latents, batch.sigma, read_text(model, 2 * batch.texts))
+        forward(model, batch.latents, batch.sigma, read_text(model, 2 * batch.conditions.texts))
     return tensors.peak
 
 

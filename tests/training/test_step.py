@@ -9,6 +9,7 @@ import torch
 from diffusers import WanTransformer3DModel
 from torch._dynamo.testing import CompileCounterWithBackend
 
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.lora.layers import Lora, target_layers, with_lora
 from motiontune.backbone.runtime import compiling
 from motiontune.backbone.wan.forward import forward, read_text
@@ -39,7 +40,7 @@ def random_batch(device, frames=3, rows=4, words=5):
     latents, noise = torch.randn(2, 1, 4, frames, 2 * rows, 14).to(device)
     sigma, text = torch.full((1, frames), 0.6, device=device), torch.randn(words, 16).to(device)
     sent = {name: label.to(device) for name, label in labels.items()}
-    return Batch(["clip"], latents, noise, sigma, [text], sent, host_labels=labels)
+    return Batch(["clip"], latents, noise, sigma, Conditions([text]), sent, host_labels=labels)
 
 
 def random_job(device, dtype=torch.float32, feed_forward=False):
@@ -84,7 +85,7 @@ def test_a_gate_that_learns_gets_its_gradient_from_a_rebuilt_block():
     model, batch, found = random_job("cpu").model, random_batch("cpu"), []
     table = model.blocks[0].scale_shift_table.requires_grad_()
     for tape in (Tape(0), Tape(3)):
-        text = read_text(model, batch.texts)
+        text = read_text(model, batch.conditions.texts)
         velocity, _ = forward(model, batch.latents, batch.sigma, text, tape=tape)
         found += tape.gradients([velocity.square().sum()], [table])
     torch.testing.assert_close(*found)

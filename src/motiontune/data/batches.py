@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.data.clips import Clip
 from motiontune.data.examples import Examples
 from motiontune.data.windows import Window
 from motiontune.files.storage import digest
-from motiontune.flow import frame_levels, shift_level
+from motiontune.flow import add_noise, frame_levels, shift_level
 from motiontune.randomness import in_epochs, rng
 
 _FIXED_QUANTILES = (0.125, 0.375, 0.625, 0.875)
@@ -30,14 +31,16 @@ class Batch:
     noise: Tensor
     sigma: Tensor
     """`(B, F)`: 0 on the given first frame of an image-to-video sample."""
-    texts: list[Tensor]
+    conditions: Conditions
     labels: dict[str, Tensor]
-    """The labeller's arrays, stacked."""
-    image_channels: Tensor | None = None
-    """`(B, 4 + C, F, H, W)`, for a model that takes the first frame beside its latents."""
+    """The labellers' arrays, stacked."""
     expert: int = 0
     host_labels: dict[str, Tensor] = field(default_factory=dict)
     """`labels` on the CPU, where a branch on them need not wait for the device."""
+
+    def noised(self) -> Tensor:
+        """z_σ"""
+        return add_noise(self.latents, self.noise, self.sigma)
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ class _Samples:
             latents.shape[2],
             torch.tensor(clean_first),
         )
+        texts = [send(examples.caption(sample.clip.caption)) for sample in samples]
         labels = [examples.labels(sample.window) for sample in samples]
         stacked = {
             name: torch.from_numpy(np.stack([each[name] for each in labels])) for name in labels[0]
@@ -102,9 +106,8 @@ class _Samples:
             latents=send(latents),
             noise=send(torch.from_numpy(np.stack(noise))),
             sigma=send(sigma),
-            texts=[send(examples.caption(sample.clip.caption)) for sample in samples],
+            conditions=Conditions(texts, image_channels=channels),
             labels={name: send(label) for name, label in stacked.items()},
-            image_channels=channels,
             expert=expert,
             host_labels=stacked,
         )

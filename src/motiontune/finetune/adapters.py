@@ -41,7 +41,7 @@ class Facts(BaseModel):
     """Of two experts, the larger."""
 
 
-class Addition(nn.Module):
+class TapResidual(nn.Module):
     """A module whose output is added to the hidden states at the tap. It is linear in `up`."""
 
     up: Parameter
@@ -56,9 +56,9 @@ class Adapter:
     """How many blocks come before the tap."""
 
     @property
-    def addition(self) -> Addition | None:
+    def addition(self) -> TapResidual | None:
         """The one module that changes what the model generates. Any others only read the tap."""
-        return next((each for each in self.modules.values() if isinstance(each, Addition)), None)
+        return next((each for each in self.modules.values() if isinstance(each, TapResidual)), None)
 
     @property
     def tap(self) -> Tap | None:
@@ -166,7 +166,7 @@ def _parse(
     kinds: ModuleKinds,
     path: Path,
 ) -> Adapter:
-    modules, private = {}, {}
+    modules, private = {}, dict[str, Tensor]()
     for name, build in kinds.items():
         own = {key: tensors.pop(key) for key in list(tensors) if key.startswith(f"{name}.")}
         if own and build:

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 
 from motiontune.backbone.lora.layers import Lora
-from motiontune.backbone.wan.forward import Prediction, Tap, Transformer, forward, read_text
-from motiontune.backbone.wan.image_channels import beside
+from motiontune.backbone.wan.forward import Prediction, Tap, Transformer
 from motiontune.data.batches import Batch, TrainingSamples
 from motiontune.finetune.adapters import Adapter
-from motiontune.flow import add_noise, flow_loss
+from motiontune.flow import flow_loss
 from motiontune.surgery import project
 from motiontune.tape import Tape
 from motiontune.training.objective import Losses, Objective, Projection
@@ -90,14 +89,8 @@ def predict(
     model: Transformer, batch: Batch, tap: Tap | None, tape: Tape | None = None
 ) -> tuple[Prediction, Tensor]:
     """The forward pass on a batch's noised latents, and L_flow for each clip."""
-    prediction = forward(
-        model, noised(batch), batch.sigma, read_text(model, batch.texts), tap=tap, tape=tape
-    )
+    prediction = batch.conditions.predict(model, batch.noised(), batch.sigma, tap=tap, tape=tape)
     return prediction, flow_loss(prediction.velocity, batch.latents, batch.noise, batch.sigma)
-
-
-def noised(batch: Batch) -> Tensor:
-    return beside(add_noise(batch.latents, batch.noise, batch.sigma), batch.image_channels)
 
 
 def blockwise_projection(lora: Lora) -> Projection:

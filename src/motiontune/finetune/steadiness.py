@@ -11,14 +11,13 @@ gives a faint texture as much say as a bold object.
 Latents are `(B, C, F, H, W)`, and σ is `(B, F)`. A given first frame has no error.
 """
 
-from collections.abc import Sequence
+from dataclasses import replace
 
-import torch
 from torch import Tensor
 
-from motiontune.backbone.wan.forward import Transformer, forward, read_text
+from motiontune.backbone.wan.forward import Transformer
 from motiontune.data.batches import Batch
-from motiontune.finetune.objective import ClipLosses, Term, TrainingPass, noised
+from motiontune.finetune.objective import ClipLosses, Term, TrainingPass
 from motiontune.flow import target_velocity
 
 CONTRAST = 0.3
@@ -33,7 +32,7 @@ class SteadyTerm(Term):
     """L takes the place of L_flow as the primary loss."""
 
     def prepare(self, model: Transformer, batch: Batch) -> dict[str, Tensor]:
-        return {"apart": velocity_apart(model, noised(batch), batch.sigma, batch.texts)}
+        return {"apart": velocity_apart(model, batch)}
 
     def apply(self, losses: ClipLosses, trained: TrainingPass, prepared: dict[str, Tensor]) -> None:
         batch, velocity = trained.batch, trained.prediction.velocity
@@ -42,15 +41,21 @@ class SteadyTerm(Term):
         losses.logs["steady_loss"] = losses.primary.mean()
 
 
-@torch.no_grad()
-def velocity_apart(
-    model: Transformer, noised: Tensor, sigma: Tensor, texts: Sequence[Tensor]
-) -> Tensor:
+def velocity_apart(model: Transformer, batch: Batch) -> Tensor:
     """v_θ of each latent frame, as if it were a video of its own."""
-    frames = noised.shape[2]
-    stills = noised.movedim(2, 1).flatten(0, 1)[:, :, None]
-    text = read_text(model, [each for each in texts for _ in range(frames)])
-    velocity = forward(model, stills, sigma.reshape(-1, 1), text).velocity
+
+    def stills(latents: Tensor) -> Tensor:
+        return latents.movedim(2, 1).flatten(0, 1)[:, :, None]
+
+    frames, channels = batch.latents.shape[2], batch.conditions.image_channels
+    conditions = replace(
+        batch.conditions,
+        texts=[text for text in batch.conditions.texts for _ in range(frames)],
+        image_channels=None if channels is None else stills(channels),
+    )
+    velocity = conditions.predict(
+        model, stills(batch.noised()), batch.sigma.reshape(-1, 1)
+    ).velocity
     return velocity[:, :, 0].unflatten(0, (-1, frames)).movedim(1, 2)
 
 

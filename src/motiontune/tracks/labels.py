@@ -1,4 +1,4 @@
-"""Track labels on the token grid, and the valid-structure gate.
+"""Track labels on the token grid, and the check that a window's tracks can be trusted.
 
 Latent frame k stands for pixel frame 4k. Corners are found anew on each such frame, so that
 things that enter are labelled, and followed to the next. With confidences c_p and displacements
@@ -45,7 +45,7 @@ def labels_key(geometry: Geometry, tracker: str) -> dict[str, object]:
 
 
 def track_labeller(geometry: Geometry, tracker: str) -> Labeller:
-    """The labels that training needs. `valid` is the verdict of the structure gate."""
+    """The labels that training needs. `valid` says whether the tracks pass their check."""
 
     def build(frames: Pixels) -> Arrays:
         labels = track_labels(frames, geometry, tracker)

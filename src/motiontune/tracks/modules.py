@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from motiontune.finetune.adapters import Addition, ModuleKinds
+from motiontune.finetune.adapters import TapResidual, ModuleKinds
 from motiontune.randomness import initial_weight
 
 BOTTLENECK = 128
@@ -35,7 +35,7 @@ class Head(Readout):
         return output[..., :2], output[..., 2]
 
 
-class Feedback(Addition):
+class Feedback(TapResidual):
     """h' − h = tanh(g) · W_up SiLU(W_down LN(h))
 
     Only g starts at zero. Were W_up zero too, neither would ever get a gradient.

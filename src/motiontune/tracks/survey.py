@@ -1,4 +1,4 @@
-"""Tracking a data set without a model: the gate's verdict on each window, and videos to look at."""
+"""Tracking a data set without a model: which windows have valid tracks, and videos to look at."""
 
 from collections.abc import Sequence
 

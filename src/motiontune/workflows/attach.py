@@ -8,7 +8,7 @@ from typing import Any
 from motiontune.backbone.wan.experts import PARTS
 from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.errors import InputError
-from motiontune.finetune.adapters import Addition, read_adapters
+from motiontune.finetune.adapters import TapResidual, read_adapters
 from motiontune.tracks.modules import TAP_MODULES
 from motiontune.training.runs.folder import find_weights
 
@@ -54,5 +54,5 @@ def _active_adapters(model: Any) -> list[str]:
     return next((list(layer.active_adapters) for layer in layers), [])
 
 
-def _add_feedback(feedback: Addition, block: object, inputs: object, h: Any) -> Any:
+def _add_feedback(feedback: TapResidual, block: object, inputs: object, h: Any) -> Any:
     return h + feedback.to(h.device)(h)  # offloading can move the block at any time

@@ -16,7 +16,7 @@ from typing import TypeVar
 from pydantic import AliasChoices, BaseModel, Field, FiniteFloat, PositiveInt
 
 from motiontune.backbone.lora.header import LoraHeader
-from motiontune.backbone.lora.keys import LAYERS, Key, parse_key
+from motiontune.backbone.lora.keys import LAYERS, LoraKey, parse_key
 from motiontune.errors import InputError
 from motiontune.files.storage import read_json
 
@@ -42,10 +42,10 @@ class Scaling(BaseModel):
     use_rslora: bool | None = None
     init_lora_weights: bool | str | None = None
 
-    def fits(self, key: Key, rank: int) -> bool:
+    def fits(self, key: LoraKey, rank: int) -> bool:
         return _of_layer(self.rank_pattern, key, self.rank) in (None, rank)
 
-    def scale(self, key: Key, rank: int) -> float:
+    def scale(self, key: LoraKey, rank: int) -> float:
         rank = _of_layer(self.rank_pattern, key, self.rank) or rank
         alpha = _of_layer(self.alpha_pattern, key, self.alpha)
         if alpha is None:
@@ -80,7 +80,7 @@ def stated_scales(header: LoraHeader) -> dict[tuple[int, str], float]:
     return scales
 
 
-def _find_scaling(header: LoraHeader, ranks: Mapping[Key, int]) -> Scaling:
+def _find_scaling(header: LoraHeader, ranks: Mapping[LoraKey, int]) -> Scaling:
     path, metadata = header.path, header.metadata
     for entry in (DIFFUSERS_ENTRY, "lora_config"):
         if entry in metadata:
@@ -111,7 +111,7 @@ def _parse(text: str, source: Path, prefix: str = "") -> Scaling:
 
 
 def _of_layer(
-    patterns: Mapping[re.Pattern[str], _Value] | None, key: Key, default: _Value | None
+    patterns: Mapping[re.Pattern[str], _Value] | None, key: LoraKey, default: _Value | None
 ) -> _Value | None:
     """As in PEFT, the first pattern that matches the end of the layer's name decides."""
     names = [f"blocks.{key.block}.{name}".split(".") for name in (key.layer, LAYERS[key.layer])]

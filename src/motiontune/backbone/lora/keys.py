@@ -28,7 +28,7 @@ _PARTS = {"A": "down", "B": "up"}
 _EXPERTS = (r"^high\.|\btransformer_1\.", r"^low\.|\b(transformer_2|dit2)\.")
 
 
-class Key(NamedTuple):
+class LoraKey(NamedTuple):
     block: int
     layer: str
     """A key of `LAYERS`."""
@@ -36,13 +36,13 @@ class Key(NamedTuple):
     """One of "down", "up" and "alpha"."""
 
 
-def parse_key(name: str) -> Key | None:
+def parse_key(name: str) -> LoraKey | None:
     """None for a tensor that is no part of a plain LoRA on a block's linear layer."""
     match = _KEY.fullmatch(_COMPILED.sub("", name))
     layer = match and _SPELLINGS.get(match["layer"].replace(".", "_"))
     if not match or not layer:
         return None
-    return Key(int(match["block"]), layer, _PARTS.get(match["part"], match["part"]))
+    return LoraKey(int(match["block"]), layer, _PARTS.get(match["part"], match["part"]))
 
 
 def expert_of_key(name: str) -> int | None:

@@ -51,7 +51,7 @@ class Clue:
 
 
 @dataclass(frozen=True)
-class Pairing:
+class ExpertMatch:
     """The expert and the paired file that a path implies. All are None if it implies nothing."""
 
     expert: int | None = None
@@ -60,13 +60,13 @@ class Pairing:
     """A message for the user, if the path is ambiguous."""
 
 
-def find_partner(path: Path, clues: Sequence[Clue]) -> Pairing:
+def find_partner(path: Path, clues: Sequence[Clue]) -> ExpertMatch:
     """Decide by the strongest of the `clues`. Weaker clues can only make the path ambiguous."""
     best = min((clue.evidence for clue in clues), default=Evidence.TRACE)
     found = {clue: partner for clue in clues if (partner := _partner(path, clue))}
     surest = [clue for clue in found if clue.evidence == best <= Evidence.TRACE]
     if len(surest) == 1:
-        return Pairing(surest[0].expert, found[surest[0]])
+        return ExpertMatch(surest[0].expert, found[surest[0]])
 
     deciding = [clue for clue in clues if clue.evidence == best < Evidence.TRACE]
     places = [place for clue in deciding for place in clue.swapped]
@@ -75,11 +75,11 @@ def find_partner(path: Path, clues: Sequence[Clue]) -> Pairing:
         similar |= set(_alike(path, _INITIALS)) - {path}
     if similar:
         names = " or ".join(map(str, sorted(similar)[:3]))
-        return Pairing(doubt=f"{path} may or may not belong with {names}")
+        return ExpertMatch(doubt=f"{path} may or may not belong with {names}")
     experts = {clue.expert for clue in deciding}
     if best == Evidence.WORD or len(experts) > 1:
-        return Pairing(doubt=f"The name of {path} leaves open which expert it is for")
-    return Pairing(next(iter(experts), None))
+        return ExpertMatch(doubt=f"The name of {path} leaves open which expert it is for")
+    return ExpertMatch(next(iter(experts), None))
 
 
 def find_clues(path: Path) -> list[Clue]:
