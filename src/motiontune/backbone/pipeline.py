@@ -21,10 +21,9 @@ from motiontune.backbone.runtime.convolution import convolve_with_onednn
 from motiontune.backbone.runtime.offload import WeightOffloader
 from motiontune.backbone.runtime.stored_weights import store_blocks
 from motiontune.backbone.sampler import noise_levels, sample, seeded_noise
-from motiontune.backbone.wan.autoencoder import decode, encode
+from motiontune.backbone.wan.autoencoder import decode, encode, image_channels
 from motiontune.backbone.wan.experts import Expert
 from motiontune.backbone.wan.forward import Tap, Transformer
-from motiontune.backbone.wan.image_channels import image_channels
 from motiontune.backbone.wan.pretrained import Dimensions, Pretrained, SamplingDefaults
 from motiontune.backbone.wan.prompts import name_long_prompts
 from motiontune.backbone.wan.text import encode_text

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from motiontune.backbone.pipeline import Pipeline
-from motiontune.backbone.wan.autoencoder import encode
-from motiontune.backbone.wan.image_channels import image_channels
+from motiontune.backbone.wan.autoencoder import encode, image_channels
 from motiontune.backbone.wan.prompts import name_long_prompts
 from motiontune.data.labellers import Labeller
 from motiontune.data.windows import Window, map_windows

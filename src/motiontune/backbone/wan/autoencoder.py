@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from motiontune.backbone.wan.pretrained import MASK_CHANNELS
+
 _Carried: TypeAlias = Tensor | str | None
 _Step: TypeAlias = Callable[..., tuple[Tensor, list[_Carried]]]
 _FRAMES_IN_A_GROUP = 3
@@ -27,6 +29,20 @@ def encode(vae: Any, frames: NDArray[np.uint8]) -> Tensor:
     mean, std = _statistics(vae)
     signal = to_signal(frames).to(vae.device, vae.dtype)
     return (vae.encode(signal).latent_dist.mode().float() - mean) / std
+
+
+def image_channels(vae: Any, images: NDArray[np.uint8], frames: int) -> Tensor:
+    """First frames `(B, H, W, 3)` as the channels that Wan 2.2 I2V takes, `(B, 4 + C, F, h, w)`.
+
+    Four channels mask the first latent frame. The others encode a video of the image followed by
+    grey frames. That grey is 127.5, the VAE's zero, so the video is made of floats.
+    """
+    video: Any = np.full((len(images), frames, *images.shape[1:]), 127.5, np.float32)
+    video[:, 0] = images
+    latents = encode(vae, video)
+    mask = latents.new_zeros(len(images), MASK_CHANNELS, *latents.shape[2:])
+    mask[:, :, 0] = 1
+    return torch.cat([mask, latents], dim=1)
 
 
 @torch.no_grad()
