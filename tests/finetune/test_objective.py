@@ -210,7 +210,7 @@ class Preservation(Term):
 
 def test_a_term_may_reweight_the_primary_loss_and_make_passes_of_its_own(wan21):
     pipeline, adapter = WanPipeline.from_pretrained(wan21), trained_adapter(PRESETS["flow"])
-    model, batch, other = pipeline.load_transformer(), random_batch(0), random_batch(1)
+    model, batch, other = pipeline.transformer, random_batch(0), random_batch(1)
     terms = [Preservation(other)]
     ours = [our_gradient(model, adapter, [batch], terms, None, n).flat for n in (0, 2, 4)]
 
