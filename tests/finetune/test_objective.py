@@ -142,7 +142,7 @@ def test_the_gradient_equals_the_naive_one_with_and_without_checkpointing(wan5b,
     adapter = trained_adapter(preset)
     how = track_terms(adapter), project if preset.surgery else None
     batches = [random_batch(seed, from_image=seed % 2) for seed in range(6)]
-    ours = [our_gradient(pipeline.load_transformer(), adapter, batches, *how, n) for n in (0, 1, 3, 4)]
+    ours = [our_gradient(pipeline.transformer, adapter, batches, *how, n) for n in (0, 1, 3, 4)]
     expected, conflict = naive_gradient(pipeline, adapter, batches, preset.surgery)
     for gradient in ours:
         torch.testing.assert_close(gradient.flat, expected, atol=1e-6, rtol=1e-4)
@@ -171,9 +171,9 @@ def test_the_steady_gradient_equals_the_naive_one(wan5b, from_image):
     one, two = random_batch(0, from_image), random_batch(1)
     both = joined([one, two])
     how = [SteadyTerm()], None
-    ours = [our_gradient(pipeline.load_transformer(), adapter, [both], *how, n).flat for n in (0, 4)]
+    ours = [our_gradient(pipeline.transformer, adapter, [both], *how, n).flat for n in (0, 4)]
     theta = load_into(pipeline, adapter)
-    loss = sum(naive_steady_loss(pipeline.load_transformer(), batch) for batch in (one, two)) / 2
+    loss = sum(naive_steady_loss(pipeline.transformer, batch) for batch in (one, two)) / 2
     expected = torch.cat([part.flatten() for part in torch.autograd.grad(loss, theta)])
     for gradient in ours:
         torch.testing.assert_close(gradient, expected, atol=1e-5, rtol=1e-3)
@@ -243,7 +243,7 @@ def test_blockwise_surgery_projects_within_each_block(wan21):
     pipeline, adapter = WanPipeline.from_pretrained(wan21), trained_adapter(PRESETS["full"])
     batches = [random_batch(seed) for seed in range(4)]
     ours = our_gradient(
-        pipeline.load_transformer(),
+        pipeline.transformer,
         adapter,
         batches,
         track_terms(adapter),

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from motiontune.finetune.adapters import TapResidual, ModuleKinds
+from motiontune.finetune.adapters import ModuleKinds, TapResidual
 from motiontune.randomness import initial_weight
 
 BOTTLENECK = 128
