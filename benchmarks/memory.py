@@ -74,7 +74,7 @@ class Row:
         )
 
 
-def train(model: Transformer, shape: Shape, checkpoints: int) -> None:
+def train(model: Transformer, shape: Shape, recomputed: int) -> None:
     """One clip's gradient, with all that the loop holds meanwhile."""
     adapter = random_adapter(Dimensions.of(model.config))
     optimiser = torch.optim.AdamW(adapter.parameters.values(), fused=True)
@@ -85,7 +85,7 @@ def train(model: Transformer, shape: Shape, checkpoints: int) -> None:
     average = Average(adapter.parameters)
     objective = full_objective(model, adapter)
     with with_lora(model, adapter.lora):
-        flat, _ = accumulate(objective, [random_batch(shape)], 1, checkpoints)
+        flat, _ = accumulate(objective, [random_batch(shape)], 1, recomputed)
     average.update(1)
     flat[0].item()  # waits for an accelerator
 
@@ -112,7 +112,7 @@ def row(case: str, shape: Shape, options: Options) -> Row:
     trainable = sum(each.numel() for each in random_adapter(sizes).parameters.values())
     cost = StepCost(sizes, DEVICE, model.num_parameters(), trainable, shape.tokens, clips=1)
     cost = replace(cost, fp8="fp8" in case, offloaded=shape.blocks // 2 * ("offloaded" in case))
-    checkpoints, clock = shape.blocks * ("checkpointed" in case), partial(harness.clock, options)
+    recomputed, clock = shape.blocks * ("checkpointed" in case), partial(harness.clock, options)
     store_blocks(model, cost.fp8)
     residence = WeightOffloader([model], DEVICE)
     residence.offload(cost.offloaded)
@@ -123,10 +123,10 @@ def row(case: str, shape: Shape, options: Options) -> Row:
         step = sampling_bytes(sizes, DEVICE, 2 * shape.tokens)
         peak = footprint(DEVICE, sum(each.nbytes for each in model.parameters()), step)
     else:
-        work = partial(train, model, shape, checkpoints)
+        work = partial(train, model, shape, recomputed)
         tap = max(shape.blocks // 2, 1)
-        seconds = seconds_per_clip(cost, checkpoints, tap, "compiled" in case, clock)
-        step, peak = cost.step_bytes(checkpoints), cost.peak_bytes(checkpoints)
+        seconds = seconds_per_clip(cost, recomputed, tap, "compiled" in case, clock)
+        step, peak = cost.step_bytes(recomputed), cost.peak_bytes(recomputed)
     work = compiled("compiled" in case)(work)
     if not ON_CPU:
         work()  # loads the kernels

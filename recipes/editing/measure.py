@@ -15,6 +15,7 @@ from motiontune.backbone.wan.autoencoder import encode
 from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.editing.adapter import source_context
 from motiontune.editing.editor import Editor
+from motiontune.editing.models import shipped_editor
 from motiontune.editing.rewriting import rewrite
 from motiontune.editing.transfer import transfer
 from motiontune.evaluation.gates.verdict import Gates
@@ -23,7 +24,6 @@ from motiontune.simulator.clips import Pair, draw_pair
 from motiontune.simulator.measures import read_block
 from motiontune.simulator.motions import STRAIGHT
 from motiontune.training.runs.folder import open_run
-from motiontune.workflows.edit.models import shipped_editor
 
 DEVELOPMENT, TEST = 3001, 3002
 """Recipes are chosen on the first seed's pairs, and published on the second's."""

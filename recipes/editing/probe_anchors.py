@@ -10,11 +10,11 @@ from torch.nn import functional as F
 
 from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.editing.editor import Editor
+from motiontune.editing.models import shipped_editor
 from motiontune.perception.behaviour import disordered
 from motiontune.randomness import rng
 from motiontune.simulator.clips import draw_pair
 from motiontune.training.runs.folder import open_run
-from motiontune.workflows.edit.models import shipped_editor
 
 SEED = 3003
 _FOLDS = 4

@@ -43,8 +43,7 @@ class Reporter:
     """Follows the calls that one thread makes inside `with reporter:`, and can stop them.
 
     Args:
-        on_event: Takes each `Message` and `Progress`, in the thread that made the call. Without
-            it, they go to stderr.
+        on_event: Takes each `Message` and `Progress`. Without it, they go to stderr.
     """
 
     def __init__(self, on_event: Callable[[Message | Progress], object] | None = None) -> None:

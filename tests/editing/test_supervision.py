@@ -14,7 +14,7 @@ from motiontune.backbone.wan.autoencoder import decode_with_gradient, encode
 from motiontune.data.dataset import WindowRequest
 from motiontune.data.examples import Examples
 from motiontune.data.pairs import read_pairs
-from motiontune.editing.checks import GATES
+from motiontune.editing.checks import CANDIDATE_GATES
 from motiontune.editing.demonstrations import with_generated
 from motiontune.editing.editor import Editor, EditorConfig
 from motiontune.editing.losses import action_loss, appearance, preservation_loss
@@ -148,4 +148,4 @@ def test_three_demonstrations_are_real_for_each_that_is_generated():
 def test_the_papers_gate_is_the_first_8_of_berninis_40_steps():
     scheduler = UniPCMultistepScheduler(use_flow_sigmas=True, flow_shift=5)
     scheduler.set_timesteps(40)
-    assert (scheduler.sigmas >= GATES[0]).sum() == 8
+    assert (scheduler.sigmas >= CANDIDATE_GATES[0]).sum() == 8

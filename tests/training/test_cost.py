@@ -80,7 +80,7 @@ def empty_batch():
         )
 
 
-def step_tensors(cost, checkpoints):
+def step_tensors(cost, recomputed):
     sizes, batch = cost.dimensions, empty_batch()
     model = empty_model(sizes, cost.device)
     store_blocks(model, cost.fp8)
@@ -93,7 +93,7 @@ def step_tensors(cost, checkpoints):
         micro_gradient(
             FlowObjective(model, adapter, None, [TrackTerm(head, 0.10, 0.05)], project),
             batch,
-            checkpoints,
+            recomputed,
         )
     return tensors.peak
 
@@ -113,9 +113,9 @@ def sampling_tensors(sizes, device):
         ("14B", "cuda", 3, {}),
     ],
 )
-def test_a_step_is_planned_within_a_tenth_of_its_tensors(name, device, checkpoints, choices):
+def test_a_step_is_planned_within_a_tenth_of_its_tensors(name, device, recomputed, choices):
     cost = StepCost(MODELS[name], torch.device(device), 0, 0, TOKENS, clips=1, **choices)
-    assert cost.step_bytes(checkpoints) == pytest.approx(step_tensors(cost, checkpoints), rel=0.1)
+    assert cost.step_bytes(recomputed) == pytest.approx(step_tensors(cost, recomputed), rel=0.1)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -145,4 +145,4 @@ def test_only_as_many_blocks_are_checkpointed_as_the_budget_demands():
     )
     for budget in range(10 * 2**30, 24 * 2**30, 2**27):
         fitting = (count for count in range(31) if cost.peak_bytes(count) <= budget)
-        assert cost.fewest_checkpoints(budget) == next(fitting, None)
+        assert cost.fewest_recomputed(budget) == next(fitting, None)

@@ -64,9 +64,9 @@ def random_job(device, dtype=torch.float32, feed_forward=False):
         model, adapter.to(device), samples, [TrackTerm(head, 0.10, 0.05)], project
     )
 
-    def gradient(batch, checkpoints):
+    def gradient(batch, recomputed):
         with with_lora(model, lora):
-            return accumulate(objective, [batch], 1, checkpoints)[0].float()
+            return accumulate(objective, [batch], 1, recomputed)[0].float()
 
     return SimpleNamespace(model=model, lora=lora, objective=objective, gradient=gradient)
 

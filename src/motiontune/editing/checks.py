@@ -17,7 +17,7 @@ from motiontune.perception.behaviour import action_margin, describe
 
 PAPER_GATE = 0.955
 """The σ at which the paper stops the adapters: after 8 of Bernini's 40 steps."""
-GATES = (PAPER_GATE, 0.9, 0.8, 0.6, 0.4)
+CANDIDATE_GATES = (PAPER_GATE, 0.9, 0.8, 0.6, 0.4)
 SURVIVAL_BAR = 0.95
 READER_BAR = 0.75
 
@@ -58,7 +58,7 @@ def choose_gate(
 ) -> tuple[float, dict[float, float]]:
     """The highest σ that 95% of the targets survive, or else 0, and the share at each σ tried."""
     shares = {}
-    for gate in GATES:
+    for gate in CANDIDATE_GATES:
         shares[gate] = survival(pair_cache, pairs, sampling, gate)
         if shares[gate] >= SURVIVAL_BAR and steps_within(pair_cache.pipeline, sampling, gate):
             return gate, shares

@@ -86,7 +86,8 @@ class Shot:
 
     @cached_property
     def _layers(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each geom's share of each pixel's light `(T, H, W, G)`; floor points `(T·H, W, 2)`."""
+        """How much of each pixel each object covers, times the brightness of its pattern there,
+        `(T, H, W, G)`, and the floor position under each pixel, `(T·H, W, 2)`."""
         grid = pixel_grid(self.size)
         layers = np.zeros((len(self._frames), len(grid), len(self._names)), np.float32)
         layers[..., _FLOOR] = 1

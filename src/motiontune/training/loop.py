@@ -35,7 +35,7 @@ class Schedule:
     max_norm: float = 1.0
     averaged: bool = False
     """Whether to evaluate, publish and show a running average instead of the latest weights."""
-    checkpoints: int = 0
+    recomputed: int = 0
     """How many blocks recompute their activations."""
     compiled: bool = False
     """Whether the steps' blocks are compiled. Evaluation is too short to be worth compiling."""
@@ -150,11 +150,11 @@ def _update(
 ) -> tuple[dict[str, float], list[str]]:
     """Take one step. Returns its logs, and the samples at fault if it had to be skipped."""
     samples = range((step - 1) * schedule.batch_size, step * schedule.batch_size)
-    gradient = step_gradient(objective, samples, schedule.checkpoints, feed)
+    gradient = step_gradient(objective, samples, schedule.recomputed, feed)
     norm = gradient.flat.norm()
     logs = {**gradient.logs, "gradient_norm": norm.item()}
     if not all(map(math.isfinite, logs.values())):
-        return logs, faulty_samples(objective, samples, schedule.checkpoints) or ["the batch"]
+        return logs, faulty_samples(objective, samples, schedule.recomputed) or ["the batch"]
 
     gradient.flat.mul_((schedule.max_norm / (norm + 1e-6)).clamp(max=1))
     parameters = objective.parameters.values()

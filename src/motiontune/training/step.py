@@ -55,11 +55,11 @@ class Feed(Generic[B]):
 
 
 def step_gradient(
-    objective: Objective[B], samples: range, checkpoints: int = 0, feed: Feed[B] | None = None
+    objective: Objective[B], samples: range, recomputed: int = 0, feed: Feed[B] | None = None
 ) -> StepGradient:
-    """The mean gradient over `samples`, with up to `checkpoints` blocks recomputed."""
+    """The mean gradient over `samples`, with up to `recomputed` blocks recomputed."""
     feed = feed or Feed(objective)
-    flat, logged = accumulate(objective, feed.batches(samples), len(samples), checkpoints)
+    flat, logged = accumulate(objective, feed.batches(samples), len(samples), recomputed)
     feed.prefetch(after=samples)
     # Reading the logs waits for the device, so it is done once, after the prefetch.
     read = torch.stack([value.to(flat.device) for _, value, _ in logged]).tolist() if logged else []
@@ -75,7 +75,7 @@ def step_gradient(
 
 
 def accumulate(
-    objective: Objective[B], batches: Iterable[B], samples: int, checkpoints: int
+    objective: Objective[B], batches: Iterable[B], samples: int, recomputed: int
 ) -> tuple[Tensor, list[tuple[str, Tensor, int]]]:
     """These batches' part of the mean gradient over `samples` samples, all left on the device.
 
@@ -88,31 +88,31 @@ def accumulate(
     flat = parameters[0].new_zeros(sum(parameter.numel() for parameter in parameters), dtype=wide)
     logged = []
     for batch in batches:
-        gradient, logs = micro_gradient(objective, batch, checkpoints)
+        gradient, logs = micro_gradient(objective, batch, recomputed)
         # The weight is rounded to fp32, so that its product with a gradient is exact in fp64.
         flat.add_(gradient, alpha=float(np.float32(len(batch.names) / samples)))
         logged += [(name, value.reshape(()), len(batch.names)) for name, value in logs.items()]
     return flat, logged
 
 
-def faulty_samples(objective: Objective[B], samples: range, checkpoints: int) -> list[str]:
+def faulty_samples(objective: Objective[B], samples: range, recomputed: int) -> list[str]:
     """The names of those samples whose own gradient is not finite, found by trying each alone."""
     alone = (batch for n in samples for batch in objective.batches(range(n, n + 1)))
     return sorted(
         {
             name
             for batch in alone
-            if not micro_gradient(objective, batch, checkpoints)[0].norm().isfinite()
+            if not micro_gradient(objective, batch, recomputed)[0].norm().isfinite()
             for name in batch.names
         }
     )
 
 
 def micro_gradient(
-    objective: Objective[B], batch: B, checkpoints: int
+    objective: Objective[B], batch: B, recomputed: int
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """∇θ = g_f + project(g_s) and ∇φ = ∇(L_primary + L_auxiliary), flat, with the logs."""
-    tape = Tape(checkpoints)
+    tape = Tape(recomputed)
     losses = objective.losses(batch, tape)
     logs = {name: value.detach().float() for name, value in losses.logs.items()}
     parameters = list(objective.parameters.values())

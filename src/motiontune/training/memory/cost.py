@@ -40,25 +40,25 @@ class StepCost:
     other_token_bytes: int = 0
     """What the loss holds outside the transformer, for each clip and for each token."""
 
-    def peak_bytes(self, checkpoints: int) -> int:
+    def peak_bytes(self, recomputed: int) -> int:
         """The peak memory on the device, when that many blocks use gradient checkpointing."""
         if self.has_own_memory:
             weights = self._expert_bytes - self.offloaded_bytes
-            return footprint(self.device, weights, self.step_bytes(checkpoints))
+            return footprint(self.device, weights, self.step_bytes(recomputed))
         weights = self.experts * self._expert_bytes
-        stepping = footprint(self.device, weights, self.step_bytes(checkpoints))
+        stepping = footprint(self.device, weights, self.step_bytes(recomputed))
         return max(stepping, footprint(self.device, self._loading_bytes, 0))
 
-    def step_bytes(self, checkpoints: int) -> int:
+    def step_bytes(self, recomputed: int) -> int:
         """The most that training holds beside the frozen weights."""
         width, rows = self.dimensions.width, self.tokens * self.clips
-        kept = self.dimensions.blocks - checkpoints + (checkpoints > 0)  # One is being recomputed.
-        activations = kept * self.block_bytes + checkpoints * rows * width * self._size
+        kept = self.dimensions.blocks - recomputed + (recomputed > 0)  # One is being recomputed.
+        activations = kept * self.block_bytes + recomputed * rows * width * self._size
         # A block's keys and values, and what their norm keeps.
         text = self.dimensions.blocks * self.clips * _TEXT_TOKENS * width * (8 + 2 * self._size)
         # The head, the feedback and the output keep five vectors a token. If the first block is
         # not recomputed, it keeps four fewer than the rest, since its input needs no gradient.
-        ends = (5 if checkpoints else 1) * rows * width * 4
+        ends = (5 if recomputed else 1) * rows * width * 4
         # The backward pass peaks in a norm, or in the feed-forward's activation or product.
         inner = rows * self.dimensions.ffn_width * self._size
         in_flight = max(9 * rows * width * 4, 2 * inner, inner + self._fetched_bytes)
@@ -100,7 +100,7 @@ class StepCost:
         held = self.experts * (pinned + waiting * (self.experts > 1))
         return _HOST_RUNTIME_BYTES + max(held, self._loading_bytes)
 
-    def fewest_checkpoints(self, budget: int) -> int | None:
+    def fewest_recomputed(self, budget: int) -> int | None:
         """How many blocks must be recomputed to stay within `budget` bytes. None if none do."""
         counts = range(self.dimensions.blocks + 1)
         # Recomputing one block saves nothing, but from there on the peak falls with each block.

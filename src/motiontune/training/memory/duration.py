@@ -41,7 +41,7 @@ _CPU_SIDE = 1024
 
 def seconds_per_clip(
     cost: StepCost,
-    checkpoints: int,
+    recomputed: int,
     second_gradient_blocks: int,
     compiled: bool = False,
     clock: Clock = time.perf_counter,
@@ -54,8 +54,8 @@ def seconds_per_clip(
     extra = _CPU if cost.device.type == "cpu" else _GPU[compiled]
     feed = 2 * tokens * sizes.width * sizes.ffn_width
     linear, attention = 12 * tokens * sizes.width**2 + 2 * feed, 4 * tokens**2 * sizes.width
-    forward, backward = sizes.blocks + checkpoints, sizes.blocks + second_gradient_blocks
-    products = (forward + backward) * linear - checkpoints * feed  # Recomputing skips one.
+    forward, backward = sizes.blocks + recomputed, sizes.blocks + second_gradient_blocks
+    products = (forward + backward) * linear - recomputed * feed  # Recomputing skips one.
     passes, one = (forward + backward) / cost.clips, _ones(cost, 1)
     with torch.no_grad():
         device = (
@@ -75,7 +75,7 @@ def sampling_seconds(
     sizes = pretrained.dimensions
     cost = StepCost(sizes, device, frozen=0, trainable=0, tokens=tokens, clips=passes)
     # A forward pass costs a training step minus the backward pass through every block.
-    forward = seconds_per_clip(cost, checkpoints=0, second_gradient_blocks=-sizes.blocks)
+    forward = seconds_per_clip(cost, recomputed=0, second_gradient_blocks=-sizes.blocks)
     return sampling.steps * passes * forward
 
 

@@ -144,7 +144,7 @@ class MemoryPlanner:
         """The changes that would make the job fit, starting with the smallest."""
         free = Forced(fp8=self.forced.fp8)
         if (plan := plan_memory(cost, self.budget, free)).fits(self.budget):
-            counts = {"checkpointed": plan.checkpoints, "offloaded": plan.cost.offloaded}
+            counts = {"checkpointed": plan.recomputed, "offloaded": plan.cost.offloaded}
             given = [kind for kind in counts if getattr(self.forced, f"{kind}_blocks") is not None]
             yield "Use " + " ".join(f"--{kind}-blocks {counts[kind]}" for kind in given) + "."
         anew = " in a new run" if self.resuming else ""

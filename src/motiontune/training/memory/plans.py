@@ -57,11 +57,11 @@ class Forced:
 class MemoryPlan(NamedTuple):
     cost: StepCost
     """The step's cost, with the planned fp8 and offloading."""
-    checkpoints: int
+    recomputed: int
 
     @property
     def device_bytes(self) -> int:
-        return self.cost.peak_bytes(self.checkpoints)
+        return self.cost.peak_bytes(self.recomputed)
 
     def fits(self, budget: Budget) -> bool:
         on_host = budget.host is None or self.cost.host_bytes <= budget.host
@@ -92,5 +92,5 @@ def _in_order(cost: StepCost, budget: Budget, forced: Forced) -> Iterator[Memory
     ):
         stored, count = replace(cost, fp8=fp8, offloaded=offloaded), forced.checkpointed_blocks
         if count is None:
-            count = stored.fewest_checkpoints(budget.device)
+            count = stored.fewest_recomputed(budget.device)
         yield MemoryPlan(stored, blocks if count is None else min(count, blocks))

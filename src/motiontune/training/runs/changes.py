@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from motiontune.files.tables import abridged
 from motiontune.settings import Settings
 from motiontune.training.runs.record import RunRecord
 
@@ -39,13 +40,11 @@ def what_changed(earlier: RunRecord, record: RunRecord, clip_changes: Sequence[s
         for name, was, now in _changed_settings(earlier, record)
     ]
     # A changed setting can itself change the windows or captions, so those are then not listed.
-    return abridged([*(settings or clip_changes), *_changed_weights(earlier, record)])
+    return listed([*(settings or clip_changes), *_changed_weights(earlier, record)])
 
 
-def abridged(changes: Sequence[str]) -> str:
-    if len(changes) > _LISTED:
-        changes = [*changes[:_LISTED], f"and {len(changes) - _LISTED} more"]
-    return "; ".join(changes)
+def listed(changes: Sequence[str]) -> str:
+    return "; ".join(abridged(changes, _LISTED))
 
 
 def flags_to_restore(earlier: RunRecord, record: RunRecord) -> str:

@@ -115,7 +115,7 @@ class RunPlan(Generic[Resolved, Item]):
             return None
         compiled, steps = self._compiles(batch_size * self.steps), self.steps - self.start.step
         usual = replace(self.cost, tokens=self.usual_tokens)
-        each = seconds_per_clip(usual, self.memory.checkpoints, second_gradient_blocks, compiled)
+        each = seconds_per_clip(usual, self.memory.recomputed, second_gradient_blocks, compiled)
         compiling = COMPILE_SECONDS if compiled and steps > 0 else 0
         return max(steps, 0) * batch_size / workers.count() * each + compiling
 
@@ -126,7 +126,7 @@ class RunPlan(Generic[Resolved, Item]):
             self.steps,
             batch_size,
             rate,
-            checkpoints=self.memory.checkpoints,
+            recomputed=self.memory.recomputed,
             compiled=self._compiles(passes * batch_size),
             share=self.cost.clips,
             precision=f"{dtype} over fp8 weights" if self.cost.fp8 else dtype,
@@ -146,7 +146,7 @@ class RunPlan(Generic[Resolved, Item]):
             fps=self.data.fps,
             steps=self.steps,
             device=str(self.cost.device),
-            checkpointed_blocks=self.memory.checkpoints,
+            checkpointed_blocks=self.memory.recomputed,
             offloaded_blocks=self.cost.offloaded,
             fp8=self.cost.fp8,
             seconds=seconds,

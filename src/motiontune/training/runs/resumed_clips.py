@@ -14,7 +14,7 @@ from pathlib import Path
 from motiontune.data.layouts.entries import Locator, clean_text
 from motiontune.errors import InputError
 from motiontune.files.storage import digest, read_text
-from motiontune.training.runs.changes import abridged
+from motiontune.training.runs.changes import listed
 from motiontune.training.runs.record import ClipRecord, RunRecord, path_within
 from motiontune.video.files import content_digest
 
@@ -67,9 +67,9 @@ def resume_clips(
         "settings, clips and split. Its windows, pixels and method may differ a little from now on."
     )
     if lost:
-        notice += f" These can no longer be used: {abridged(lost)}."
+        notice += f" These can no longer be used: {listed(lost)}."
     if unlike := list(_differences(clips, found, ("caption", "domain"))):
-        notice += f" Only a new run would see that {abridged(unlike)}."
+        notice += f" Only a new run would see that {listed(unlike)}."
     return ResumedClips(clips, list(dict.fromkeys(changes)), notice)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from motiontune.backbone.wan.model_files import model_files
 from motiontune.backbone.wan.pretrained import BERNINI, BUILTIN
+from motiontune.editing.models import open_editing_model, shipped_editor
 from motiontune.errors import InputError
 from motiontune.files.outputs import Outputs
 from motiontune.geometry import Size
@@ -12,7 +13,6 @@ from motiontune.training.runs.base_model import checked_seed, note_other_weights
 from motiontune.training.runs.folder import open_run
 from motiontune.video import Video
 from motiontune.workflows.edit.clips import edit_sampling, read_demonstration, read_source, size_of
-from motiontune.workflows.edit.models import open_editing_model, shipped_editor
 from motiontune.workflows.edit.results import Edit, output_paths, write_edit
 
 MAX_TRIES = 64

@@ -10,6 +10,7 @@ from motiontune.backbone.wan.autoencoder import encode
 from motiontune.backbone.wan.pretrained import BUILTIN, SamplingDefaults
 from motiontune.editing.adapter import source_context
 from motiontune.editing.editor import Editor, has_learned
+from motiontune.editing.models import require_editing
 from motiontune.editing.rewriting import choose_rewriter, rewrite
 from motiontune.editing.transfer import transfer
 from motiontune.evaluation.gates.footage import footage_gates
@@ -23,7 +24,6 @@ from motiontune.video import Video
 from motiontune.video.arranging import stretch
 from motiontune.video.display import Pixels
 from motiontune.workflows.edit.caveats import OFF_WORLD, demonstration_caveats, instruction_caveats
-from motiontune.workflows.edit.models import require_editing
 from motiontune.workflows.edit.results import Edit
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from typing import TypeAlias
 
 from motiontune.backbone.sampling_settings import sampling_settings
 from motiontune.data.clips import Clip
@@ -14,6 +14,8 @@ from motiontune.pages.videos import VideoRow
 from motiontune.perception.trails import draw_tracks
 from motiontune.progress import say
 from motiontune.video import Video
+
+_PlainAndTracked: TypeAlias = tuple[dict[str, Video], dict[str, Video]]
 
 _MOST_STEPS = 20
 _MOST_TIME = 0.1
@@ -35,6 +37,7 @@ class Previews:
     """The latest that were made."""
     _started: float = field(default_factory=time.monotonic)
     _seconds: float = 0.0
+    _before: Sequence[_PlainAndTracked] = ()
 
     def update(self, note: str, *, is_last: bool) -> None:
         """Make `rows` anew with the adapter as it stands, if there is time and memory."""
@@ -50,6 +53,7 @@ class Previews:
         self._seconds += time.monotonic() - start
 
     def _make_rows(self, note: str) -> list[VideoRow]:
+        self._before = self._before or self._sample_base_model()
         rows = []
         for seed, (clip, (before, tracks)) in enumerate(zip(self.clips, self._before, strict=True)):
             after = {"tuned": self._sample(self.tuned, seed)}
@@ -57,9 +61,8 @@ class Previews:
             rows.append(VideoRow(clip.caption, videos, f"{clip.name}, {note}"))
         return rows
 
-    @cached_property
-    def _before(self) -> list[tuple[dict[str, Video], dict[str, Video]]]:
-        """What never changes: each clip and the base model's video, and both with tracks."""
+    def _sample_base_model(self) -> list[_PlainAndTracked]:
+        """Each clip and the base model's video, without and with their tracks."""
         before = []
         for seed, window in enumerate(clip.middle_window for clip in self.clips):
             base = self._sample(replace(self.tuned, adapters=None), seed)

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Annotated
 
 from motiontune.data.pairs import read_pairs
+from motiontune.editing.models import open_editing_model
 from motiontune.errors import InputError
 from motiontune.files.cache import Cache
 from motiontune.training.memory.estimate import Estimate
 from motiontune.training.runs.base_model import remembered_model, window_request
 from motiontune.training.runs.dashboards import require_installed
 from motiontune.training.runs.start import RunStart
-from motiontune.workflows.edit.models import open_editing_model
 from motiontune.workflows.train_editor.results import TrainedEditor
 from motiontune.workflows.train_editor.settings import EditorSettings
 

@@ -13,6 +13,8 @@ from motiontune.editing import checks
 from motiontune.editing.condition import principal_axes
 from motiontune.editing.demonstrations import generate_for_training, with_generated
 from motiontune.editing.editor import Editor, has_learned
+from motiontune.editing.memory import fills_a_device
+from motiontune.editing.models import require_editing
 from motiontune.editing.objectives import AdapterObjective, AnchorObjective, Curriculum, Draw
 from motiontune.editing.pair_cache import PairCache
 from motiontune.editing.rewriting import choose_rewriter
@@ -30,12 +32,10 @@ from motiontune.training.memory.estimate import Estimate
 from motiontune.training.runs.driver import Phase
 from motiontune.training.runs.folder import ANCHORS, LAST, PAGE
 from motiontune.training.runs.history import LogLine
-from motiontune.workflows.edit.models import require_editing
 from motiontune.workflows.train_editor.plan import (
     COMPRESSED_CHANNELS,
     EditorPlan,
     editor_config,
-    fills_a_device,
     pairs_to_check,
 )
 from motiontune.workflows.train_editor.previews import judged_edit

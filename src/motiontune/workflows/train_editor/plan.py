@@ -1,8 +1,6 @@
 """From pairs, settings and config files to an editor's plan. No model weights are read."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,10 +10,8 @@ from motiontune.backbone.pipeline import clips_per_pass, count_parameters
 from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.data.pairs import EditPair
 from motiontune.data.split.holdout import hold_out
-from motiontune.data.windows import Window
-from motiontune.devices import working_dtype
 from motiontune.editing.editor import Editor, EditorConfig
-from motiontune.files.storage import read_json
+from motiontune.editing.memory import fills_a_device, with_decoder_and_reader
 from motiontune.perception.readers import BehaviourReader, open_reader
 from motiontune.training.memory.cost import StepCost
 from motiontune.training.memory.planner import MemoryPlanner
@@ -29,12 +25,6 @@ EditorPlan: TypeAlias = RunPlan[ResolvedEditorSettings, EditPair]
 
 COMPRESSED_CHANNELS = 32
 """The most channels of the reader's features that an editor keeps."""
-_DECODER_VALUES = {True: (345, 9), False: (0, 228)}
-"""What a gradient through the VAE's decoder holds, with and without gradient checkpointing.
-
-It is a fixed number of values, and a number for each latent frame, per pixel of a frame and per
-channel of the decoder's last layer. `recipes/editing/decoder_memory.py` counts them.
-"""
 
 
 def plan_editor(
@@ -66,17 +56,12 @@ def plan_editor(
         streams=2,
     )
     if settings.phases[1]:
-        cost = _with_decoder_and_reader(cost, pretrained, largest, reader)
+        cost = with_decoder_and_reader(cost, pretrained, largest, reader)
     memory = planner.plan_step(cost, settings.batch_size, settings.micro_batch_size)
     settled = {"micro_batch_size": memory.cost.clips, "fp8": memory.cost.fp8}
     data = _split_pairs(source, pairs, start, most_heldout=pairs_to_check(tokens))
     settings = settings.model_copy(update=settled)
     return RunPlan(start, settings, pretrained, data, planner, memory, sum(settings.phases)), reader
-
-
-def fills_a_device(tokens: int) -> bool:
-    """Whether a pair of this many tokens is too large to batch."""
-    return clips_per_pass(tokens) < 2
 
 
 def pairs_to_check(tokens: int) -> int:
@@ -110,20 +95,3 @@ def _split_pairs(
     else:
         split = hold_out(pairs, most=min(len(pairs) // 10, most_heldout))
     return RunData(source, split, pairs[0].source.fps, listing_hash(found), resumed)
-
-
-def _with_decoder_and_reader(
-    cost: StepCost, pretrained: Pretrained, largest: Window, reader: BehaviourReader
-) -> StepCost:
-    """Behaviour supervision takes its gradient through the reader and the decoded video."""
-    vae = read_json(pretrained.folder / "vae/config.json")
-    channels = vae.get("decoder_base_dim") or vae.get("base_dim", 96)
-    pixels = math.prod(largest.size) // (vae.get("patch_size") or 1) ** 2
-    layer_bytes = pixels * channels * working_dtype(cost.device).itemsize
-    fixed, per_frame = _DECODER_VALUES[fills_a_device(cost.tokens)]
-    tokens_per_frame = 2 * pretrained.geometry.tokens(1, largest.size)
-    return replace(
-        cost,
-        other_clip_bytes=fixed * layer_bytes + reader.gradient_bytes,
-        other_token_bytes=per_frame * layer_bytes // tokens_per_frame,
-    )
