@@ -129,7 +129,7 @@ def full_objective(model: WanTransformer3DModel, adapter: Adapter) -> FlowObject
 def planned_checkpoints(sizes: Dimensions, shape: Shape) -> int:
     """The weights are in memory already, so they are not counted again."""
     cost = StepCost(sizes, DEVICE, frozen=0, trainable=0, tokens=shape.tokens, clips=1)
-    planned = cost.fewest_checkpoints(free_memory(DEVICE))
+    planned = cost.fewest_recomputed(free_memory(DEVICE))
     return sizes.blocks if planned is None else planned
 
 
