@@ -150,6 +150,35 @@ def slowed_with_flicker(frames, strength):
     return _each(slowed, lambda f, t: cv2.convertScaleAbs(f, beta=t // 2 % 2))
 
 
+def repeated_with_ticker(frames, strength):
+    return _with_ticker(repeated_frames(frames, 2 * strength), frames)
+
+
+def blended_with_ticker(frames, strength):
+    return _with_ticker(blended_frames(frames, 2 * strength), frames)
+
+
+def smoothed_with_ticker(frames, strength):
+    return _with_ticker(smoothed_in_time(frames, 2 * strength), frames)
+
+
+def blended_with_fast_ticker(frames, strength):
+    """Text this fast is hard to follow, so it gives back the `swerve` that blending takes."""
+    return _with_ticker(blended_frames(frames, 3), frames, speed=3 * strength)
+
+
+def repeated_with_watermark(frames, strength):
+    return watermark(repeated_frames(frames, strength), 2)
+
+
+def blended_with_watermark(frames, strength):
+    return watermark(blended_frames(frames, strength), 2)
+
+
+def smoothed_with_watermark(frames, strength):
+    return watermark(smoothed_in_time(frames, strength), 2)
+
+
 def jitter(frames, pixels):
     """Every frame is shifted at random, with this standard deviation."""
     return _shaken(frames, pixels, knots=1)
@@ -163,6 +192,37 @@ def warping(frames, pixels):
 def rippling(frames, pixels):
     """The same, in bends that are smaller than a tracker's window."""
     return _shaken(frames, pixels, knots=24)
+
+
+def swaying(frames, pixels):
+    """Waves pass smoothly through the picture, one every 12 frames, at 4 times this height."""
+    y, x = np.indices(frames.shape[1:3])
+    phases = np.dstack([y / 12, x / 15])
+    return _each(frames, lambda f, t: _moved(f, 4 * pixels * np.sin(phases + t * np.pi / 6)))
+
+
+def jolt(frames, pixels):
+    """Halfway through, the picture jumps sideways once, by 8 times this distance."""
+    return _each(frames, lambda f, t: _moved(f, [8 * pixels * (t > len(frames) / 2), 0]))
+
+
+def panned(frames):
+    """A scene for the other changes, in which the camera turns by one pixel a frame."""
+    return np.stack([frame[:, t : t - len(frames)] for t, frame in enumerate(frames)])
+
+
+def _with_ticker(frames, original, speed=2):
+    """Adds scrolling text, letter by letter, until it gives back the original's `motion`."""
+
+    def motion(video):
+        return cv2.norm(video[1:], video[:-1], cv2.NORM_L1)
+
+    for letters in range(1, 41):
+        text = ("NEWS " * 8)[:letters]
+        video = [_write(f.copy(), text, (4 + speed * t, 12), 0.3) for t, f in enumerate(frames)]
+        if motion(np.stack(video)) >= 0.95 * motion(original):
+            break
+    return np.stack(video)
 
 
 def _shaken(frames, pixels, knots):
@@ -203,7 +263,7 @@ def _pixels(values):
     return values.round().clip(0, 255).astype(np.uint8)
 
 
-SEEN = (
+SPOILERS = (
     watermark,
     soft_watermark,
     ticker,
@@ -219,9 +279,6 @@ SEEN = (
     static_grain,
     smoothed_in_time,
     denoised,
-)
-"""The verdict's rule was designed on these."""
-UNSEEN = (
     grid,
     patterned_border,
     tiled_watermark,
@@ -231,6 +288,12 @@ UNSEEN = (
     less_travel,
     frozen_background,
     slowed_with_flicker,
+    repeated_with_ticker,
+    blended_with_ticker,
+    smoothed_with_ticker,
+    blended_with_fast_ticker,
+    repeated_with_watermark,
+    blended_with_watermark,
+    smoothed_with_watermark,
 )
-"""These were first tried once the rule was fixed."""
-FAULTS = (jitter, warping, rippling)
+FAULTS = (jitter, warping, rippling, swaying, jolt)

@@ -4,7 +4,7 @@ import pytest
 
 from .test_verdicts import NOISE, side, verdicts
 
-CONTROL = {"klt_travel": 10, "wobble": 0.2, "moving_share": 0.3}
+CONTROL = {"klt_travel": 10, "wobble": 0.2, "swerve": 0.02}
 GAINS = [
     ("klt_cycle_error", 0.5, 0.48),
     ("cotracker3_cycle_error", 0.5, 0.48),
@@ -26,18 +26,29 @@ def outcome(gain=GAINS[0], control=CONTROL, noise=0.001, **new):
 
 @pytest.mark.parametrize("gain", GAINS)
 @pytest.mark.parametrize(
-    ("wobble", "moving", "expected"),
+    ("wobble", "swerve", "travel", "expected"),
     [
-        (0.1, 0.3, "better"),
-        (0.1, 0.25, "better"),
-        (0.19, 0.3, "inconclusive"),
-        (0.1, 0.15, "inconclusive"),
-        (0.2, 0.6, "inconclusive"),
+        pytest.param(0.17, 0.02, 10, "better", id="steadier"),
+        pytest.param(0.14, 0.018, 9, "better", id="steadier and slower"),
+        pytest.param(0.06, 0.002, 10, "better", id="rid of a violent shake"),
+        pytest.param(0.19, 0.02, 10, "inconclusive", id="a faint overlay"),
+        pytest.param(0.15, 0.012, 10, "inconclusive", id="blended frames"),
+        pytest.param(0.08, 0.008, 6, "inconclusive", id="mostly hidden"),
+        pytest.param(0.15, 0.02, 18, "inconclusive", id="blended under scrolling text"),
     ],
-    ids=["steadier", "steadier and slower", "an overlay", "half frozen", "a moving overlay"],
 )
-def test_wobble_must_fall_by_more_than_the_moving_share(gain, wobble, moving, expected):
-    assert outcome(gain, wobble=wobble, moving_share=moving) == expected
+def test_wobble_must_fall_while_the_action_stays(gain, wobble, swerve, travel, expected):
+    assert outcome(gain, wobble=wobble, swerve=swerve, klt_travel=travel) == expected
+
+
+def test_swerve_that_is_kept_only_by_luck_does_not_count():
+    assert outcome(wobble=0.17, swerve=[[0.01], [0.02], [0.04]]) == "inconclusive"
+
+
+def test_videos_without_action_must_halve_their_wobble():
+    calm = CONTROL | {"swerve": 0}
+    assert outcome(control=calm, wobble=0.14) == "inconclusive"
+    assert outcome(control=calm, wobble=0.09) == "better"
 
 
 def test_jitter_counts_as_motion_so_losing_it_is_no_doubt():
@@ -45,7 +56,7 @@ def test_jitter_counts_as_motion_so_losing_it_is_no_doubt():
 
 
 def test_halving_a_wobble_that_is_hardly_there_is_no_gain():
-    assert outcome(control=CONTROL | {"wobble": 0.0004}, wobble=0.0002) == "inconclusive"
+    assert outcome(control=CONTROL | {"wobble": 0.00004}, wobble=0.00002) == "inconclusive"
 
 
 @pytest.mark.parametrize("gain", GAINS)

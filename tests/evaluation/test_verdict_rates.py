@@ -60,20 +60,20 @@ def test_with_a_few_reference_clips_luck_seldom_fails_a_guard_but_blur_does():
     assert failed_by_luck(blur=0.5) >= 0.95
 
 
-def shares(variant, shape, wobble, moving):
+def shares(variant, shape, wobble, swerve):
     others = dict.fromkeys(["klt_cycle_error", "motion", "sharpness"])
-    return side(variant, shape, wobble=wobble, moving_share=moving, **others)
+    return side(variant, shape, wobble=wobble, swerve=swerve, **others)
 
 
-def varied_studies(shape, spread, gain=0.0, slowed=0.0, wobble=None, studies=300):
+def varied_studies(shape, spread, gain=0.0, slowed=0.0, wobble=None, swerve=1, studies=300):
     """The shares of simulated studies that pass the guards with a gain, and that are then better.
 
     A pair's ratio has a geometric SD of `spread` for motion and 1.3 for sharpness, around a median
     of 1. Cycle error goes as √motion, with 15% of noise. A share of videos is then slowed fourfold.
 
-    `wobble` is the true ratio of wobble, or None for a table that lacks it. Both shares of the
-    picture go as motion, each with 20% of noise of its own. Between videos of the built-in model,
-    that noise is under 15%.
+    `wobble` and `swerve` are true ratios, and a table lacks both if `wobble` is None. Both go as
+    motion, each with 20% of noise of its own. The log of their ratio then has an SD of 0.26, where
+    between videos of the built-in model it has 0.17.
     """
     random, others, gains, wins = np.random.default_rng(0), np.random.default_rng(1), 0, 0
     for _ in range(studies):
@@ -91,9 +91,9 @@ def varied_studies(shape, spread, gain=0.0, slowed=0.0, wobble=None, studies=300
         )
         control = side("control", shape, klt_travel=1)
         if wobble:
-            wobbling, moving = 0.1 * motion * 1.2 ** others.normal(size=(2, *shape))
+            wobbling, swerving = 0.1 * motion * 1.2 ** others.normal(size=(2, *shape))
             control += shares("control", shape, 0.1, 0.1)
-            new += shares("new", shape, wobble * wobbling, moving)
+            new += shares("new", shape, wobble * wobbling, swerve * swerving)
         scores = tabulate(control + new)
         (contest,) = contests(scores, "control", criterion("klt_cycle_error"))
         outcome = judge(contest).outcome
@@ -107,7 +107,7 @@ def varied_studies(shape, spread, gain=0.0, slowed=0.0, wobble=None, studies=300
 @pytest.mark.parametrize("wobble", [None, 0.64])
 @pytest.mark.parametrize("shape", [(3, 5), (3, 24), (1, 24)])
 def test_the_doubts_spare_honest_gains_between_videos_that_vary_widely(shape, wobble):
-    """Steadying real clips lowers wobble about twice as much as cycle error, or more."""
+    """Steadying real clips lowers wobble about three times as much as cycle error. This has two."""
     gains, wins = varied_studies(shape, spread=2, gain=0.2, wobble=wobble)
     assert wins > 0.85 * gains > 0 and wins >= gains - 0.05
 
@@ -115,6 +115,12 @@ def test_the_doubts_spare_honest_gains_between_videos_that_vary_widely(shape, wo
 @pytest.mark.parametrize("shape", [(3, 5), (1, 24)])
 def test_an_overlay_on_videos_that_vary_widely_seldom_wins(shape):
     gains, wins = varied_studies(shape, spread=2, gain=0.3, wobble=0.97)
+    assert wins <= 0.05 < gains
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (1, 24)])
+def test_blending_the_frames_of_videos_that_vary_widely_seldom_wins(shape):
+    gains, wins = varied_studies(shape, spread=2, gain=0.3, wobble=0.8, swerve=0.7)
     assert wins <= 0.05 < gains
 
 

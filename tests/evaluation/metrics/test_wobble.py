@@ -1,4 +1,4 @@
-"""Wobble and the moving share, on a texture whose path is known."""
+"""Wobble and swerve, on a texture whose path is known."""
 
 from pathlib import Path
 
@@ -28,19 +28,20 @@ def shares(frames):
 
 @pytest.mark.parametrize("zoom", [1, 3])
 @pytest.mark.parametrize(
-    ("places", "wobble", "moving"),
-    [([0, 0, 0], 0, 0), ([0, 3, 6], 0, 0.8), ([0, 3, 0], 1, 0.8), ([0, 0, 6], 0, 0)],
-    ids=["still", "smooth", "back and forth", "a repeated frame"],
+    ("places", "wobble", "swerve"),
+    [([0, 0, 0], 0, 0), ([0, 3, 6], 0, 0), ([0, 3, 7], 0.95, 0), ([0, 0, 6], 1, 1)],
+    ids=["still", "even", "uneven in one direction", "a repeated frame"],
 )
-def test_only_a_detour_wobbles_and_only_unbroken_motion_moves(places, wobble, moving, zoom):
-    assert shares(shifted(places, zoom)) == pytest.approx([wobble, moving], abs=0.05)
+def test_uneven_motion_wobbles_and_only_a_sharp_change_swerves(places, wobble, swerve, zoom):
+    assert shares(shifted(places, zoom)) == pytest.approx([wobble, swerve], abs=0.05)
 
 
 def test_a_fixed_overlay_takes_only_its_area_however_strong_its_corners():
     frames = shifted([0, 3, 0])
     whole = np.array(shares(frames))
-    frames[:, :48] = (np.indices((48, 288, 1)) // 4).sum(0) % 2 * 255
-    assert shares(frames) == pytest.approx(0.75 * whole, rel=0.05)
+    # The overlay hides two of the seven rows of cells.
+    frames[:, :60] = (np.indices((60, 288, 1)) // 4).sum(0) % 2 * 255
+    assert shares(frames) == pytest.approx(5 / 7 * whole, rel=0.05)
 
 
 def test_the_simulators_small_pale_scenes_are_seen_to_shake():

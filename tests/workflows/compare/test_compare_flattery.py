@@ -11,8 +11,11 @@ FRAMES, SIDE = 13, 96
 CUBIC = cv2.INTER_CUBIC
 
 
-def drifting(index, jitter=0.0):
-    """Textured ground that drifts under a plain sky. Each frame is bent by `jitter` pixels."""
+def drifting(index, jitter=0.0, sway=0.0):
+    """Textured ground that drifts under a plain sky, with a box that bounces on it.
+
+    Each frame is bent at random by `jitter` pixels, and by a smooth wave of `sway` pixels.
+    """
     random = np.random.default_rng(index)
     texture = cv2.resize(random.uniform(0, 255, (24, 24, 3)), (128, 128), interpolation=CUBIC)
     texture[:64] = 128
@@ -20,8 +23,11 @@ def drifting(index, jitter=0.0):
     frames = []
     for t in range(FRAMES):
         bend = cv2.resize(random.normal(0, 1, (8, 8, 2)), (SIDE, SIDE)) * jitter
-        places = np.float32(grid + t * speed + bend)
-        frames.append(cv2.remap(np.float32(texture), places, None, CUBIC))
+        wave = sway * np.sin(grid[..., ::-1] / 6 + 0.7 * t)
+        places = np.float32(grid + t * speed + bend + wave)
+        frames.append(cv2.remap(np.float32(texture), places, None, cv2.INTER_LANCZOS4))
+        left = 40 + abs(t % 6 - 3)
+        frames[-1][24:40, left : left + 16] = texture[-16:, -16:]
     return np.clip(frames, 0, 255).astype(np.uint8)
 
 
@@ -35,6 +41,20 @@ def slowed(frames):
     return frames[(np.arange(FRAMES) / 1.08).astype(int)]
 
 
+def slowed_under_scrolling_text(frames):
+    """The frames are blended to slow them, and the text gives back the `motion`."""
+    before, shares = np.divmod(np.arange(FRAMES) / 1.25, 1)
+    frames = np.stack(
+        [
+            cv2.addWeighted(frames[t], 1 - share, frames[t + 1], share, 0)
+            for t, share in zip(before.astype(int), shares, strict=True)
+        ]
+    )
+    for t, frame in enumerate(frames):
+        cv2.putText(frame, "NEWS", (4 + t, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255))
+    return frames
+
+
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("flattery")
@@ -42,6 +62,7 @@ def results(tmp_path_factory):
         "control": lambda index: drifting(index, jitter=0.2),
         "watermarked": lambda index: watermarked(drifting(index, jitter=0.2)),
         "slowed": lambda index: slowed(drifting(index, jitter=0.2)),
+        "scrolling": lambda index: slowed_under_scrolling_text(drifting(index, jitter=0.2)),
         "steadier": drifting,
     }
     for name, draw in sides.items():
@@ -50,8 +71,8 @@ def results(tmp_path_factory):
     return compare(*(folder / name for name in sides), out=folder / "out", metrics="klt")
 
 
-@pytest.mark.parametrize("name", ["watermarked", "slowed"])
-def test_a_watermark_or_repeated_frames_lower_the_error_but_are_not_better(results, name):
+@pytest.mark.parametrize("name", ["watermarked", "slowed", "scrolling"])
+def test_a_watermark_or_slowing_lowers_the_error_but_is_not_better(results, name):
     effects = {effect.metric: effect for effect in results.effects if effect.variant == name}
     assert effects["klt_cycle_error"].t_interval[1] < 0
     assert effects["motion"].guard_passes == effects["sharpness"].guard_passes == 1
@@ -61,6 +82,14 @@ def test_a_watermark_or_repeated_frames_lower_the_error_but_are_not_better(resul
 
 def test_a_video_that_does_not_warp_is_better(results):
     assert results.verdicts["steadier"] == "better"
+
+
+def test_a_pan_that_does_not_sway_is_better(tmp_path):
+    for name, sway in {"swaying": 0.4, "even": 0}.items():
+        for index in range(8):
+            write_video(Video(drifting(index, sway=sway), 24), tmp_path / name / f"{index}.mp4")
+    results = compare(tmp_path / "swaying", tmp_path / "even", out=tmp_path / "out", metrics="klt")
+    assert results.verdicts["even"] == "better"
 
 
 def test_without_wobble_a_table_still_shows_that_slowing_is_no_gain(results, tmp_path):

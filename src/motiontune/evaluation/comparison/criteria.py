@@ -12,7 +12,7 @@ ORDER_CONTRAST = "order_contrast"
 FEATURE_DISTANCE = "vjepa2_distance"
 TRAVEL = "klt_travel"
 WOBBLE = "wobble"
-MOVING_SHARE = "moving_share"
+SWERVE = "swerve"
 
 TO_REFERENCE = (HELDOUT_LOSS, FEATURE_DISTANCE)
 """With one of these as the primary metric, the question is "did it learn the clips"."""

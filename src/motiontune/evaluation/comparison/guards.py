@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motiontune.evaluation.comparison.criteria import MOVING_SHARE, TRAVEL, WOBBLE
+from motiontune.evaluation.comparison.criteria import SWERVE, TRAVEL, WOBBLE
 from motiontune.evaluation.comparison.pairs import Pairs, log_ratio
 from motiontune.evaluation.comparison.statistics import Interval, Values, median_reach
 from motiontune.evaluation.comparison.table import BySeed
@@ -27,7 +27,7 @@ NOT_FROZEN = (math.log(0.25), math.inf)
 NOT_SMEARED = (math.log(0.8), math.inf)
 """This allows a little blur, since videos with more motion are softer, as real clips are."""
 LIFTED_MARGINS: Mapping[str, Interval] = {"motion": NOT_FROZEN, "sharpness": NOT_SMEARED}
-WATCHED = (*MARGINS, TRAVEL, WOBBLE, MOVING_SHARE)
+WATCHED = (*MARGINS, TRAVEL, WOBBLE, SWERVE)
 """These are always scored, since every verdict checks them."""
 MOST_LUCK = math.log(1.25)
 NEVER_LUCK = math.log(3)

@@ -1,15 +1,16 @@
-"""How much of the picture wobbles, and how much of it moves. Both are ours.
+"""How much of the picture changes its velocity at all, and how much does so sharply.
 
 A tracking metric averages over the strongest corners, so anything that adds easy corners improves
-it. These two count area instead. Each cell of a fixed grid is followed from every frame to the one
-before and the one after, which gives the step a that arrives and the step b that leaves:
+it. These two, which are ours, count area instead. Each cell of a fixed grid is followed from every
+frame to the one before and the one after. Its acceleration x is the length of the difference
+between the step that arrives and the step that leaves:
 
-    wobble       = mean of w · above(‖a‖ + ‖b‖ − ‖a + b‖, DETOUR)
-    moving_share = mean of w · above(min(‖a‖, ‖b‖), STEP)
+    wobble = mean of w · x² / (x² + SLIGHT²)
+    swerve = mean of w · [x > SHARP]
 
-Here above(x, c) = x² / (x² + c²) goes from 0 to 1 around c, and w is near 0 for a cell that is too
-flat to follow. Whatever stands still or moves smoothly adds nothing to `wobble`, so an overlay
-lowers it only by what it hides. Hiding, freezing and slowing lower `moving_share` too.
+The weight w is near 0 for a cell that is too flat to follow. Whatever stands still or moves evenly
+adds to neither, so an overlay lowers them only by what it hides. Slight jitter and warping add to
+`wobble` alone, while `swerve` comes from the action, such as a waving hand.
 """
 
 import math
@@ -27,8 +28,8 @@ from motiontune.video.display import Pixels
 AREA = 192 * 288
 """Frames are resized to this many pixels, in which the next three are given."""
 CELL = 24
-DETOUR = 0.1
-STEP = 1.5
+SLIGHT = 0.2
+SHARP = 2
 TEXTURE = 0.01
 """A cell with this smaller eigenvalue of OpenCV's structure tensor has w = 1/4."""
 
@@ -41,13 +42,13 @@ class Wobble(Meter):
     def add(self, frame: Pixels) -> None:
         zoom = math.sqrt(AREA / math.prod(frame.shape[:2]))
         self._greys.append(_grey(frame, zoom))
-        if len(self._greys) == 3 and min(self._greys[0].shape) >= CELL:
+        if len(self._greys) == 3 and min(self._greys[0].shape) >= 2 * CELL:
             # Enlarging a frame flattens its gradients, but makes it no harder to follow.
             self._shares.append(_shares(self._greys, TEXTURE / max(1, round(zoom)) ** 2))
 
     def result(self) -> Arrays:
-        wobble, moving = np.mean(self._shares or [(np.nan, np.nan)], axis=0)
-        return {"wobble": np.array(wobble), "moving": np.array(moving)}
+        wobble, swerve = np.mean(self._shares or [(np.nan, np.nan)], axis=0)
+        return {"wobble": np.array(wobble), "swerve": np.array(swerve)}
 
 
 def _grey(frame: Pixels, zoom: float) -> NDArray[np.uint8]:
@@ -59,9 +60,10 @@ def _grey(frame: Pixels, zoom: float) -> NDArray[np.uint8]:
 
 
 def _shares(greys: Iterable[NDArray[np.uint8]], least_texture: float) -> tuple[float, float]:
-    """The wobbling and the moving share of the middle one of three frames."""
+    """The wobbling and the swerving share of the middle one of three frames."""
     before, now, after = greys
-    rows, columns = (np.arange(CELL // 2, side - CELL // 3, CELL) for side in now.shape)
+    # A cell at the very edge would leave the picture when the camera pans, and seem to wobble.
+    rows, columns = (np.arange(CELL, side - CELL + 1, CELL) for side in now.shape)
     cells = np.dstack(np.meshgrid(columns, rows)).reshape(-1, 2).astype(np.float32)
     (came, found_before, texture), (went, found_after, _) = (
         cv2.calcOpticalFlowPyrLK(
@@ -76,34 +78,29 @@ def _shares(greys: Iterable[NDArray[np.uint8]], least_texture: float) -> tuple[f
         for other in (before, after)
     )
     weight = (found_before * found_after * (texture / (texture + least_texture)) ** 2).ravel()
-    arrives, leaves, direct = np.linalg.norm([cells - came, went - cells, went - came], axis=-1)
-    wobbling = _above(arrives + leaves - direct, DETOUR)
-    moving = _above(np.minimum(arrives, leaves), STEP)
-    return float(np.mean(weight * wobbling)), float(np.mean(weight * moving))
-
-
-def _above(lengths: NDArray[np.float32], limit: float) -> NDArray[np.floating]:
-    return lengths**2 / (lengths**2 + limit**2)
+    acceleration = np.linalg.norm(came - 2 * cells + went, axis=-1)
+    wobbling = acceleration**2 / (acceleration**2 + SLIGHT**2)
+    return float(np.mean(weight * wobbling)), float(np.mean(weight * (acceleration > SHARP)))
 
 
 def _reader(_: Resources) -> FrameReader:
-    return FrameReader({"metric": "wobble", "version": 2}, lambda _: Wobble())
+    return FrameReader({"metric": "wobble", "version": 4}, lambda _: Wobble())
 
 
 METRICS = [
     VideoMetric(
         name="wobble",
-        about="Share of the picture that jitters or warps. A frozen video scores 0.",
+        about="Share of the picture whose motion is uneven. A frozen video scores 0.",
         reader=_reader,
         value=lambda reading: reading["wobble"].item(),
         better=None,
         pairing="log_ratio",
     ),
     VideoMetric(
-        name="moving_share",
-        about="Share of the picture that keeps moving from frame to frame.",
+        name="swerve",
+        about="Share of the picture that starts, stops or turns sharply.",
         reader=_reader,
-        value=lambda reading: reading["moving"].item(),
+        value=lambda reading: reading["swerve"].item(),
         better=None,
         pairing="log_ratio",
     ),
