@@ -58,9 +58,9 @@ def test_training_names_a_long_caption_whose_encoding_is_cached(quick_train, own
 def test_counting_does_not_wait_for_torch():
     program = """
 import sys
-from motiontune.backbone.wan.pretrained import open_checkpoint
+from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.backbone.wan.prompts import name_long_prompts
-name_long_prompts(open_checkpoint("builtin"), ["red " * 600])
+name_long_prompts(open_pretrained("builtin"), ["red " * 600])
 assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

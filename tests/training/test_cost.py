@@ -106,7 +106,7 @@ def sampling_tensors(sizes, device):
 
 
 @pytest.mark.parametrize(
-    ("name", "device", "checkpoints", "choices"),
+    ("name", "device", "recomputed", "choices"),
     [
         ("5B", "cpu", 0, {}),
         ("5B", "cuda", 2, {"feed_forward": True}),
