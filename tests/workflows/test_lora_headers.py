@@ -3,9 +3,11 @@
 import json
 
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 
 import motiontune
+from motiontune.backbone.lora.pairs import named_files
 from motiontune.workflows.compare.sides import open_sides
 
 
@@ -22,3 +24,12 @@ def test_an_export_plays_at_the_rate_that_its_run_learned(quick_train, wan21, tm
     sides = open_sides(["base", run, export, foreign], None, checkpoints=False)
     assert [side.fps for side in sides] == [None, 5, 5, None]
     assert sides[-1].trigger == "sks"
+
+
+def test_both_files_of_a_named_pair_become_absolute(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = [tmp_path / name for name in ("a.safetensors", "b.safetensors")]
+    for file in files:
+        save_file({"weight": torch.zeros(1)}, file)
+    _, side = open_sides(["base", "a.safetensors+b.safetensors"], None, checkpoints=False)
+    assert named_files(side.weights) == files

@@ -51,6 +51,11 @@ def remove_partial_files(folder: Path) -> None:
         leftover.unlink()
 
 
+def absolute_path(path: Path) -> Path:
+    """The full path as the user named it. Links are not followed, since their names matter."""
+    return Path(os.path.normpath(path.absolute()))
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as scratch:
         scratch.write_bytes(content)

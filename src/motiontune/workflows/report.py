@@ -1,6 +1,5 @@
 """`motiontune report`: statistics, a verdict and a page, from a table of scores."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from motiontune.evaluation.comparison.record import COMPARISON, SCORES, Comparis
 from motiontune.evaluation.comparison.results import Results, conclude
 from motiontune.evaluation.comparison.table import read_scores, write_scores
 from motiontune.evaluation.metrics.interface import Better
-from motiontune.files.outputs import claim_folder, spare_inputs
+from motiontune.files.outputs import claim_folder, real_path, spare_inputs
 from motiontune.files.storage import file_digest, write_json, write_text
 from motiontune.files.tables import write_table
 from motiontune.pages.latex import summary_latex
@@ -45,7 +44,7 @@ def report(
     path, out = Path(scores).expanduser(), Path(out).expanduser()
     path = path / SCORES if path.is_dir() else path
     judged, record = _read(path, control, metric, better)
-    in_place = os.path.realpath(out) == os.path.realpath(path.parent)
+    in_place = real_path(out) == real_path(path.parent)
     of_comparison = in_place and (out / COMPARISON).exists()
     # A table that is already in its place stays as it is, with any columns of the user's.
     copies_table = not (of_comparison or (in_place and path.name == SCORES))

@@ -1,11 +1,12 @@
 """Finding from a file's path which expert it is for, and where the other expert's file is."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
+
+from motiontune.files.storage import absolute_path
 
 NAMES = ("high", "low")
 
@@ -109,7 +110,7 @@ def _in_name(word: re.Match[str]) -> Evidence:
 
 
 def _in_folders(path: Path) -> Iterator[Clue]:
-    path = _absolute(path)
+    path = absolute_path(path)
     for folder in path.parents[:_FOLDERS]:
         words = list(_WORD.finditer(folder.name))
         if len({word[0].lower() for word in words}) > 1:
@@ -141,14 +142,9 @@ def _partner(path: Path, clue: Clue) -> Path | None:
         others = _alike(swapped, _RANK)
         if len(others) == 1:
             places = [place for back in find_clues(others[0]) for place in back.swapped]
-            if [_absolute(path)] in (_alike(_absolute(place), _RANK) for place in places):
+            if [absolute_path(path)] in (_alike(absolute_path(place), _RANK) for place in places):
                 return others[0]
     return None
-
-
-def _absolute(path: Path) -> Path:
-    """Links are not resolved, since the name of a link's target may not mention the expert."""
-    return Path(os.path.normpath(path.absolute()))
 
 
 def _alike(path: Path, ignored: re.Pattern[str]) -> list[Path]:

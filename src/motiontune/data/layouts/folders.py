@@ -16,7 +16,7 @@ from motiontune.data.layouts.manifests import (
     read_manifest,
 )
 from motiontune.errors import InputError
-from motiontune.files.storage import reading
+from motiontune.files.storage import absolute_path, reading
 from motiontune.progress import say_once
 from motiontune.video.files import find_files, holds_no_footage, is_image, is_video
 
@@ -62,14 +62,9 @@ def find_entries(clips: Path) -> tuple[list[Entry], list[Path]]:
 
 def name_within(clips: Path, path: Path) -> str:
     """`path` from the folder or the manifest `clips`, or in full if it lies elsewhere."""
-    root, path = _absolute(clips), _absolute(path)
+    root, path = absolute_path(clips), absolute_path(path)
     root = root if root.is_dir() else root.parent
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-
-
-def _absolute(path: Path) -> Path:
-    """Links are not resolved, since a linked clip belongs where the link is."""
-    return Path(os.path.normpath(path.absolute()))
 
 
 def _in_folder(folder: Path, files: list[Path], locator: Locator) -> tuple[list[Entry], list[Path]]:
@@ -165,13 +160,13 @@ def _captioning_tables(files: list[Path], clips: Path, locator: Locator) -> dict
                 rows = read_manifest(file, locator).entries if file.is_file() else []
                 if any(row.caption and (certain or not row.missing) for row in rows):
                     paths = [file, *(row.path for row in rows)]
-                    tables |= {_absolute(path).parent: file for path in paths}
+                    tables |= {absolute_path(path).parent: file for path in paths}
     return tables
 
 
 def _unless_tabled(entry: Entry, tables: dict[Path, Path]) -> Entry:
     """Take default.txt away from a clip near a table, where it would hide a mistyped row."""
-    above = _absolute(entry.path).parents
+    above = absolute_path(entry.path).parents
     table = next((tables[folder] for folder in above if folder in tables), None)
     if not (entry.shared and table):
         return entry

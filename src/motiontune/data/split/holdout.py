@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Generic, Protocol, TypeVar
 
 from motiontune.data.split.takes import Filmed, Footage, already_seen
@@ -66,9 +67,7 @@ def hold_out(
     takes: dict[str, list[Item]] = defaultdict(list)
     for item in items:
         takes[item.take].append(item)
-    tainted = {
-        i.take for i, is_seen in zip(items, already_seen(items, seen), strict=True) if is_seen
-    }
+    tainted = seen_takes(items, seen)
     order = _in_turns({name: own for name, own in takes.items() if name not in tainted})
     if count is None:
         count = min(max(round(len(takes) / 10), 1), most)
@@ -84,6 +83,11 @@ def hold_out(
     if not held and len(takes) >= _LARGE_SET:
         held = set(order[:count])
     return Split([i for i in items if i.take not in held], [i for i in items if i.take in held])
+
+
+def seen_takes(items: Sequence[Splittable], seen: Sequence[Footage]) -> set[str]:
+    """The names of the items' takes that include any of the footage that was `seen`."""
+    return {item.take for item in compress(items, already_seen(items, seen))}
 
 
 def _kinds(take: Sequence[Splittable]) -> set[object]:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from motiontune.data.clips import Clip
 from motiontune.data.dataset import plan_dataset
-from motiontune.data.split.takes import Footage, already_seen
+from motiontune.data.split.holdout import seen_takes
+from motiontune.data.split.takes import Footage
 from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.table import MOST_DOMAINS
@@ -24,10 +25,7 @@ def unseen_clips(
     if source is None and not path.exists():
         raise InputError(f"The run's clips are no longer at {path}. Name them with --reference.")
     found = plan_dataset(path, request, Cache()).require_usable()
-    trained = _trained_on(sides, notes)
-    seen = {
-        c.take for c, is_seen in zip(found, already_seen(found, trained), strict=True) if is_seen
-    }
+    seen = seen_takes(found, _trained_on(sides, notes))
     offered = [clip for clip in found if clip.windows[0].frames > 1]
     if source is None:
         offered = _held_out(offered, runs[0].record)

@@ -9,6 +9,7 @@ from motiontune.backbone.lora.pairs import join_pair, named_files, split_pair
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.table import REFERENCE
 from motiontune.evaluation.prompts import distinct
+from motiontune.files.storage import absolute_path
 from motiontune.progress import say
 from motiontune.training.runs.folder import (
     Run,
@@ -86,7 +87,7 @@ def _absolute(source: str | Path) -> Path:
     """The absolute path. Links are not resolved, since a side is named after what was typed."""
     if pair := split_pair(source):
         return join_pair([file and _absolute(file) for file in pair])
-    return Path(os.path.normpath(Path(source).expanduser().absolute()))
+    return absolute_path(Path(source).expanduser())
 
 
 def _open(path: Path) -> Side:

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import compress
 from pathlib import Path
 
 from motiontune.data.clips import Clip, plan_clip
 from motiontune.data.dataset import Dataset, plan_dataset
 from motiontune.data.layouts.entries import Entry
 from motiontune.data.scans import Source, scan_sources
-from motiontune.data.split.holdout import FEWEST_TO_JUDGE, Split, hold_out
+from motiontune.data.split.holdout import FEWEST_TO_JUDGE, Split, hold_out, seen_takes
 from motiontune.data.split.takes import already_seen
 from motiontune.data.triggers import trigger_remarks, with_trigger
 from motiontune.data.windows import WindowRequest
@@ -90,9 +89,7 @@ def _notes(dataset: Dataset, split: Split[Clip], chosen: TrainSettings) -> Itera
 
 def _leak_notes(dataset: Dataset, split: Split[Clip], trained: TrainedOn) -> Iterator[str]:
     """An earlier release may have held out part of a take, and a run keeps its split."""
-    clips = dataset.usable
-    seen = compress(clips, already_seen(clips, trained.footage))
-    leaked = {clip.take for clip in seen}
+    leaked = seen_takes(dataset.usable, trained.footage)
     if count := sum(clip.take in leaked for clip in split.heldout):
         yield (
             f"This run has trained on copies or other parts of {counted(count, 'held-out clip')}, "
