@@ -20,6 +20,11 @@ def project(auxiliary: Tensor, primary: Tensor, cap: float | None = None) -> Ten
     return projected * (cap * primary.norm() / (projected.norm() + epsilon)).clamp(max=1)
 
 
+def size_ratio(auxiliary: Tensor, primary: Tensor) -> Tensor:
+    """‖g_s‖ / ‖g_f‖, or 0 if g_f is zero."""
+    return (auxiliary.norm() / primary.norm()).nan_to_num(0, posinf=0)
+
+
 def cosine(auxiliary: Tensor, primary: Tensor) -> Tensor:
     """The cosine of two flat gradients, 0 if either is zero. Below zero, they conflict."""
     lengths = primary.norm() * auxiliary.norm()

@@ -93,7 +93,7 @@ def predict(
     return prediction, flow_loss(prediction.velocity, batch.latents, batch.noise, batch.sigma)
 
 
-def blockwise_projection(lora: Lora) -> Projection:
+def blockwise_projection(lora: Lora, whole: Projection = project) -> Projection:
     """Surgery within each block's part of the gradient, rather than over the whole LoRA at once."""
     sizes: Counter[int] = Counter()
     for layer, factors in lora.factors.items():
@@ -101,6 +101,6 @@ def blockwise_projection(lora: Lora) -> Projection:
     sections = list(sizes.values())
 
     def project_blocks(auxiliary: Tensor, primary: Tensor) -> Tensor:
-        return torch.cat(list(map(project, auxiliary.split(sections), primary.split(sections))))
+        return torch.cat(list(map(whole, auxiliary.split(sections), primary.split(sections))))
 
     return project_blocks

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from motiontune.surgery import cosine
+from motiontune.surgery import cosine, size_ratio
 from motiontune.tape import Tape
 from motiontune.training import workers
 from motiontune.training.objective import B, Objective
@@ -124,5 +124,6 @@ def micro_gradient(
     shared = slice(sum(parameter.numel() for parameter in objective.shared.values()))
     logs["cosine"] = cosine(auxiliary[shared], primary[shared])
     logs["conflict"] = (logs["cosine"] < 0).float()
+    logs["gradient_ratio"] = size_ratio(auxiliary[shared], primary[shared])
     auxiliary[shared] = objective.surgery(auxiliary[shared], primary[shared])
     return primary.add_(auxiliary), logs

@@ -5,6 +5,7 @@ A new term is a file of its own, a switch in `presets.py`, and an entry in `_ter
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 
 from motiontune.backbone.lora.layers import Lora, target_layers
@@ -171,4 +172,5 @@ def _terms(settings: ResolvedSettings, adapter: Adapter) -> list[Term]:
 def _surgery(settings: ResolvedSettings, adapter: Adapter) -> Projection | None:
     if not settings.surgery:
         return None
-    return blockwise_projection(adapter.lora) if settings.blockwise else project
+    bounded = partial(project, cap=settings.max_gradient_ratio or None)
+    return blockwise_projection(adapter.lora, bounded) if settings.blockwise else bounded

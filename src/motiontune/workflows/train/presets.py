@@ -13,6 +13,8 @@ class Preset:
     track_loss: bool = False
     feedback: bool = False
     surgery: bool = False
+    max_gradient_ratio: float = 0.0
+    """0 leaves the track gradient unbounded, as the paper does."""
     steady: bool = False
 
 
@@ -22,6 +24,7 @@ PRESETS = {
     "feedback": Preset(track_loss=True, feedback=True),
     "full": Preset(track_loss=True, feedback=True, surgery=True),
     # The feedback is not a LoRA. Without it, the export is exactly what was trained.
-    "portable": Preset(track_loss=True, surgery=True),
+    # The track loss is about 100 times larger on real video than on the built-in model's world.
+    "portable": Preset(track_loss=True, surgery=True, max_gradient_ratio=0.25),
     "steady": Preset(steady=True),
 }

@@ -91,6 +91,9 @@ class TrainSettings(RunSettings):
     """The weight of the displacement loss."""
     visibility_weight: float = Field(VISIBILITY_WEIGHT, ge=0)
     """The weight of the visibility loss."""
+    max_gradient_ratio: float | None = Field(None, ge=0, le=1000)
+    """After surgery, shrink the track gradient to at most this share of the flow gradient: 0.25 in
+    portable. Otherwise 0, which sets no bound."""
     signal: str | None = None
     """An auxiliary signal of your own, such as depth, by the name that it was registered under."""
     signal_weight: float = Field(TRACK_WEIGHT, ge=0)
@@ -125,6 +128,7 @@ class TrainSettings(RunSettings):
             "image_share": 1.0 if pretrained.needs_image else 0.25 * pretrained.takes_image,
             "tap": max(blocks // 2, 1),
             "micro_batch_size": 1,
+            "max_gradient_ratio": PRESETS[self.preset].max_gradient_ratio,
         }
         given = {**self.model_dump(exclude_none=True), "model": pretrained.name}
         return ResolvedSettings.parse({**defaults, **given})
@@ -142,6 +146,7 @@ class ResolvedSettings(TrainSettings):
     lr: float
     image_share: float
     tap: int
+    max_gradient_ratio: float
 
     @property
     def surgery(self) -> bool:
