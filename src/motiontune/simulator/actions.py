@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from motiontune.simulator.cameras import CameraPath
 from motiontune.simulator.motions import FPS, STRAIGHT, draw_path
 
 BLOCK_HALF_WIDTH = 8.0
@@ -38,6 +39,8 @@ class Action:
     """`(2,)`: a point under a bar that spans the block's way."""
     pan: np.ndarray | None = None
     """`(2,)`: how far the camera travels over the clip."""
+    camera: CameraPath | None = None
+    """Any other move of the camera."""
 
     @property
     def extras(self) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from motiontune.geometry import Size
 from motiontune.randomness import rng
 from motiontune.simulator.actions import EXTRAS, draw_action
 from motiontune.simulator.appearances import COLOURS, Appearance, draw_appearance
-from motiontune.simulator.motions import FPS, MOTIONS, STRAIGHT, TRAINED
+from motiontune.simulator.motions import ALL_MOTIONS, FPS, MOTIONS, STRAIGHT, TRAINED
 from motiontune.simulator.shots import SIZE, Shot, pixel_grid
 from motiontune.video import Video, write_video
 
@@ -58,7 +58,7 @@ class Pair:
 def caption(colour: str, motion: str, extras: Collection[str] = ()) -> str:
     """Such as "a red block slides left under a bar"."""
     ending = "".join(words for name, words in EXTRAS.items() if name in extras)
-    return f"a {colour} block {MOTIONS[motion].words.format(s='s')}{ending}"
+    return f"a {colour} block {ALL_MOTIONS[motion].words.format(s='s')}{ending}"
 
 
 def instruction(motion: str | None = None, colour: str | None = None) -> str:

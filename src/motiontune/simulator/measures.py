@@ -3,6 +3,7 @@
 Videos are uint8 RGB `(T, H, W, 3)`. The block is the only strongly coloured thing in the world.
 """
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from motiontune.simulator.actions import BLOCK_HALF_WIDTH
 from motiontune.simulator.appearances import COLOURS
-from motiontune.simulator.motions import recognise
+from motiontune.simulator.motions import MOTIONS, recognise
 from motiontune.simulator.shots import SIZE, pixel_grid
 
 _CHROMA = 85
@@ -34,20 +35,20 @@ class Reading:
     """`(T, 2)`: the block's centre in pixels; NaN where nothing of its size is seen."""
 
 
-def read_block(frames: np.ndarray) -> Reading:
-    chroma = np.ptp(frames, axis=-1)
-    masks = chroma > _CHROMA
+def read_block(frames: np.ndarray, among: Collection[str] = MOTIONS) -> Reading:
+    """`among` names the motions that the block's may be."""
+    chroma, masks = np.ptp(frames, axis=-1), _block_masks(frames)
     scale = min(masks.shape[1:]) / SIZE[0]
     side = 2 * BLOCK_HALF_WIDTH * scale
     areas = masks.sum((1, 2))
     path = masks.reshape(len(masks), -1) @ pixel_grid(masks.shape[1:]) / areas.clip(1)[:, None]
     path[(areas < _AREA[0] * side**2) | (areas > _AREA[1] * side**2)] = np.nan
-    over_floor = (path - _floor_drift(frames, masks)) / scale
+    over_floor = (path - _floor_drift(frames)) / scale
     continuous = (np.linalg.norm(np.diff(over_floor, axis=0), axis=1) < _LONGEST_STEP).all()
     cover = np.interp(chroma, _FLOOR_TO_BLOCK, (0, 1))
     return Reading(
         colour=_colour(frames[masks]),
-        motion=recognise(over_floor) if continuous and len(frames) > 1 else None,
+        motion=recognise(over_floor, among) if continuous and len(frames) > 1 else None,
         solidity=float(np.mean([_solidity(*each, side) for each in zip(cover, path, strict=True)])),
         path=path,
     )
@@ -83,6 +84,25 @@ def pale_share(frames: np.ndarray) -> float:
     return float((frames.min(axis=-1) > _PALE).mean())
 
 
+def bare_floor(frame: np.ndarray, margin: int) -> np.ndarray:
+    """`(H, W)`: the pixels that are more than `margin` pixels from the block."""
+    around = np.ones((2 * margin + 1, 2 * margin + 1), np.uint8)
+    return cv2.dilate(_block_masks(frame).astype(np.uint8), around) == 0
+
+
+def floor_steps(frames: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each frame but the last, points `(N, 2)` of the floor in it, and in the next frame."""
+    grid = pixel_grid(frames.shape[1:3], 7).astype(np.float32)
+    columns, rows = grid.astype(int).T
+    greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames]
+    for frame, (before, after) in zip(frames, pairwise(greys), strict=False):
+        clear = bare_floor(frame, 8)[rows, columns]
+        moved = cv2.calcOpticalFlowPyrLK(
+            before, after, grid, grid.copy(), winSize=(9, 9), maxLevel=0
+        )[0]
+        yield grid[clear], moved[clear]
+
+
 def _colour(pixels: np.ndarray) -> str | None:
     hues = np.array(list(COLOURS.values()))
     hues -= hues.mean(1, keepdims=True)
@@ -91,19 +111,17 @@ def _colour(pixels: np.ndarray) -> str | None:
     return list(COLOURS)[votes.argmax()] if votes.max() > _PURITY * len(pixels) else None
 
 
-def _floor_drift(frames: np.ndarray, masks: np.ndarray) -> np.ndarray:
+def _block_masks(frames: np.ndarray) -> np.ndarray:
+    return np.ptp(frames, axis=-1) > _CHROMA
+
+
+def _floor_drift(frames: np.ndarray) -> np.ndarray:
     """`(T, 2)`: how far the floor has moved in the picture, which is the camera's doing."""
-    grid = pixel_grid(masks.shape[1:], 7).astype(np.float32)
-    columns, rows = grid.astype(int).T
-    greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames]
-    steps = [np.zeros(2)]
-    for mask, (before, after) in zip(masks, pairwise(greys), strict=False):
-        clear = cv2.dilate(mask.astype(np.uint8), np.ones((17, 17), np.uint8))[rows, columns] == 0
-        moved = cv2.calcOpticalFlowPyrLK(
-            before, after, grid, grid.copy(), winSize=(9, 9), maxLevel=0
-        )[0]
-        steps.append(np.median((moved - grid)[clear], axis=0) if clear.any() else np.zeros(2))
-    return np.cumsum(steps, axis=0)
+    steps = [
+        np.median(after - before, axis=0) if len(before) else np.zeros(2)
+        for before, after in floor_steps(frames)
+    ]
+    return np.cumsum([np.zeros(2), *steps], axis=0)
 
 
 def _solidity(cover: np.ndarray, centre: np.ndarray, side: float) -> float:

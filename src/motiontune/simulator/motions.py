@@ -3,6 +3,7 @@
 A path is `(T, 2)`: x to the right and y down, in pixels of a 64-pixel view, from its centre.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
@@ -70,11 +71,19 @@ STRAIGHT = tuple(_DIRECTIONS)
 HELD_OUT = ("circle", "out-and-back")
 """Motions that the built-in model has never seen, and so can be taught."""
 TRAINED = tuple(name for name in MOTIONS if name not in HELD_OUT)
+NEW_MOTIONS = {
+    "bounce": Motion("bounce{s}", np.array([0, 1 + 1.4j, 2]), (46, 56)),
+    "zigzag": Motion("zigzag{s}", np.array([0, 1, 1j, 1 + 1j]), (62, 72)),
+    "hop": Motion("hop{s}", np.array([0, -1j, 0]), (42, 54)),
+    "stairs": Motion("take{s} the stairs", np.array([0, -1, -1 + 1.3j, -2 + 1.3j]), (52, 62)),
+}
+"""More that it has never seen, which only lessons have. It does not know their words either."""
+ALL_MOTIONS = MOTIONS | NEW_MOTIONS
 
 
 def draw_path(name: str, random: np.random.Generator) -> np.ndarray:
     """One performance of a motion, with its own size, tilt, place and timing."""
-    motion = MOTIONS[name]
+    motion = ALL_MOTIONS[name]
     while True:
         shape = _ramble(random) if motion.shape is None else motion.shape
         scale = random.uniform(*motion.length) / max(_travelled(shape)[-1], 1e-9)
@@ -90,7 +99,7 @@ def draw_path(name: str, random: np.random.Generator) -> np.ndarray:
             return path - middle + random.uniform(-1, 1, 2) * np.minimum(slack, 12)
 
 
-def recognise(path: np.ndarray) -> str | None:
+def recognise(path: np.ndarray, among: Collection[str] = MOTIONS) -> str | None:
     """The motion that a path performs, wherever and at whatever pace, or None.
 
     Its outline must lie within a root-mean-square distance of 11% of the motion's extent, and it
@@ -98,24 +107,24 @@ def recognise(path: np.ndarray) -> str | None:
     """
     if _extent(path @ [1, 1j]) < _STILL:
         return "still"
-    name, distance, length = _nearest(path)
-    return name if distance < _TOLERANCE and length > MOTIONS[name].length[0] * 2 / 3 else None
+    name, distance, length = _nearest(path, among)
+    is_large = length > ALL_MOTIONS[name].length[0] * 2 / 3
+    return name if distance < _TOLERANCE and is_large else None
 
 
-def _nearest(path: np.ndarray) -> tuple[str, float, float]:
+def _nearest(path: np.ndarray, among: Collection[str] = MOTIONS) -> tuple[str, float, float]:
     """The motion of the nearest shape, the distance to it, and its length at the path's size."""
     points = path @ [1, 1j]
-    names, outlines, lengths = _templates()
+    names, outlines, lengths = _templates(tuple(among))
     distances = np.sqrt(np.mean(np.abs(outlines - _outline(points)) ** 2, axis=1))
     best = distances.argmin()
     return names[best], distances[best], lengths[best] * _extent(points)
 
 
 @cache
-def _templates() -> tuple[list[str], np.ndarray, list[float]]:
-    named = [
-        (name, m.shape) for name, m in MOTIONS.items() if m.shape is not None and m.shape.any()
-    ]
+def _templates(among: tuple[str, ...]) -> tuple[list[str], np.ndarray, list[float]]:
+    shapes = ((name, ALL_MOTIONS[name].shape) for name in among)
+    named = [(name, shape) for name, shape in shapes if shape is not None and shape.any()]
     return (
         [name for name, _ in named],
         np.stack([_outline(shape) for _, shape in named]),

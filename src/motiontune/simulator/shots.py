@@ -41,6 +41,10 @@ class Shot:
         self._cameras = np.tile([0, 0, _CAMERA_HEIGHT], (len(self._frames), 1))
         if action.pan is not None:
             self._cameras[:, :2] = np.linspace(-action.pan / 2, action.pan / 2, len(self._frames))
+        self._lenses = np.tile(np.eye(2), (len(self._frames), 1, 1))
+        if action.camera is not None:
+            self._cameras[:, :2] += action.camera.places
+            self._lenses = action.camera.lenses
 
     def render(self, appearance: Appearance) -> np.ndarray:
         """The clip, as uint8 RGB `(T, H, W, 3)`."""
@@ -103,7 +107,8 @@ class Shot:
                     on = geoms == geom
                     light[on] = object_pattern(name, local[on] / [x, y or x, z or x])
                 layers[t, near, geom] = light.reshape(-1, len(_SUBPIXELS)).mean(1)
-        floor = self._cameras[:, None, :2] + (grid - self._centre) * _CAMERA_HEIGHT / self._focal
+        offsets = np.stack([self._behind_lens(t, grid) for t in self._frames])
+        floor = self._cameras[:, None, :2] + offsets * _CAMERA_HEIGHT / self._focal
         return (
             layers.reshape(len(self._frames), *self.size, -1),
             floor.reshape(-1, self.size[1], 2).astype(np.float32),
@@ -117,13 +122,18 @@ class Shot:
 
     def _project(self, frame: int, points: np.ndarray) -> np.ndarray:
         relative = points - self._cameras[frame]
-        return self._centre - self._focal * relative[..., :2] / relative[..., 2:]
+        offsets = self._focal * relative[..., :2] / relative[..., 2:]
+        return self._centre - offsets @ self._lenses[frame].T
+
+    def _behind_lens(self, frame: int, pixels: np.ndarray) -> np.ndarray:
+        """Where pixels would lie, from the picture's centre, with no zoom and no roll."""
+        return (pixels - self._centre) @ np.linalg.inv(self._lenses[frame]).T
 
     def _cast(self, frame: int, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The geom `(N,)` and the point `(N, 3)` that each pixel's ray meets first."""
         self._pose(frame)
         rays = np.full((len(pixels), 3), -1.0)
-        rays[:, :2] = (pixels - self._centre) / self._focal
+        rays[:, :2] = self._behind_lens(frame, pixels) / self._focal
         geoms, distances = np.empty(len(rays), np.int32), np.empty(len(rays))
         mujoco.mj_multiRay(
             self._model,
