@@ -8,7 +8,7 @@ from motiontune.backbone.conditions import Conditions
 from motiontune.backbone.lora.layers import Lora
 from motiontune.data.batches import Batch
 from motiontune.finetune.adapters import Adapter
-from motiontune.finetune.probes import clip_losses
+from motiontune.finetune.probes import clip_losses, motion_loss
 from motiontune.tracks.modules import Head
 from motiontune.tracks.probes import head_errors
 
@@ -54,6 +54,16 @@ def test_a_clips_held_out_loss_is_diffusers_flow_loss_averaged_over_the_levels(w
 
     samples = SimpleNamespace(clips="ab", levels=[0.1, 0.5, 0.9], batches=batches)
     expected = sum(map(loss, samples.levels)) / 3
-    assert clip_losses(model, Adapter(Lora({})), samples) == pytest.approx(
+    assert clip_losses(model, Adapter(Lora({})), samples).flow == pytest.approx(
         expected.tolist(), rel=1e-5
     )
+
+
+def test_the_motion_loss_is_the_errors_variance_over_the_noisy_frames_whatever_the_look():
+    clean, noise, error = torch.randn(3, 2, 4, 5, 4, 4)
+    sigma = torch.tensor([[0.5] * 5, [0.0] + [0.5] * 4])  # The second's first frame is given.
+    batch = Batch(["a", "b"], clean, noise, sigma, Conditions([]), {})
+    expected = [error[0].numpy().var(axis=1).mean(), error[1, :, 1:].numpy().var(axis=1).mean()]
+    for wrong_look in (0, 3 * torch.randn(2, 4, 1, 4, 4)):
+        velocity = noise - clean + error + wrong_look
+        assert motion_loss(velocity, batch).tolist() == pytest.approx(expected, rel=1e-4)

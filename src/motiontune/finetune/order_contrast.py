@@ -35,7 +35,7 @@ def order_contrasts(tuned: Tuned, samples: FixedSamples) -> list[float]:
         for order in orders(window.indices)
     ]
     reordered = _SameNoise(clips, samples.examples, samples.micro_batch_size, samples.from_image)
-    losses = np.reshape(tuned.clip_losses(reordered), (len(samples.clips), -1))
+    losses = np.reshape(tuned.clip_losses(reordered).flow, (len(samples.clips), -1))
     return (losses[:, 0] - losses[:, 1:].mean(axis=1)).tolist()
 
 

@@ -16,7 +16,7 @@ from motiontune.backbone.wan.pretrained import SamplingDefaults
 from motiontune.data.batches import FixedSamples
 from motiontune.devices import within_memory
 from motiontune.finetune.adapters import Adapter, Adapters, ModuleKinds, read_adapters
-from motiontune.finetune.probes import clip_losses
+from motiontune.finetune.probes import HeldoutLosses, clip_losses
 from motiontune.training.runs.folder import find_weights, learned_fps
 from motiontune.video import Video
 
@@ -69,15 +69,15 @@ class Tuned:
                 clips = self.pipeline.generate(texts, negative, seeds, sampling, images, *taps)
             return [Video(frames, self.fps or sampling.fps) for frames in clips]
 
-    def clip_losses(self, samples: FixedSamples) -> list[float]:
-        """Each clip's flow loss, at noise that is the same for every model."""
+    def clip_losses(self, samples: FixedSamples) -> HeldoutLosses:
+        """Each clip's flow loss and motion loss, at noise that is the same for every model."""
         losses = [
             clip_losses(
                 self.pipeline.load_transformer(index), adapter, replace(samples, expert=index)
             )
             for index, adapter in enumerate(self.each)
         ]
-        return np.mean(losses, axis=0).tolist()
+        return HeldoutLosses(*np.mean(losses, axis=0).tolist())
 
     @property
     def each(self) -> Sequence[Adapter]:

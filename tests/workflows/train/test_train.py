@@ -79,10 +79,8 @@ def test_a_run_holds_its_record_log_checkpoints_and_page(quick_train, capsys):
 
 
 def test_the_best_checkpoint_is_kept_beside_the_last(quick_train):
-    losses = patch(
-        "motiontune.finetune.tuned.clip_losses", side_effect=[[4.0], [3.0], [1.0], [2.0]]
-    )
-    with losses:
+    losses = [([loss], [loss]) for loss in (4.0, 3.0, 1.0, 2.0)]
+    with patch("motiontune.finetune.tuned.clip_losses", side_effect=losses):
         run = quick_train(steps=3)
     for name, step in (("best", 2), ("adapter", 3)):
         expected = weights(run, f"checkpoints/step-000000{step}.safetensors")

@@ -140,7 +140,7 @@ class Models:
         clips = [case.clip for case in cases if case.clip]
         samples = FixedSamples(clips, self._examples, clips_per_pass(tokens), self.plan.from_image)
         for metric, values in (
-            (HELDOUT_LOSS, tuned.clip_losses(samples)),
+            (HELDOUT_LOSS, tuned.clip_losses(samples).flow),
             (ORDER_CONTRAST, order_contrasts(tuned, samples)),
         ):
             for case, value in zip(cases, values, strict=True):

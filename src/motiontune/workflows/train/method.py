@@ -128,11 +128,15 @@ class Probes:
         self.has_feedback = bool(self._shares)
 
     def heldout(self) -> dict[str, float]:
-        """The held-out loss and, with a head, its errors, under their names in the log."""
+        """The held-out losses and, with a head, its errors, under their names in the log."""
         if not self._heldout.clips:
             return {}
-        loss = fmean(self._tuned.clip_losses(self._heldout))
-        return {"heldout_loss": loss, **heldout_track_errors(self._tuned, self._heldout)}
+        losses = self._tuned.clip_losses(self._heldout)
+        return {
+            "heldout_loss": fmean(losses.flow),
+            "heldout_motion_loss": fmean(losses.motion),
+            **heldout_track_errors(self._tuned, self._heldout),
+        }
 
     def feedback_share(self) -> float:
         """The share of the run's effect that a plain LoRA would lose, at the worst expert."""
