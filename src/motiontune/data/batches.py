@@ -14,6 +14,7 @@ from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.data.clips import Clip
 from motiontune.data.examples import Examples
 from motiontune.data.windows import Window
+from motiontune.files.cache import Arrays
 from motiontune.files.storage import digest
 from motiontune.flow import add_noise, frame_levels, shift_level
 from motiontune.randomness import in_epochs, rng
@@ -33,7 +34,9 @@ class Batch:
     """`(B, F)`: 0 on the given first frame of an image-to-video sample."""
     conditions: Conditions
     labels: dict[str, Tensor]
-    """The labellers' arrays, stacked."""
+    """The labellers' arrays, stacked, and two that every batch has. `camera_moves`, `(B,)`, says
+    whether the camera moves on purpose. `camera`, `(B, T, 3, 3)`, takes the first frame's pixels
+    (x, y, 1) to those of each video frame, and is exactly the identity where it does not."""
     expert: int = 0
     host_labels: dict[str, Tensor] = field(default_factory=dict)
     """`labels` on the CPU, where a branch on them need not wait for the device."""
@@ -97,7 +100,7 @@ class _Samples:
             torch.tensor(clean_first),
         )
         texts = [send(examples.caption(sample.clip.caption)) for sample in samples]
-        labels = [examples.labels(sample.window) for sample in samples]
+        labels = [_camera_labels(s.window) | examples.labels(s.window) for s in samples]
         stacked = {
             name: torch.from_numpy(np.stack([each[name] for each in labels])) for name in labels[0]
         }
@@ -184,6 +187,11 @@ class FixedSamples(_Samples):
 
     def _noise(self, clip: Clip, index: int) -> np.random.Generator:
         return rng(int(digest(clip.middle_window.identity), 16), "fixed", index)
+
+
+def _camera_labels(window: Window) -> Arrays:
+    poses = window.camera_poses.astype(np.float32)
+    return {"camera": poses, "camera_moves": np.array(window.camera_moves)}
 
 
 def _send(tensor: Tensor, device: torch.device) -> Tensor:

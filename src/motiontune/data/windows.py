@@ -11,7 +11,10 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from motiontune.data.buckets import bucket
+from motiontune.data.camera.paths import MovingCamera
+from motiontune.data.camera.warping import steady
 from motiontune.geometry import Geometry, Size
+from motiontune.perception.camera import Poses
 from motiontune.threads import map_threads, thread_count
 from motiontune.video import read_frames
 from motiontune.video.display import PIXELS_VERSION, Pixels
@@ -59,6 +62,8 @@ class Window:
     indices: tuple[int, ...]
     size: Size
     fps: float = field(compare=False)
+    camera: MovingCamera | None = None
+    """None unless the camera has been followed, and found to move."""
 
     @property
     def frames(self) -> int:
@@ -73,11 +78,40 @@ class Window:
     @property
     def key(self) -> dict[str, object]:
         """What its pixels depend on, for a cache key. Names and captions play no part."""
-        return {**self.identity, "pixels": PIXELS_VERSION}
+        key = {**self.identity, "pixels": PIXELS_VERSION}
+        return {**key, "steadied": self.camera.key} if self.camera and self.is_steadied else key
+
+    @property
+    def is_steadied(self) -> bool:
+        return self.camera is not None and self.camera.steadied
+
+    @property
+    def camera_moves(self) -> bool:
+        """Whether the camera is known to move in the pixels that `read` gives."""
+        return self.camera is not None and not self.camera.steadied
+
+    @property
+    def camera_poses(self) -> Poses:
+        """The camera's path through the pixels that `read` gives: the identity, unless it moves."""
+        if self.camera is None or self.is_steadied:
+            return np.tile(np.eye(3), (self.frames, 1, 1))
+        poses = self.camera.poses[self.camera.places(self.indices)]
+        return np.asarray(poses @ np.linalg.inv(poses[0]))
 
     def read(self) -> Pixels:
         """RGB, uint8, (T, H, W, 3)."""
-        return read_frames(self.path, self.indices, self.size)
+        return _finished(self, read_frames(self.path, _needed(self), self.size))
+
+
+def _needed(window: Window) -> tuple[int, ...]:
+    """The frames of the file that a window's pixels are made from."""
+    return window.camera.indices if window.camera and window.is_steadied else window.indices
+
+
+def _finished(window: Window, needed: Pixels) -> Pixels:
+    if window.camera and window.is_steadied:
+        return steady(needed, window.camera.poses)[window.camera.places(window.indices)]
+    return needed
 
 
 def read_windows(windows: Iterable[Window]) -> Iterator[tuple[Window, Pixels]]:
@@ -88,16 +122,16 @@ def read_windows(windows: Iterable[Window]) -> Iterator[tuple[Window, Pixels]]:
     for group in _by_file(windows):
         places = defaultdict(list)
         for window in group:
-            for place, index in enumerate(window.indices):
+            for place, index in enumerate(_needed(window)):
                 places[index].append((window, place))
         filling: dict[Window, Pixels] = {}
         for index, frame in stream_frames(group[0].path, places, group[0].size):
             for window, place in places[index]:
                 if place == 0:
-                    filling[window] = np.empty((window.frames, *frame.shape), np.uint8)
+                    filling[window] = np.empty((len(_needed(window)), *frame.shape), np.uint8)
                 filling[window][place] = frame
-                if place == window.frames - 1:
-                    yield window, filling.pop(window)
+                if place == len(filling[window]) - 1:
+                    yield window, _finished(window, filling.pop(window))
 
 
 _Turn: TypeAlias = tuple[Lock, Iterator[tuple[Window, Pixels]]]

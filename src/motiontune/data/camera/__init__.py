@@ -1,0 +1,1 @@
+"""Clips whose camera moves: telling a hand's drift from a move on purpose, and steadying."""
