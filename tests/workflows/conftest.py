@@ -27,7 +27,11 @@ def write_configs(folder, blocks, heads, ffn_width, channels, stride, index):
 
 @pytest.fixture
 def configs_of_the_5b(tmp_path):
-    return write_configs(tmp_path / "5b", 30, 24, 14336, 48, 16, {"expand_timesteps": True})
+    folder = write_configs(tmp_path / "5b", 30, 24, 14336, 48, 16, {"expand_timesteps": True})
+    vae = {"z_dim": 48, "scale_factor_spatial": 16, "base_dim": 160, "decoder_base_dim": 256}
+    patched = {"is_residual": True, "patch_size": 2, "in_channels": 12, "out_channels": 12}
+    (folder / "vae/config.json").write_text(json.dumps(vae | patched))
+    return folder
 
 
 @pytest.fixture

@@ -72,7 +72,8 @@ def test_a_run_keeps_its_settings_captions_and_split_and_says_so_once(raw, capsy
         motiontune.train("clips", out="run", steps=steps)
     assert capsys.readouterr().err.count("began under motiontune 0.3.0") == 1
     assert roles(record()) == roles(before)
-    assert record()["settings"] == before["settings"] | {"steps": 4}
+    assert record()["settings"].items() >= (before["settings"] | {"steps": 4}).items()
+    assert (record()["settings"]["max_size"], record()["settings"]["evaluated_clips"]) == (None, 0)
     assert load_file("run/state.safetensors")["step"] == 4
 
 

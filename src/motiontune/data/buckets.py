@@ -10,6 +10,8 @@ _SAME_SHAPE = 0.07
 """Shapes whose log ratio is less than this share a bucket."""
 _AREA_SLACK = 1.1
 """How far a bucket may exceed the area of --size, for which memory was planned."""
+_SHORTEST_SIDE = 288
+"""To save memory, no size shrinks below this. On the 5B, it leaves nine rows of tokens."""
 
 
 def bucket(clip: Size, size: Size, step: int, enlarge: bool) -> Size:
@@ -22,6 +24,13 @@ def bucket(clip: Size, size: Size, step: int, enlarge: bool) -> Size:
         return height, width
     most_height, most_width = (max(step, side // step * step) for side in clip)
     return min(height, most_height), min(width, most_width)
+
+
+def smaller_sizes(size: Size, step: int) -> list[Size]:
+    """The sizes of about the same shape that may stand in for `size`, from large to small."""
+    short = min(size)
+    scales = (side / short for side in range(short - step, _SHORTEST_SIDE - 1, -step))
+    return [(round(size[0] * s / step) * step, round(size[1] * s / step) * step) for s in scales]
 
 
 @cache

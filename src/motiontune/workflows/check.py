@@ -12,7 +12,7 @@ from motiontune.files.outputs import claim_folder
 from motiontune.perception.trackers import TRACKERS
 from motiontune.progress import say
 from motiontune.settings import choose
-from motiontune.training.runs.base_model import name_long_captions, window_request
+from motiontune.training.runs.base_model import default_max_size, name_long_captions, window_request
 
 
 def check(
@@ -22,6 +22,7 @@ def check(
     frames: int | None = None,
     max_frames: int | None = None,
     size: str | None = None,
+    max_size: str | None = None,
     buckets: bool = True,
     tracker: str = "klt",
     out: str | Path | None = None,
@@ -35,8 +36,10 @@ def check(
         frames: The frames in each training window, 4n+1. By default, as many as the clip and
             --max-frames allow.
         max_frames: The most frames in a training window. By default the model's own length.
-        size: HEIGHTxWIDTH. Clips of another shape get about this area. By default the model's own,
-            without enlarging smaller clips.
+        size: HEIGHTxWIDTH. Clips of another shape get about this area, and smaller ones are
+            enlarged. By default max-size decides.
+        max_size: Like size, but smaller clips keep their own. By default 480x832, or the model's
+            own size if that is no larger.
         buckets: Keep each clip's aspect ratio. Otherwise crop all to the size.
         tracker: The point tracker that makes the track labels.
         out: The folder for report.html. By default the page goes into the cache.
@@ -49,7 +52,10 @@ def check(
     if max_frames is not None and max_frames < 1:
         raise InputError(f"max_frames cannot be {max_frames}: use 1 or more.")
     pretrained = open_pretrained(model)
-    request = window_request(pretrained, frames, size, max_frames=max_frames, buckets=buckets)
+    max_size = max_size or default_max_size(pretrained)
+    request = window_request(
+        pretrained, frames, size, max_frames=max_frames, max_size=max_size, buckets=buckets
+    )
     source, cache = Path(clips).expanduser(), Cache()
     dataset = plan_dataset(source, request, cache)
     if not dataset.clips:

@@ -153,7 +153,10 @@ def test_a_study_says_if_its_earlier_runs_found_other_clips(own_clips, wan21, co
 def test_a_dry_run_adds_up_the_runs_and_says_what_will_judge_them(
     world_clips, wan21, config, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("motiontune.training.runs.plan.seconds_per_clip", lambda *_: 1.0)
+    monkeypatch.setattr(
+        "motiontune.workflows.train.job.LoraJob.estimate",
+        lambda job: job.plan.estimate(seconds=job.plan.steps),
+    )
     options = {"presets": ["base", "flow"], "warm_steps": 10, "metric": "heldout_loss"}
     planned = study(
         world_clips, out=tmp_path / "out", config=config(), model=wan21, dry_run=True, **options

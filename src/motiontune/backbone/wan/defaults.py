@@ -1,5 +1,6 @@
 """How each family of models is meant to be prompted and sampled, which no config file says."""
 
+from math import prod
 from typing import Self
 
 from motiontune.geometry import Geometry, Size
@@ -63,6 +64,15 @@ BERNINI_R_EDITING = Editing(
     ),
     generate_prefix="You are a helpful assistant specialized in text-to-video generation.",
 )
+
+
+_TRAINING_SIZE = (480, 832)
+"""AcrossVAM2.0 and DiffSynth-Studio both train the 5B at this size, though it samples larger."""
+
+
+def training_size(sampling: SamplingDefaults) -> Size:
+    """The size whose area a LoRA trains at: the model's own, unless that is well above 480p."""
+    return _TRAINING_SIZE if prod(sampling.size) > 1.1 * prod(_TRAINING_SIZE) else sampling.size
 
 
 def within(geometry: Geometry, family: SamplingDefaults) -> SamplingDefaults:

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from motiontune import progress
 from motiontune.backbone.wan.pretrained import Pretrained, SamplingDefaults
 from motiontune.devices import working_dtype
 from motiontune.linear import multiply
+from motiontune.training.memory.arithmetic import Passes, Work, sampling_work, training_work
 from motiontune.training.memory.cost import StepCost
 
 Clock = Callable[[], float]
@@ -39,6 +41,38 @@ _CPU_SIDE = 1024
 """A CPU reaches its full speed on matrices of this side, so larger ones are not timed."""
 
 
+@dataclass(frozen=True)
+class Speed:
+    """How fast this machine does the work of a model, in micro-batches like those of `cost`."""
+
+    cost: StepCost
+    linear_rate: float
+    attention_rate: float
+    convolution_rate: float
+    fetching_seconds: float
+    launch_seconds: float
+
+    @classmethod
+    @torch.no_grad()
+    def measure(cls, cost: StepCost, clock: Clock = time.perf_counter) -> Self:
+        rates = (rate(cost, clock) for rate in (_linear_rate, _attention_rate, _convolution_rate))
+        one = _ones(cost, 1)
+        launch = _seconds(lambda: one + one, cost, clock)
+        return cls(cost, *rates, _fetching_seconds(cost, clock), launch)
+
+    def seconds(self, work: Work, compiled: bool = False) -> float:
+        """On short clips, launching the kernels is what limits a GPU."""
+        sizes, passes = self.cost.dimensions, work.block_passes / self.cost.clips
+        extra = _CPU if self.cost.device.type == "cpu" else _GPU[compiled]
+        device = (
+            work.linear * (extra.slowdown + extra.width / sizes.width) / self.linear_rate
+            + work.attention / self.attention_rate
+            + work.convolution / self.convolution_rate
+            + passes * self.fetching_seconds / sizes.blocks
+        )
+        return max(device, passes * extra.launches * self.launch_seconds)
+
+
 def seconds_per_clip(
     cost: StepCost,
     recomputed: int,
@@ -46,24 +80,9 @@ def seconds_per_clip(
     compiled: bool = False,
     clock: Clock = time.perf_counter,
 ) -> float:
-    """The time to train on one clip. On short clips, launching the kernels is what limits a GPU.
-
-    The weights are frozen, so a linear layer's gradient costs what its product does.
-    """
-    sizes, tokens = cost.dimensions, cost.tokens
-    extra = _CPU if cost.device.type == "cpu" else _GPU[compiled]
-    feed = 2 * tokens * sizes.width * sizes.ffn_width
-    linear, attention = 12 * tokens * sizes.width**2 + 2 * feed, 4 * tokens**2 * sizes.width
-    forward, backward = sizes.blocks + recomputed, sizes.blocks + second_gradient_blocks
-    products = (forward + backward) * linear - recomputed * feed  # Recomputing skips one.
-    passes, one = (forward + backward) / cost.clips, _ones(cost, 1)
-    with torch.no_grad():
-        device = (
-            products * (extra.slowdown + extra.width / sizes.width) / _linear_rate(cost, clock)
-            + (forward + 2.5 * backward) * attention / _attention_rate(cost, clock)
-            + passes * _fetching_seconds(cost, clock) / sizes.blocks
-        )
-        return max(device, passes * extra.launches * _seconds(lambda: one + one, cost, clock))
+    """The time to train on one clip."""
+    work = training_work(cost.dimensions, cost.tokens, recomputed, Passes(second_gradient_blocks))
+    return Speed.measure(cost, clock).seconds(work, compiled)
 
 
 def sampling_seconds(
@@ -71,12 +90,9 @@ def sampling_seconds(
 ) -> float:
     """The transformer's time for one video. An edit has two `streams`, its source and itself."""
     tokens = streams * pretrained.geometry.tokens(sampling.frames, sampling.size)
-    passes = 2 if sampling.guidance > 1 else 1
-    sizes = pretrained.dimensions
-    cost = StepCost(sizes, device, frozen=0, trainable=0, tokens=tokens, clips=passes)
-    # A forward pass costs a training step minus the backward pass through every block.
-    forward = seconds_per_clip(cost, recomputed=0, second_gradient_blocks=-sizes.blocks)
-    return sampling.steps * passes * forward
+    clips = 2 if sampling.guidance > 1 else 1
+    cost = StepCost(pretrained.dimensions, device, 0, 0, tokens, clips)
+    return Speed.measure(cost).seconds(sampling_work(pretrained, sampling, streams))
 
 
 def say_if_long(seconds: float, device: torch.device) -> None:
@@ -100,6 +116,15 @@ def _attention_rate(cost: StepCost, clock: Clock) -> float:
     x = _ones(cost, cost.clips, _side(cost, sizes.width) // head_width, tokens, head_width)
     seconds = _seconds(lambda: F.scaled_dot_product_attention(x, x, x), cost, clock)
     return 4 * tokens * x.numel() / seconds
+
+
+def _convolution_rate(cost: StepCost, clock: Clock) -> float:
+    """In fp32, as the VAE runs."""
+    channels, side = (64, 32) if cost.device.type == "cpu" else (256, 128)
+    x = torch.ones(1, channels, side, side, device=cost.device)
+    weight = torch.ones(channels, channels, 3, 3, device=cost.device)
+    seconds = _seconds(lambda: F.conv2d(x, weight, padding=1), cost, clock)
+    return 2 * weight.numel() * side**2 / seconds
 
 
 def _fetching_seconds(cost: StepCost, clock: Clock) -> float:

@@ -9,6 +9,16 @@ GIB = 2**30
 
 
 @dataclass(frozen=True)
+class Part:
+    """What one kind of work in a run costs."""
+
+    flops: float
+    """Floating-point operations."""
+    seconds: float | None
+    """None for a card that this machine lacks."""
+
+
+@dataclass(frozen=True)
 class Estimate:
     """What a run would train, and what it would cost."""
 
@@ -27,8 +37,13 @@ class Estimate:
     offloaded_blocks: int
     fp8: bool
     seconds: float | None
-    """The time for the steps that are left, without encoding and previews. None where it cannot be
-    estimated: for a card that this machine lacks, and for behaviour supervision."""
+    """The time for the rest of the run, besides downloading, loading and tracking. An editor's is
+    that of its steps alone. None where it cannot be estimated: for a card that this machine lacks,
+    and for behaviour supervision."""
+    flops: float | None
+    """The floating-point operations of all the parts. None for an editor."""
+    parts: dict[str, Part]
+    """A LoRA's training, evaluation, previews and encoding."""
     memory_bytes: int
     free_bytes: int
     host_memory_bytes: int
@@ -53,6 +68,8 @@ class Estimate:
             f"({self.free_bytes / GIB:.1f} free), with "
             f"{counted(self.checkpointed_blocks, 'block')} checkpointed{offload}.",
         ]
+        if self.flops:
+            lines.append(self._arithmetic(self.flops))
         if self.host_memory_bytes:
             lines.append(
                 f"Each worker needs {self.host_memory_bytes / GIB:.1f} GiB of main memory."
@@ -60,3 +77,11 @@ class Estimate:
         if self.fp8:
             lines.append("The frozen weights are stored in fp8, which changes the result a little.")
         return "\n".join(filter(None, [*lines, self.refusal]))
+
+    def _arithmetic(self, total: float) -> str:
+        parts = []
+        for name, part in self.parts.items():
+            time = "" if part.seconds is None else f" ({clock(part.seconds)})"
+            parts.append(f"{name} {part.flops / total:.0%}{time}")
+        amount = f"{total / 1e15:,.1f} PFLOP" if total >= 1e15 else f"{total / 1e12:.3g} TFLOP"
+        return f"The work is {amount}: {', '.join(parts)}."

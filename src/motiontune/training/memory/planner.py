@@ -1,6 +1,6 @@
 """Fitting a run into the machine's memory, or saying why it cannot fit and what would."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self
@@ -71,6 +71,17 @@ class MemoryPlanner:
         own = plan_memory(cost, self.budget, self.forced)
         fp8 = any(workers.gather(own.cost.fp8, "planning"))
         return plan_memory(cost, self.budget, replace(self.forced, fp8=fp8)) if fp8 else own
+
+    def affordable_size(
+        self, cost: StepCost, geometry: Geometry, choices: Mapping[Size, Iterable[Shape]]
+    ) -> Size:
+        """The largest of these sizes at which each window fits, or else the smallest."""
+
+        def fits(size: Size) -> bool:
+            tokens = max(geometry.tokens(*shape) for shape in choices[size])
+            return self._steady._holds(replace(cost, tokens=tokens, clips=1))
+
+        return min(workers.gather(max(filter(fits, choices), default=min(choices)), "planning"))
 
     def affordable_frames(
         self, cost: StepCost, geometry: Geometry, shapes: Iterable[Shape]

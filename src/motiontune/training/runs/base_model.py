@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from pathlib import Path
 
+from motiontune.backbone.wan.defaults import training_size
 from motiontune.backbone.wan.pretrained import PARTS, Pretrained, open_pretrained
 from motiontune.backbone.wan.prompts import name_long_prompts
 from motiontune.backbone.wan.single_file import split_model
@@ -24,19 +25,28 @@ def window_request(
     size: str | None = None,
     *,
     max_frames: int | None = None,
+    max_size: str | None = None,
     buckets: bool = True,
 ) -> WindowRequest:
-    """How to cut clips into windows for this model. A length or size it cannot take is refused."""
-    defaults = pretrained.defaults
+    """How to cut clips into windows for this model. A length or size it cannot take is refused.
+
+    Without `size` or `max_size`, windows get the area at which the model samples.
+    """
+    defaults, stated = pretrained.defaults, max_size if size is None else size
     return WindowRequest(
         geometry=pretrained.geometry,
         fps=defaults.fps,
         max_frames=max_frames or defaults.frames,
         frames=frames,
-        size=defaults.size if size is None else parse_size(size),
+        size=defaults.size if stated is None else parse_size(stated),
         explicit_size=size is not None,
         buckets=buckets,
     )
+
+
+def default_max_size(pretrained: Pretrained) -> str:
+    """The --max-size of a new LoRA run that has enough memory."""
+    return "{}x{}".format(*training_size(pretrained.defaults))
 
 
 def remembered_model(chosen: str | None, record: RunRecord | None) -> str | None:

@@ -17,7 +17,13 @@ _INCIDENTAL = ("previews", "init", *_PER_CALL)
 """These do not change what is learned. The model and the warm start are compared by hash."""
 _FREE = {"lora": "steps", "editor": "check_reader"}
 """Each kind of run may also change this. An editor's steps are fixed, since they set its rates."""
-_UNRECORDED = {"fp8": False, "signal": None, "max_gradient_ratio": 0.0}
+_UNRECORDED = {
+    "fp8": False,
+    "signal": None,
+    "max_gradient_ratio": 0.0,
+    "max_size": None,
+    "evaluated_clips": 0,
+}
 """How runs were trained before these settings existed."""
 _HASHED = {"model": "the model", "init": "the warm start (init)", "reader": "the reader"}
 _LISTED = 8

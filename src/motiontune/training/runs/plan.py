@@ -1,7 +1,7 @@
 """All that is settled about a run before any weights are loaded: its data and its memory."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median_low, mode
@@ -16,9 +16,10 @@ from motiontune.devices import working_dtype
 from motiontune.geometry import Geometry
 from motiontune.training import workers
 from motiontune.training.loop import Schedule
+from motiontune.training.memory.arithmetic import Passes, Work, training_work
 from motiontune.training.memory.cost import StepCost
-from motiontune.training.memory.duration import COMPILE_SECONDS, seconds_per_clip
-from motiontune.training.memory.estimate import Estimate
+from motiontune.training.memory.duration import COMPILE_SECONDS, Speed
+from motiontune.training.memory.estimate import Estimate, Part
 from motiontune.training.memory.planner import MemoryPlanner, Shape
 from motiontune.training.memory.plans import MemoryPlan
 from motiontune.training.runs.lineage import TrainedOn
@@ -109,15 +110,35 @@ class RunPlan(Generic[Resolved, Item]):
         here = self.planner.is_here
         return here and worth_compiling(self.pretrained.dimensions, self.cost.device, tokens)
 
-    def seconds(self, batch_size: int, second_gradient_blocks: int = 0) -> float | None:
-        """The time that the remaining steps will take. None for a card that this machine lacks."""
+    def sample_work(self, extra: Passes) -> Work:
+        """The mean work of training on one sample."""
+        cost, shapes, total = self.cost, self.data.shapes(), Work()
+        for shape, count in shapes.items():
+            tokens = cost.streams * self.pretrained.geometry.tokens(*shape)
+            total += count * training_work(cost.dimensions, tokens, self.memory.recomputed, extra)
+        return 1 / shapes.total() * total
+
+    def parts(self, batch_size: int, extra: Passes, others: Mapping[str, Work]) -> dict[str, Part]:
+        """The cost of the steps that are left, as "training", and of the run's `others` work.
+
+        The workers share the steps. The rest is timed as if one worker did it all.
+        """
+        steps = max(self.steps - self.start.step, 0)
+        training = steps * batch_size * self.sample_work(extra)
+        works = {"training": training, **others}
         if not self.planner.is_here:
-            return None
-        compiled, steps = self._compiles(batch_size * self.steps), self.steps - self.start.step
-        usual = replace(self.cost, tokens=self.usual_tokens)
-        each = seconds_per_clip(usual, self.memory.recomputed, second_gradient_blocks, compiled)
-        compiling = COMPILE_SECONDS if compiled and steps > 0 else 0
-        return max(steps, 0) * batch_size / workers.count() * each + compiling
+            return {name: Part(work.flops, None) for name, work in works.items()}
+        speed = Speed.measure(replace(self.cost, tokens=self.usual_tokens))
+        compiled = steps > 0 and self._compiles(batch_size * self.steps)
+        seconds = {name: speed.seconds(work) for name, work in others.items()}
+        seconds["training"] = speed.seconds(training, compiled) / workers.count()
+        if compiled:
+            seconds["training"] += COMPILE_SECONDS
+        return {name: Part(work.flops, seconds[name]) for name, work in works.items()}
+
+    def seconds(self, batch_size: int) -> float | None:
+        """The time for the steps that are left, if a sample takes one pass each way."""
+        return self.parts(batch_size, Passes(), {})["training"].seconds
 
     def schedule(self, batch_size: int, rate: Callable[[int], float], passes: int) -> Schedule:
         """For the main phase, which sends a batch through the model `passes` times in all."""
@@ -135,7 +156,7 @@ class RunPlan(Generic[Resolved, Item]):
     def pipeline(self) -> Pipeline:
         return Pipeline(self.pretrained, self.cost.device, self.cost.fp8, self.cost.offloaded)
 
-    def estimate(self, seconds: float | None) -> Estimate:
+    def estimate(self, seconds: float | None, parts: Mapping[str, Part] = {}) -> Estimate:
         return Estimate(
             trainable_parameters=self.cost.trainable,
             total_parameters=self.total_parameters,
@@ -150,6 +171,8 @@ class RunPlan(Generic[Resolved, Item]):
             offloaded_blocks=self.cost.offloaded,
             fp8=self.cost.fp8,
             seconds=seconds,
+            flops=sum(part.flops for part in parts.values()) if parts else None,
+            parts=dict(parts),
             memory_bytes=self.memory.device_bytes,
             free_bytes=self.planner.budget.device,
             host_memory_bytes=self.cost.host_bytes,

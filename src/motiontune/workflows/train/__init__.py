@@ -40,7 +40,8 @@ def train(
     require_installed(chosen.dashboard)
     start = RunStart.find(out, "lora")
     pretrained = open_pretrained(_model(chosen, start.earlier))
-    window_request(pretrained, chosen.frames, chosen.size)  # It refuses before torch has loaded.
+    # This refuses a bad length or size before torch has loaded.
+    window_request(pretrained, chosen.frames, chosen.size, max_size=chosen.max_size)
     if chosen.image_share:
         require_image_model(pretrained)
     if chosen.image_share not in (None, 1):

@@ -31,6 +31,7 @@ from motiontune.workflows.train import method
 from motiontune.workflows.train.previews import Previews
 from motiontune.workflows.train.results import Trained
 from motiontune.workflows.train.settings import ResolvedSettings
+from motiontune.workflows.train.workload import Workload
 
 
 class LoraJob:
@@ -44,12 +45,10 @@ class LoraJob:
         warmup = max(settings.warmup_steps, 1)
         usual = plan.schedule(settings.batch_size, lambda step: min(1.0, step / warmup), plan.steps)
         self._schedule = replace(usual, averaged=settings.average)
+        self._workload = Workload(plan, self._schedule)
 
     def estimate(self) -> Estimate:
-        second_gradient_blocks = self._settings.tap if self._settings.surgery else 0
-        return self.plan.estimate(
-            self.plan.seconds(self._settings.batch_size, second_gradient_blocks)
-        )
+        return self._workload.estimate()
 
     def hashes(self) -> dict[str, str]:
         init, experts = self._settings.init, self.plan.pretrained.experts
@@ -72,7 +71,9 @@ class LoraJob:
         adapters, heldout = self._adapters.to(plan.cost.device), plan.data.split.heldout
         tuned = Tuned(examples.pipeline, adapters, plan.data.fps)
         shown, from_image = heldout or self._training, settings.image_share == 1
-        samples = FixedSamples(heldout, examples, settings.micro_batch_size, from_image)
+        samples = FixedSamples(
+            self._workload.evaluated, examples, settings.micro_batch_size, from_image
+        )
         self._probes = method.Probes(tuned, samples, shown)
         self._previews = Previews(tuned, examples, shown[: settings.previews], from_image)
         optimiser = torch.optim.AdamW(
@@ -99,8 +100,8 @@ class LoraJob:
             self._adapters.write(path, step, share)
 
     def preview(self, log: Sequence[LogLine]) -> None:
-        if (step := int(log[-1]["step"])) and self._schedule.evaluates(step):
-            self._previews.update(f"step {step}", is_last=step == self.plan.steps)
+        if (step := int(log[-1]["step"])) in self._workload.preview_steps:
+            self._previews.update(f"step {step}")
 
     def write_page(self, log: Sequence[LogLine], *, training: bool) -> None:
         plan, settings, result = self.plan, self._settings, self.result(log)

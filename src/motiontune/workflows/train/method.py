@@ -27,6 +27,7 @@ from motiontune.tracks.modules import TAP_MODULES, Feedback, Head, Readout
 from motiontune.tracks.probes import FeedbackShare, heldout_track_errors
 from motiontune.tracks.terms import SignalTerm, TrackTerm
 from motiontune.training.by_expert import ByExpert
+from motiontune.training.memory.arithmetic import Passes
 from motiontune.training.objective import Objective, Projection
 from motiontune.training.runs.folder import find_weights
 from motiontune.workflows.train.presets import PRESETS
@@ -34,6 +35,8 @@ from motiontune.workflows.train.settings import ResolvedSettings, TrainSettings
 
 _MOST_NAMED_CLIPS = 10
 _MOST_FEEDBACK_CLIPS = 4
+_LEVELS = 4
+"""How many noise levels `FixedSamples` has for each expert."""
 
 
 def first_adapters(
@@ -109,6 +112,27 @@ def objective(
     return ByExpert(dict(zip(adapters.prefixes, each, strict=True)), experts.bring)
 
 
+def extra_passes(settings: ResolvedSettings) -> Passes:
+    """What a sample costs in this preset, beyond what it costs a plain LoRA."""
+    preset = PRESETS[settings.preset]
+    second_gradient_blocks = settings.tap if settings.surgery else 0
+    return Passes(second_gradient_blocks, preset.frozen_passes, preset.trained_passes)
+
+
+def heldout_passes(settings: ResolvedSettings, experts: int) -> int:
+    """How many forward passes `Probes.heldout` makes over each clip."""
+    return experts * _LEVELS + PRESETS[settings.preset].track_loss
+
+
+def feedback_passes(settings: ResolvedSettings, experts: int, saves: int) -> int:
+    """How many forward passes `Probes.feedback_share` makes over each of its clips, in a run."""
+    return experts * _LEVELS * (1 + 2 * saves) if PRESETS[settings.preset].feedback else 0
+
+
+def feedback_clips(shown: Sequence[Clip], micro_batch_size: int) -> Sequence[Clip]:
+    return shown[: min(_MOST_FEEDBACK_CLIPS, micro_batch_size)]
+
+
 class Probes:
     """The measurements of a model while it trains.
 
@@ -119,7 +143,7 @@ class Probes:
 
     def __init__(self, tuned: Tuned, heldout: FixedSamples, shown: Sequence[Clip]) -> None:
         self._tuned, self._heldout = tuned, heldout
-        few = shown[: min(_MOST_FEEDBACK_CLIPS, heldout.micro_batch_size)]
+        few = feedback_clips(shown, heldout.micro_batch_size)
         self._shares = [
             FeedbackShare(adapter, replace(heldout, clips=few, expert=expert))
             for expert, adapter in enumerate(tuned.each)

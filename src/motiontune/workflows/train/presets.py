@@ -16,6 +16,10 @@ class Preset:
     max_gradient_ratio: float = 0.0
     """0 leaves the track gradient unbounded, as the paper does."""
     steady: bool = False
+    frozen_passes: float = 0.0
+    """For the estimate: how many more passes without gradients a sample takes, on average."""
+    trained_passes: float = 0.0
+    """For the estimate: how many more passes with gradients a sample takes, on average."""
 
 
 PRESETS = {
@@ -26,5 +30,5 @@ PRESETS = {
     # The feedback is not a LoRA. Without it, the export is exactly what was trained.
     # The track loss is about 100 times larger on real video than on the built-in model's world.
     "portable": Preset(track_loss=True, surgery=True, max_gradient_ratio=0.25),
-    "steady": Preset(steady=True),
+    "steady": Preset(steady=True, frozen_passes=1),
 }

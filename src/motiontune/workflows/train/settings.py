@@ -51,8 +51,11 @@ class TrainSettings(RunSettings):
     max_frames: int | None = Field(None, ge=1)
     """The longest window. By default, as many as the model and the memory allow."""
     size: Annotated[str | None, _SizeText, AfterValidator(_size)] = None
-    """HEIGHTxWIDTH. Clips of another shape get about this area. By default the model's own,
-    without enlarging smaller clips."""
+    """HEIGHTxWIDTH. Clips of another shape get about this area, and smaller ones are enlarged. By
+    default max-size decides."""
+    max_size: Annotated[str | None, _SizeText, AfterValidator(_size)] = None
+    """Like size, but smaller clips keep their own. By default 480x832, or less if the model's own
+    size is smaller or the memory is short."""
     buckets: bool = True
     """Keep each clip's aspect ratio. Otherwise crop all to the size."""
     rank: int | None = Field(None, ge=1, le=1024)
@@ -76,6 +79,9 @@ class TrainSettings(RunSettings):
     heldout: int | None = Field(None, ge=0)
     """How many takes to hold out: a take is a clip with its copies, or a group of rows. By default
     about a tenth, and at most 16."""
+    evaluated_clips: int | None = Field(None, ge=0)
+    """The most held-out clips that are measured during training: 4, or 16 on the built-in model. 0
+    measures all."""
     image_share: float | None = Field(None, ge=0, le=1)
     """The share of samples trained as image-to-video: 0.25 where the model takes an image, and 1
     where it needs one."""
@@ -122,6 +128,7 @@ class TrainSettings(RunSettings):
             "steps": 600 if miniature else 1000,
             "batch_size": 16 if miniature else 4,
             "previews": 4 if miniature else 2,
+            "evaluated_clips": 16 if miniature else 4,
             "rank": start_rank or 8,
             # Adam moves every weight by about lr, so a layer's output moves by lr · width.
             "lr": 0.5 / width,
@@ -142,6 +149,7 @@ class ResolvedSettings(TrainSettings):
     batch_size: int
     micro_batch_size: int
     previews: int
+    evaluated_clips: int
     rank: int
     lr: float
     image_share: float
