@@ -55,10 +55,15 @@ class Speed:
     @classmethod
     @torch.no_grad()
     def measure(cls, cost: StepCost, clock: Clock = time.perf_counter) -> Self:
-        rates = (rate(cost, clock) for rate in (_linear_rate, _attention_rate, _convolution_rate))
         one = _ones(cost, 1)
-        launch = _seconds(lambda: one + one, cost, clock)
-        return cls(cost, *rates, _fetching_seconds(cost, clock), launch)
+        return cls(
+            cost,
+            linear_rate=_linear_rate(cost, clock),
+            attention_rate=_attention_rate(cost, clock),
+            convolution_rate=_convolution_rate(cost, clock),
+            fetching_seconds=_fetching_seconds(cost, clock),
+            launch_seconds=_seconds(lambda: one + one, cost, clock),
+        )
 
     def seconds(self, work: Work, compiled: bool = False) -> float:
         """On short clips, launching the kernels is what limits a GPU."""
