@@ -146,7 +146,7 @@ def experts_files(stock, a14b_text):
 
 @pytest.fixture(scope="session")
 def comparison(stock, trained):
-    motiontune.compare("base", trained, out=stock / "comparison")
+    motiontune.compare("base", trained, out=stock / "comparison", steps=2, max_clips=2)
     return stock / "comparison"
 
 

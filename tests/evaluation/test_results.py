@@ -11,7 +11,7 @@ import pytest
 from motiontune import report
 from motiontune.evaluation.comparison.contests import contests
 from motiontune.evaluation.comparison.criteria import criterion
-from motiontune.evaluation.comparison.record import ComparisonRecord
+from motiontune.evaluation.comparison.record import ComparisonRecord, SideEffect
 from motiontune.evaluation.comparison.results import conclude
 from motiontune.evaluation.comparison.table import tabulate, write_scores
 from motiontune.evaluation.comparison.verdict.decision import judge
@@ -205,3 +205,38 @@ def test_with_no_winner_the_figures_give_the_contenders_range():
 
 def test_several_seeds_need_no_caveat():
     assert results(control(shape=(3, 12)), new(shape=(3, 12))).notes == []
+
+
+def with_harms(contenders):
+    """`contenders` gives each one's cycle error and the harms that it is flagged for."""
+    sides = (side(name, SHAPE, klt_cycle_error=e + NOISE[0]) for name, (e, _) in contenders.items())
+    side_effects = {
+        name: {h: SideEffect(value=0.4, flagged=h[0] in own) for h in ("copying", "forgetting")}
+        for name, (_, own) in contenders.items()
+    }
+    judged = table(side("base", SHAPE), *sides)
+    return conclude(judged, ComparisonRecord(side_effects=side_effects), Path("report.html"))
+
+
+BOTH = "copies its clips' look and changes other prompts."
+
+
+@pytest.mark.parametrize(
+    ("contenders", "headline", "best"),
+    [
+        ({"a": (0.8, "")}, "a is better than base.", "a"),
+        ({"a": (0.8, "cf")}, f"a is better than base, but {BOTH}", "a"),
+        ({"a": (1, "f")}, "a is not shown to differ from base, and changes other prompts.", None),
+        ({"a": (1, "cf")}, f"a shows no clear gain, and {BOTH}", None),
+        ({"a": (0.6, "cf"), "b": (0.8, "")}, f"Of 2 contenders, b is best; a {BOTH}", "b"),
+        ({"a": (0.6, "cf"), "b": (1, "")}, f"Of 2 contenders, a is best, but {BOTH}", "a"),
+        ({"a": (1, "c"), "b": (1, "cf")}, f"No contender is better, and b {BOTH}", None),
+    ],
+)
+def test_the_headline_names_a_harm_and_the_best_contender_is_the_least_harmful(
+    contenders, headline, best
+):
+    found = with_harms(contenders)
+    assert (found.headline, found.best) == (headline, best) and len(headline.split()) <= 15
+    harmless = with_harms({name: (error, "") for name, (error, _) in contenders.items()})
+    assert found.verdicts == harmless.verdicts

@@ -162,6 +162,19 @@ def test_learning_the_motion_needs_a_gain_that_depends_on_the_order_of_frames():
     assert "only their look" in verdict.sentence
 
 
+def test_a_fall_in_the_flow_loss_is_not_learning_the_motion_unless_the_motion_loss_falls():
+    shape, noise = (1, 8), 0.001 * NOISE[:1]
+    for motion_loss, outcome in (0.09, "better"), (0.11, "inconclusive"):
+        gains = {"heldout_loss": 0.15 + noise, "order_contrast": -0.05 + noise}
+        rows = [
+            *side(REFERENCE, shape),
+            *side("control", shape, heldout_loss=0.2, heldout_motion_loss=0.1, order_contrast=0),
+            *side("new", shape, heldout_motion_loss=motion_loss + noise, **gains),
+        ]
+        [contest] = contests(tabulate(rows), "control", criterion("heldout_loss"))
+        assert judge(contest).outcome == outcome
+
+
 @pytest.mark.parametrize(
     ("metrics", "doubt"),
     [

@@ -271,7 +271,7 @@ def test_a_report_leaves_its_own_input_as_it_is(run, tmp_path):
 
 
 def test_a_comparison_never_replaces_the_videos_that_it_reads(given, tmp_path):
-    out, small = tmp_path / "out", {"model": given / "model", "steps": 1}
+    out, small = tmp_path / "out", {"model": given / "model", "steps": 1, "side_effects": False}
     motiontune.compare("base", given / "run", out=out, reference=given / "pairs/demo", **small)
     (tmp_path / "link").symlink_to(out / "videos/base")
     for side in out / "videos/base", tmp_path / "link":

@@ -18,6 +18,7 @@ import motiontune
 from motiontune import InputError
 
 STORED = Path(__file__).parent / "stored"
+QUICK = {"steps": 1, "max_clips": 1, "side_effects": False}
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def test_a_run_keeps_its_settings_captions_and_split_and_says_so_once(raw, capsy
 
 
 def test_a_runs_held_out_loss_stays_on_the_same_noise(raw):
-    motiontune.compare("base", "run", out="verdict", steps=1)
+    motiontune.compare("base", "run", out="verdict", **QUICK)
     rows = list(csv.DictReader(Path("verdict/scores.csv").read_text().splitlines()))
     [loss] = (r["value"] for r in rows if (r["variant"], r["metric"]) == ("base", "heldout_loss"))
     assert float(loss) == pytest.approx(0.456504, rel=1e-3)  # As 0.3.0 measured it.
@@ -125,12 +126,12 @@ def test_an_old_run_resumes_where_new_cuts_leave_no_window(raw, monkeypatch, tmp
 
 def test_a_comparison_says_that_an_old_runs_moved_clips_are_unknown(raw):
     Path("clips").rename("moved")
-    results = motiontune.compare("base", "run", out="verdict", reference="moved", steps=1)
+    results = motiontune.compare("base", "run", out="verdict", reference="moved", **QUICK)
     assert any("Not all the clips that run was trained on" in note for note in results.notes)
 
 
 def test_a_comparison_leaves_out_the_copy_that_an_old_run_held_out(raw):
-    results = motiontune.compare("base", "run", out="verdict", steps=1)
+    results = motiontune.compare("base", "run", out="verdict", **QUICK)
     assert "Clips that were trained on, or are copies of such, are left out: 1." in results.notes
 
 

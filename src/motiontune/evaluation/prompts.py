@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from motiontune.backbone.wan.pretrained import BUILTIN, Pretrained
 from motiontune.errors import InputError
 from motiontune.evaluation.prompt_files import Prompt, one_line, read_prompt_file
 from motiontune.files.storage import read_text
@@ -27,6 +28,11 @@ def read_suite(source: str | Path) -> list[Prompt]:
     if not 0 < len(prompts) <= MOST_PROMPTS:
         raise InputError(f"{path} has {len(prompts):,} prompts. Give from 1 to {MOST_PROMPTS:,}.")
     return prompts
+
+
+def general_suite(pretrained: Pretrained | None) -> str:
+    """The name of the suite of motions that this model knows."""
+    return "builtin" if pretrained and pretrained.name == BUILTIN else "motion"
 
 
 def prompt_beside(video: Path) -> str:

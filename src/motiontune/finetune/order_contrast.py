@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from motiontune.data.batches import FixedSamples
 from motiontune.data.clips import Clip
+from motiontune.finetune.probes import NoiseDraw
 from motiontune.finetune.tuned import Tuned
 from motiontune.randomness import rng
 
@@ -26,7 +26,7 @@ def orders(frames: Sequence[int]) -> list[tuple[int, ...]]:
     return [tuple(frames), tuple(frames[::-1]), (*frames[half:], *frames[:half])]
 
 
-def order_contrasts(tuned: Tuned, samples: FixedSamples) -> list[float]:
+def order_contrasts(tuned: Tuned, samples: NoiseDraw) -> list[float]:
     """The contrast of each clip in `samples`."""
     clips = [
         replace(clip, windows=(replace(window, indices=order),))
@@ -34,12 +34,14 @@ def order_contrasts(tuned: Tuned, samples: FixedSamples) -> list[float]:
         for window in [clip.middle_window]
         for order in orders(window.indices)
     ]
-    reordered = _SameNoise(clips, samples.examples, samples.micro_batch_size, samples.from_image)
+    reordered = _SameNoise(
+        clips, samples.examples, samples.micro_batch_size, samples.from_image, draw=samples.draw
+    )
     losses = np.reshape(tuned.clip_losses(reordered).flow, (len(samples.clips), -1))
     return (losses[:, 0] - losses[:, 1:].mean(axis=1)).tolist()
 
 
-class _SameNoise(FixedSamples):
+class _SameNoise(NoiseDraw):
     """Every order of one file's frames meets the same noise, which then cancels."""
 
     @property
@@ -47,4 +49,4 @@ class _SameNoise(FixedSamples):
         return [self._level_of(self.expert, (index + 0.5) / LEVELS) for index in range(LEVELS)]
 
     def _noise(self, clip: Clip, index: int) -> np.random.Generator:
-        return rng(int(clip.digest, 16), "order", index)
+        return rng(int(clip.digest, 16), "order", self.draw * LEVELS + index)

@@ -1,13 +1,16 @@
 """Measuring an adapter on given clips, at noise that is the same for every run and seed."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from motiontune.backbone.lora.layers import with_lora
 from motiontune.backbone.wan.forward import Transformer
 from motiontune.data.batches import Batch, FixedSamples
+from motiontune.data.clips import Clip
 from motiontune.finetune.adapters import Adapter
 from motiontune.finetune.objective import predict
 from motiontune.flow import flow_loss, target_velocity
@@ -18,6 +21,16 @@ class HeldoutLosses(NamedTuple):
 
     flow: list[float]
     motion: list[float]
+
+
+@dataclass(frozen=True)
+class NoiseDraw(FixedSamples):
+    """The same clips under one of many draws of noise. Draw 0 is the one that training logs."""
+
+    draw: int = 0
+
+    def _noise(self, clip: Clip, index: int) -> np.random.Generator:
+        return super()._noise(clip, self.draw * len(self.levels) + index)
 
 
 @torch.no_grad()

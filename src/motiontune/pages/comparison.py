@@ -15,9 +15,10 @@ from motiontune.evaluation.comparison.contests import Contest
 from motiontune.evaluation.comparison.criteria import criterion
 from motiontune.evaluation.comparison.guards import WATCHED
 from motiontune.evaluation.comparison.pairs import Place
-from motiontune.evaluation.comparison.record import ComparedVideo, ComparisonRecord
+from motiontune.evaluation.comparison.record import ComparedVideo, ComparisonRecord, Harm
 from motiontune.evaluation.comparison.results import Results
 from motiontune.evaluation.comparison.table import REFERENCE
+from motiontune.evaluation.comparison.verdict import harms
 from motiontune.pages.figures import COLOUR, Chart, Curve, curve_chart, draw
 from motiontune.pages.page import write_page
 from motiontune.pages.videos import EmbeddedVideo, VideoRow, embed_file
@@ -37,8 +38,9 @@ def write_comparison_page(
     contests: Sequence[Contest],
     record: ComparisonRecord,
     videos: Sequence[ComparedVideo],
+    folder: Path,
 ) -> None:
-    """Write `results.page`. The `videos` are those of the `record` that can still be read."""
+    """Write `results.page`. The `videos` are those of the `record` in `folder` that are intact."""
     first, drawn = contests[0], contests[:MOST_DRAWN]
     deciding = [first.primary.name, *(name for name in WATCHED if name in first.pairs)]
     if first.order_contrast:
@@ -61,6 +63,8 @@ def write_comparison_page(
         training=_training_charts(record),
         prompts=_by_prompt(drawn),
         rows=rows,
+        side_effects=harms.in_words(results.side_effects),
+        examples=_harm_rows(results, folder),
         unfolded=math.ceil(UNFOLDED_VIDEOS / len(first.scores.values)),
         replicate="prompt" if first.deciding.one_seed else "training seed",
         left_out=left_out,
@@ -174,6 +178,21 @@ def _video_rows(
             shown += embedded.values()
             progress.advance()
     return dict(rows), len(groups) - sum(map(len, rows.values()))
+
+
+def _harm_rows(results: Results, folder: Path) -> dict[tuple[str, Harm], list[VideoRow]]:
+    """By contender and harm, the videos of the prompts that show it most."""
+
+    def row(videos: Sequence[ComparedVideo]) -> VideoRow:
+        paths = {video.variant: video.intact(folder) for video in videos}
+        embedded = {variant: embed_file(path) for variant, path in paths.items() if path}
+        return VideoRow(videos[-1].caption, embedded)
+
+    return {
+        (variant, harm): [each for each in map(row, effect.examples) if each.videos]
+        for variant, own in list(results.side_effects.items())[:MOST_DRAWN]
+        for harm, effect in own.items()
+    }
 
 
 def _domains_in_turn(places: Iterable[Place], domains: Mapping[str, str]) -> list[Place]:

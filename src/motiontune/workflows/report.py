@@ -71,6 +71,8 @@ def _read(
     if not (control := control or record.control):
         raise InputError(f"Name the control with --control: {' or '.join(scores.variants)}.")
     choose("variant", control, scores.variants)
+    if control != record.control:  # Side effects were measured against the record's control.
+        record = record.model_copy(update={"side_effects": {}})
     planned = record.metric or default_primary(scores)
     primary = criterion(choose("metric", metric, scores.metrics) if metric else planned)
     if better and primary.better not in (None, better):
@@ -105,7 +107,7 @@ def _write(judged: Sequence[Contest], record: ComparisonRecord, table: Path, out
     record = record.model_copy(update={"notes": record.notes + notes, "hashes": hashes})
 
     results = conclude(judged, record, out / "report.html")
-    write_comparison_page(results, judged, record, videos)
+    write_comparison_page(results, judged, record, videos, table.parent)
     rows = [effect.cells() for effect in results.effects]
     write_table(out / "effects.csv", list(rows[0]), [list(row.values()) for row in rows])
     results.summary.write_csv(out / "summary.csv")

@@ -21,7 +21,7 @@ from motiontune.evaluation.comparison.table import REFERENCE, read_scores
 from motiontune.finetune.tuned import Tuned
 from motiontune.training.runs.history import read_history
 
-QUICK = {"metrics": ["motion"], "steps": 2}
+QUICK = {"metrics": ["motion"], "steps": 2, "max_clips": 3, "side_effects": False}
 
 
 def videos(out, variant):
@@ -36,10 +36,11 @@ def test_against_base_a_run_is_judged_on_its_held_out_clips(quick_train, tmp_pat
     heldout = {clip["caption"] for clip in clips if clip["heldout"]}
     assert {video["caption"] for video in videos(out, "run")} == heldout
 
-    logged = [line["heldout_loss"] for line in read_history(run) if "heldout_loss" in line]
-    loss = results.effects[0]
-    assert results.primary_metric == loss.metric == "heldout_loss"
-    assert (loss.control_mean, loss.contender_mean) == pytest.approx((logged[0], logged[-1]))
+    assert results.primary_metric == "heldout_motion_loss"
+    for loss, name in zip(results.effects, ("heldout_motion_loss", "heldout_loss"), strict=False):
+        logged = [line[name] for line in read_history(run) if name in line]
+        assert loss.metric == name
+        assert (loss.control_mean, loss.contender_mean) == pytest.approx((logged[0], logged[-1]))
 
     decoded = score(*sorted(out.glob("reference/*-decoded.mp4")), metrics=["sharpness"]).videos
     guarding = read_scores(out / "scores.csv").of(REFERENCE, "sharpness")["0"]
@@ -73,7 +74,7 @@ def test_every_kind_of_side_gets_the_same_prompts_and_noise(quick_train, tmp_pat
 
 
 def test_finished_videos_are_kept_and_damaged_ones_made_again(quick_train, tmp_path):
-    run, out = quick_train(), tmp_path / "out"
+    run, out = quick_train(heldout=2), tmp_path / "out"
     first = compare("base", run, out=out, **QUICK)
 
     def written():
@@ -99,7 +100,7 @@ def test_image_to_video_starts_from_each_held_out_clips_first_frame(
 
 
 def test_it_compares_a_runs_checkpoints(quick_train, tmp_path):
-    run = quick_train()
+    run = quick_train(heldout=2)
     results = compare("base", run, out=tmp_path / "out", checkpoints=True, **QUICK)
     assert list(results.verdicts) == sorted(path.stem for path in (run / "checkpoints").iterdir())
 
@@ -143,7 +144,7 @@ def test_notes_name_a_lora_that_may_have_seen_the_reference_and_a_lost_domain(
     lora = tmp_path / "lora.safetensors"
     export(quick_train(), out=lora)
     save_file({k: 2 * v for k, v in load_file(lora).items()}, lora)  # as another trainer's file
-    options = {"reference": world_clips, "max_clips": 1, "frames": 5, "size": "32x32", **QUICK}
+    options = {"reference": world_clips, **QUICK, "max_clips": 1, "frames": 5, "size": "32x32"}
     results = compare("base", lora, out=tmp_path / "out", model=wan21, **options)
     assert "Not all the clips that lora was trained on are known" in results.notes[0]
     [kept] = json.loads((tmp_path / "out/comparison.json").read_text())["domains"].values()
@@ -168,7 +169,10 @@ def test_too_few_held_out_clips_are_said_before_training_and_after(quick_train, 
     run = quick_train(heldout=1)
     assert "Too few clips are held out" in capsys.readouterr().err
     results = compare("base", run, out=tmp_path / "out", **QUICK)
-    assert "Generating 1 video with" in capsys.readouterr().err
+    assert "Generating 3 videos with" in capsys.readouterr().err
+    assert "3 draws of noise on 1 clip" in results.figures
+    losses = read_scores(tmp_path / "out/scores.csv").of("run", "heldout_motion_loss")["0"]
+    assert len(set(losses.values())) == 3
     assert re.search(r"too few clips to judge.*--reference.*--heldout", str(results))
 
     run = quick_train("enough", heldout=4)

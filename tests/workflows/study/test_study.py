@@ -84,7 +84,7 @@ def test_longer_runs_keep_the_warm_start_that_they_began_from(world_clips, wan21
         "presets": ["base", "flow"],
         "seeds": [0],
     }
-    assert study(world_clips, model=wan21, **options).primary_metric == "heldout_loss"
+    assert study(world_clips, model=wan21, **options).primary_metric == "heldout_motion_loss"
     study(world_clips, steps=3, **options)
     assert record(tmp_path / "out/warm-start")["settings"]["steps"] == 2
     assert record(tmp_path / "out/runs/flow-seed-0")["settings"]["steps"] == 3

@@ -203,7 +203,7 @@ def test_a_dry_run_counts_both_experts_from_config_files_alone(model, world_clip
 
 def test_a_comparison_measures_the_loss_that_the_run_logged(model, quick_train, tmp_path):
     run = quick_train(model=model.folder, steps=1)
-    motiontune.compare("base", run, out=tmp_path / "out", steps=2)
+    motiontune.compare("base", run, out=tmp_path / "out", steps=2, max_clips=1, side_effects=False)
     rows = csv.DictReader((tmp_path / "out/scores.csv").read_text().splitlines())
     found = [float(row["value"]) for row in rows if row["metric"] == "heldout_loss"]
     lines = (run / "metrics.jsonl").read_text().splitlines()

@@ -55,7 +55,9 @@ def captions(run, heldout):
 
 def judged(side, out, **options):
     """The captions of the clips that a comparison with the base is judged by."""
-    motiontune.compare("base", side, out=out, steps=1, **options)
+    motiontune.compare(
+        "base", side, out=out, steps=1, metric="sharpness", side_effects=False, **options
+    )
     videos = json.loads((out / "comparison.json").read_text())["videos"]
     return sorted(video["caption"] for video in videos if video["variant"] == "base")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from motiontune.evaluation.comparison.criteria import (
-    HELDOUT_LOSS,
+    LOSSES,
     ORDER_CONTRAST,
     TO_REFERENCE,
     TRAVEL,
@@ -23,7 +23,7 @@ from motiontune.evaluation.comparison.guards import (
 )
 from motiontune.evaluation.comparison.pairs import Pairs
 from motiontune.evaluation.comparison.statistics import Interval, shared_level
-from motiontune.evaluation.comparison.table import REFERENCE, SCREEN, BySeed, Scores, grouped
+from motiontune.evaluation.comparison.table import DRAW, REFERENCE, SCREEN, BySeed, Scores, grouped
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,15 @@ class Contest:
 
     @property
     def order_contrast(self) -> Pairs | None:
-        """A check on held-out loss, which a model can lower by learning the clips' look alone."""
-        return self.pairs.get(ORDER_CONTRAST) if self.primary.name == HELDOUT_LOSS else None
+        """A check on a held-out loss, which may also fall if a model only moves less."""
+        return self.pairs.get(ORDER_CONTRAST) if self.primary.name in LOSSES else None
+
+    @property
+    def redrawn_clips(self) -> int:
+        """How many clips the verdict rests on, if its prompts are draws of noise. Otherwise 0."""
+        prompts = {prompt for _, prompt in self.deciding.by_place}
+        clips = {DRAW.sub("", prompt) for prompt in prompts}
+        return len(clips) if clips != prompts else 0
 
     @property
     def lacks_clips(self) -> bool:

@@ -8,17 +8,21 @@ from motiontune.evaluation.metrics.registry import metrics
 
 CYCLE_ERROR = "klt_cycle_error"
 HELDOUT_LOSS = "heldout_loss"
+MOTION_LOSS = "heldout_motion_loss"
 ORDER_CONTRAST = "order_contrast"
 FEATURE_DISTANCE = "vjepa2_distance"
 TRAVEL = "klt_travel"
 WOBBLE = "wobble"
 SWERVE = "swerve"
 
-TO_REFERENCE = (HELDOUT_LOSS, FEATURE_DISTANCE)
+LOSSES = (MOTION_LOSS, HELDOUT_LOSS)
+"""The primary metrics that need a model. Tables from 0.3.0 and before have only the second."""
+TO_REFERENCE = (*LOSSES, FEATURE_DISTANCE)
 """With one of these as the primary metric, the question is "did it learn the clips"."""
 
 _OF_MODELS = {
     HELDOUT_LOSS: "Flow loss on the reference clips, at fixed noise.",
+    MOTION_LOSS: "Flow loss on the reference clips, without the error that all frames share.",
     ORDER_CONTRAST: "Flow loss on a reference clip, minus that on its frames in a wrong order.",
 }
 _SPELLINGS = {
@@ -70,5 +74,5 @@ def default_primary(scores: Scores) -> str:
     """Cycle error or, with reference clips, the distance to them. No score affects the choice."""
     if not scores.has_reference:
         return CYCLE_ERROR
-    of_models = all(scores.of(variant, HELDOUT_LOSS) for variant in scores.variants)
-    return HELDOUT_LOSS if of_models else FEATURE_DISTANCE
+    scored = (loss for loss in LOSSES if all(scores.of(name, loss) for name in scores.variants))
+    return next(scored, FEATURE_DISTANCE)

@@ -1,7 +1,7 @@
 """What a comparison keeps beside its table: the plan, the videos, and where they came from."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ValidationError
 
@@ -45,6 +45,25 @@ class ComparedVideo(BaseModel, frozen=True):
     sha256: str
     sampling_seed: int | None = None
 
+    def intact(self, folder: Path) -> Path | None:
+        """Its file in the comparison's `folder`, unless that has changed or gone."""
+        path = folder / self.path
+        return path if path.is_file() and file_digest(path) == self.sha256 else None
+
+
+Harm: TypeAlias = Literal["copying", "forgetting"]
+
+
+class SideEffect(BaseModel, frozen=True):
+    value: float | None = None
+    """0 is no harm, and about 1 is total. None means that it was not measured."""
+    flagged: bool = False
+    reason: str = ""
+    """Why it was not measured."""
+    by_prompt: list[float] = []
+    examples: list[list[ComparedVideo]] = []
+    """The worst prompts' videos: any clip, then the control's, then the contender's."""
+
 
 class TrainingLog(BaseModel, frozen=True):
     """The gradient conflict during one run, averaged down to few enough points to draw."""
@@ -69,6 +88,8 @@ class ComparisonRecord(Stored, frozen=True):
     logs: list[TrainingLog] = []
     distances: dict[str, dict[str, float | None]] = {}
     """By metric and variant, the distance of a whole set of videos from the reference clips."""
+    side_effects: dict[str, dict[Harm, SideEffect]] = {}
+    """By contender, if the control is the base model."""
     notes: list[str] = []
     revisions: list[str] = []
     """How the plan changed after a result had been seen in the same folder."""
@@ -106,5 +127,5 @@ class ComparisonRecord(Stored, frozen=True):
         return [
             video.model_copy(update={"path": str(path)})
             for video in self.videos
-            if (path := folder / video.path).is_file() and file_digest(path) == video.sha256
+            if (path := video.intact(folder))
         ]

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from pydantic import Field
+
 from motiontune.evaluation.comparison.contests import Contest
 from motiontune.evaluation.comparison.effects import Effect
-from motiontune.evaluation.comparison.record import ComparisonRecord, Stored
+from motiontune.evaluation.comparison.record import ComparisonRecord, Harm, SideEffect, Stored
 from motiontune.evaluation.comparison.summary import Findings, Summary
-from motiontune.evaluation.comparison.verdict import caveats
+from motiontune.evaluation.comparison.verdict import caveats, harms
 from motiontune.evaluation.comparison.verdict.decision import GIVE_CLIPS, Outcome, Verdict, judge
 from motiontune.evaluation.comparison.verdict.evidence import figures_of_all, sentence
 from motiontune.evaluation.comparison.verdict.headlines import headline
@@ -26,7 +28,10 @@ class Results(Stored, frozen=True):
     reasons: dict[str, str]
     """What each contender's figures alone do not explain, or nothing."""
     best: str | None
-    """Of the contenders that are better, the one with the greatest gain."""
+    """Of the contenders that are better, the one with the fewest flagged side effects and, among
+    those, the greatest gain."""
+    side_effects: dict[str, dict[Harm, SideEffect]] = Field(default_factory=dict)
+    """For each run or LoRA, if the control is the base model. They change no verdict."""
     control: str
     primary_metric: str
     screen: bool
@@ -65,6 +70,7 @@ class Results(Stored, frozen=True):
         lines = [line for line in (self.headline, self.figures, self.reason) if line]
         if self.domains or len(self.verdicts) > 1:
             lines += ["", str(self.summary), *self.footnotes, ""]
+        lines += harms.in_words(self.side_effects)
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes), f"Open {self.page}"])
 
 
@@ -73,7 +79,9 @@ def conclude(contests: Sequence[Contest], record: ComparisonRecord, page: Path) 
     found = Findings.of(verdicts)
     screen = all(contest.is_screen for contest in contests)
     rivals = [verdict for verdict in verdicts if verdict.contest.is_screen == screen]
-    rivals.sort(key=lambda verdict: -_gain(verdict.contest))
+    side_effects = {c.variant: record.side_effects.get(c.variant, {}) for c in contests}
+    flags = {variant: harms.flagged(own) for variant, own in side_effects.items()}
+    rivals.sort(key=lambda v: (len(flags[v.contest.variant]), -_gain(v.contest)))
     if len(contests) == 1:
         title, figures = verdicts[0].headline(), verdicts[0].figures
     else:
@@ -82,10 +90,11 @@ def conclude(contests: Sequence[Contest], record: ComparisonRecord, page: Path) 
         figures = f"{named.contest.variant}: {named.figures}" if named else span
     notes = [*record.notes, *record.revisions, *caveats.of_scores(contests, found.effects)]
     return Results(
-        headline=title,
+        headline=harms.headline_of(rivals, flags) or title,
         figures=figures,
         **vars(found),
         best=next((v.contest.variant for v in rivals if v.outcome == "better"), None),
+        side_effects={variant: own for variant, own in side_effects.items() if own},
         control=first.control,
         primary_metric=first.primary.name,
         screen=screen,

@@ -17,6 +17,9 @@ REFERENCE = "(reference)"
 SCREEN = "screen:"
 """A variant whose name starts with this was run to choose a setting, and proves nothing yet."""
 
+DRAW = re.compile(r" \[draw \d+\]$")
+"""A prompt whose name ends like this is an earlier prompt's clip again, under other noise."""
+
 MOST_DOMAINS = 16
 OTHER = "(other)"
 """The domain given to a prompt without one, if other prompts have one."""

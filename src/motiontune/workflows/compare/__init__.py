@@ -10,6 +10,7 @@ from motiontune.evaluation.comparison.results import Results
 from motiontune.files.outputs import claim_folder, spare_inputs
 from motiontune.workflows.compare.plan import ComparisonPlan, plan_comparison
 from motiontune.workflows.compare.settings import CompareSettings
+from motiontune.workflows.compare.side_effect_plan import SIDE_EFFECTS
 from motiontune.workflows.compare.sides import open_sides
 from motiontune.workflows.report import REPORT_FILES
 
@@ -45,7 +46,7 @@ def compare(
 
 def comparison_outputs(folder: Path, *, samples: bool) -> list[Path]:
     """The files and folders that a comparison writes. `samples` is true if a side is a model."""
-    sampled = ("videos", "reference") if samples else ()
+    sampled = ("videos", "reference", SIDE_EFFECTS) if samples else ()
     return [folder / name for name in (COMPARISON, SCORES, *REPORT_FILES, "resized", *sampled)]
 
 
@@ -53,6 +54,7 @@ def _inputs(plan: ComparisonPlan) -> Iterator[Path]:
     for side in plan.sides:
         yield from side.videos.values() if side.videos else filter(None, [side.weights])
     yield from (case.clip.path for case in (*plan.cases, *plan.reference) if case.clip)
+    yield from (clip.path for clips in plan.side_effects.clips.values() for clip in clips)
     yield from plan.reference_files.values()
     for named in filter(None, (plan.settings.prompts, plan.settings.reference)):
         yield Path(named).expanduser()

@@ -1,7 +1,7 @@
 """A case is one prompt, for which every side of a comparison should have one video."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,8 @@ class Case:
     """The real clip with this caption, which gives the shape and any first frame."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The sampling settings that its prompt file gives it. Every side uses them."""
+    draw: int = 0
+    """Which draw of noise its clip's losses are measured under."""
 
     @property
     def window(self) -> Window | None:
@@ -46,6 +48,16 @@ def cases_of_prompts(prompts: Sequence[Prompt]) -> list[Case]:
 def cases_of_clips(clips: Sequence[Clip]) -> list[Case]:
     names = distinct(clip.caption for clip in clips)
     return [Case(name, c.caption, c.domain, c) for name, c in zip(names, clips, strict=True)]
+
+
+def redrawn(cases: Sequence[Case], draws: int) -> list[Case]:
+    """Every case under that many draws of noise, with the names that `table.DRAW` matches."""
+    again = (
+        replace(case, prompt=f"{case.prompt} [draw {draw + 1}]", draw=draw)
+        for draw in range(1, draws)
+        for case in cases
+    )
+    return [*cases, *again]
 
 
 def cases_of_folders(

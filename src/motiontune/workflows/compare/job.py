@@ -24,6 +24,7 @@ from motiontune.progress import counted
 from motiontune.training.runs.history import read_history
 from motiontune.video import Video, write_video
 from motiontune.workflows.compare.plan import ComparisonPlan
+from motiontune.workflows.compare.side_effects import measure_side_effects
 from motiontune.workflows.compare.sides import Side
 from motiontune.workflows.report import report_in_place
 
@@ -36,7 +37,8 @@ def run_comparison(plan: ComparisonPlan, folder: Path, of_methods: bool = True) 
             fine-tune is expected to move differently from the base model.
     """
     earlier, notes = ComparisonRecord.in_folder(folder), list(plan.notes)
-    given, rows, hashes = _gather(plan, folder, notes)
+    given, further, rows, hashes = _gather(plan, folder, notes)
+    side_effects = measure_side_effects(plan.side_effects, [*given, *further], folder)
     given += _reference(plan, folder)
     control = plan.sides[0].name
     controls = [entry.path for entry in given if entry.variant == control]
@@ -73,6 +75,7 @@ def run_comparison(plan: ComparisonPlan, folder: Path, of_methods: bool = True) 
             name: {v: own.sets[name] for v, own in measured.items() if v != REFERENCE}
             for name in measured[control].sets
         },
+        side_effects=side_effects,
         notes=[_without_paths(note, given) for note in notes],
     )
     write_scores(folder / SCORES, rows, record.domains, {} if of_methods else _tuned_from(plan))
@@ -83,21 +86,22 @@ def run_comparison(plan: ComparisonPlan, folder: Path, of_methods: bool = True) 
 
 def _gather(
     plan: ComparisonPlan, folder: Path, notes: list[str]
-) -> tuple[list[MatchedVideo], list[Score], dict[str, str]]:
-    """Every side's videos, the scores that only a model can give, and the model's hash."""
+) -> tuple[list[MatchedVideo], list[MatchedVideo], list[Score], dict[str, str]]:
+    """The videos to score, those for side effects alone, the models' own scores, and a hash."""
     videos = {
         place: [c.video(side, side.videos[c.prompt]) for c in plan.cases if c.prompt in side.videos]
         for place, side in enumerate(plan.sides)
         if side.videos
     }
-    rows, hashes = list[Score](), {}
+    further, rows, hashes = list[MatchedVideo](), list[Score](), {}
     if plan.pretrained:
         from motiontune.workflows.compare.models import Models  # It imports torch.
 
         models = Models(plan)
-        for place, (generated, losses) in sorted(models.run(folder).items()):
-            videos[place] = generated
-            rows += losses
+        for place, made in sorted(models.run(folder).items()):
+            videos[place] = made.videos
+            further += made.further
+            rows += made.losses
         if plan.measures_loss and plan.cases == plan.reference:
             rows += models.score_decoded_reference(folder / "reference")
         hashes["model"] = models.digest
@@ -107,18 +111,19 @@ def _gather(
             if side.run and side.run.record.hashes.get("model") != models.digest
         ):
             notes.append(f"These were trained on other weights than this model has: {others}.")
-    return [video for place in sorted(videos) for video in videos[place]], rows, hashes
+    return [video for place in sorted(videos) for video in videos[place]], further, rows, hashes
 
 
 def _reference(plan: ComparisonPlan, folder: Path) -> Iterator[MatchedVideo]:
     seed = str(plan.sides[0].seed)
     for name, path in plan.reference_files.items():
         yield MatchedVideo(REFERENCE, seed, name, "", path)
-    for number, case in enumerate(plan.reference, start=1):
+    paths = {window: folder / "reference" / f"{n:04d}.mp4" for window, n in plan.windows.items()}
+    for window, path in paths.items():
+        write_video(Video(window.read(), window.fps), path)
+    for case in plan.reference:
         assert case.window
-        path = folder / "reference" / f"{number:04d}.mp4"
-        write_video(Video(case.window.read(), case.window.fps), path)
-        yield MatchedVideo(REFERENCE, seed, case.prompt, case.caption, path)
+        yield MatchedVideo(REFERENCE, seed, case.prompt, case.caption, paths[case.window])
 
 
 def _score(plan: ComparisonPlan, entries: Sequence[MatchedVideo]) -> dict[str, Measured]:
@@ -174,7 +179,7 @@ def _settings(plan: ComparisonPlan) -> dict[str, str]:
     settings = {
         "Prompts": str(len(plan.cases)),
         "Seeds": ", ".join(dict.fromkeys(str(side.seed) for side in plan.sides)),
-        "Reference clips": str(len(plan.reference or plan.reference_files) or "none"),
+        "Reference clips": str(len(plan.windows or plan.reference_files) or "none"),
     }
     if plan.pretrained is None:
         return settings

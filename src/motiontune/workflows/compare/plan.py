@@ -1,24 +1,23 @@
 """What a comparison will generate and what it will ask, settled before any model is loaded."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from motiontune.backbone.wan.pretrained import (
-    BUILTIN,
     Pretrained,
     SamplingDefaults,
     open_pretrained,
 )
 from motiontune.data.split.holdout import FEWEST_TO_JUDGE
 from motiontune.data.triggers import fill_placeholder, with_trigger
+from motiontune.data.windows import Window
 from motiontune.errors import InputError
-from motiontune.evaluation.comparison.criteria import FEATURE_DISTANCE, HELDOUT_LOSS, TO_REFERENCE
+from motiontune.evaluation.comparison.criteria import FEATURE_DISTANCE, LOSSES, TO_REFERENCE
 from motiontune.evaluation.comparison.table import MOST_DOMAINS
 from motiontune.evaluation.prompt_files import Prompt
 from motiontune.evaluation.prompt_settings import fit_prompts, without_repeats
-from motiontune.evaluation.prompts import read_suite
-from motiontune.training.runs.base_model import window_request
+from motiontune.evaluation.prompts import general_suite, read_suite
 from motiontune.training.runs.record import RunRecord
 from motiontune.video import find_videos
 from motiontune.workflows.compare.cases import (
@@ -26,10 +25,15 @@ from motiontune.workflows.compare.cases import (
     cases_of_clips,
     cases_of_folders,
     cases_of_prompts,
+    redrawn,
 )
-from motiontune.workflows.compare.reference import unseen_clips
+from motiontune.workflows.compare.reference import clip_request, unseen_clips
 from motiontune.workflows.compare.settings import NO_FIRST_FRAME, CompareSettings
-from motiontune.workflows.compare.sides import Side, by_relative_path
+from motiontune.workflows.compare.side_effect_plan import SideEffectPlan, plan_side_effects
+from motiontune.workflows.compare.sides import Side, by_relative_path, shared_trigger
+
+_DRAWS = 8
+"""About how many draws of noise, in all, stand in for clips when there are too few."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,18 @@ class ComparisonPlan:
     """The real clips, cut to the size and length that the model takes."""
     reference_files: Mapping[str, Path]
     """The real clips by relative path, if there is no model to cut them for."""
+    side_effects: SideEffectPlan = field(default_factory=SideEffectPlan)
     notes: Sequence[str] = ()
 
     @property
     def measures_loss(self) -> bool:
         return bool(self.reference) and all(side.is_model for side in self.sides)
+
+    @property
+    def windows(self) -> dict[Window, int]:
+        """The windows of the reference clips, each once, numbered from 1 for their files."""
+        each = dict.fromkeys(case.window for case in self.reference if case.window)
+        return {window: number for number, window in enumerate(each, start=1)}
 
     def title(self, side: Side) -> str:
         several = len({other.seed for other in self.sides}) > 1
@@ -91,14 +102,26 @@ def plan_comparison(
     clips = []
     if pretrained and (settings.reference or (heldout and (sides[0].is_base or from_image))):
         clips = _clip_cases(sides, settings, pretrained, notes)
-    cases = cases or clips or cases_of_prompts(heldout or _suite(pretrained, notes))
     # Against another run, held-out clips only give first frames, and are not the reference.
-    reference = clips if settings.reference or sides[0].is_base else []
+    reference = _enough(clips, sides, settings) if settings.reference or sides[0].is_base else []
+    cases = cases or reference or clips or cases_of_prompts(heldout or _suite(pretrained, notes))
     files = {} if pretrained else _reference_files(sides[0], settings)
 
     plan = ComparisonPlan(sides, settings, pretrained, from_image, cases, reference, files)
     _check(plan)
+    if pretrained and settings.side_effects and sides[0].is_base:
+        effects = plan_side_effects(sides, settings, pretrained, cases, from_image)
+        plan = replace(plan, side_effects=effects)
     return replace(plan, notes=[*notes, *_limits(plan, on_heldout=bool(heldout))])
+
+
+def _enough(clips: list[Case], sides: Sequence[Side], settings: CompareSettings) -> list[Case]:
+    """The clips. If a loss decides, and they are too few for an interval, each is repeated."""
+    by_loss = settings.metric in (None, *LOSSES) and all(side.is_model for side in sides)
+    one_seed = len({side.seed for side in sides}) == 1
+    if by_loss and one_seed and 0 < len(clips) < FEWEST_TO_JUDGE:
+        return redrawn(clips, min(_DRAWS, settings.max_clips) // len(clips))
+    return clips
 
 
 def _check(plan: ComparisonPlan) -> None:
@@ -106,8 +129,9 @@ def _check(plan: ComparisonPlan) -> None:
         plan.sampling(case)
         if plan.from_image and not case.clip:
             raise InputError(NO_FIRST_FRAME)
-    if plan.settings.metric == HELDOUT_LOSS and not plan.measures_loss:
-        raise InputError(f"{HELDOUT_LOSS} needs --reference clips, and a model on every side.")
+    if plan.settings.metric in LOSSES and not plan.measures_loss:
+        metric = plan.settings.metric
+        raise InputError(f"{metric} needs --reference clips, and a model on every side.")
     plan.settings.check_metrics(has_clips=bool(plan.reference or plan.reference_files))
 
 
@@ -127,11 +151,12 @@ def _limits(plan: ComparisonPlan, on_heldout: bool) -> Iterator[str]:
     absent = sorted(trained - {"", *(case.domain for case in plan.cases)})
     if absent and on_heldout and not settings.reference and len(trained) <= MOST_DOMAINS:
         yield f"No prompt is from these domains: {', '.join(absent)}."
-    count = len(plan.reference or plan.cases)
+    count = sum(not case.draw for case in plan.reference or plan.cases)
     if (plan.reference or on_heldout) and count < min(FEWEST_TO_JUDGE, settings.max_clips):
         yield (
-            f"There are too few clips to judge well: {count}. Give more that were not trained "
-            "on with --reference, or train a new run with --heldout 8 or more."
+            f"There are too few clips to judge more than those clips: {count}. For a verdict "
+            "on the motion in general, give more that were not trained on with --reference, or "
+            "train a new run with --heldout 8 or more."
         )
     if settings.checkpoints:
         yield (
@@ -160,7 +185,7 @@ def _given_cases(
 ) -> list[Case]:
     """The cases that the user gave, as folders of videos or with --prompts."""
     prompts = read_suite(settings.prompts) if settings.prompts else []
-    trigger = _trigger(sides)
+    trigger = shared_trigger(sides)
     prompts = [replace(p, text=fill_placeholder(p.text, trigger)) for p in prompts]
     if pretrained:
         flags = settings.model_dump(exclude_none=True)
@@ -174,18 +199,13 @@ def _clip_cases(
     sides: Sequence[Side], settings: CompareSettings, pretrained: Pretrained, notes: list[str]
 ) -> list[Case]:
     """The clips of --reference that no side trained on, or else the first run's held-out clips."""
-    trained = next((run.settings for run in _runs(sides)), {})
-    longest, buckets = trained.get("max_frames"), trained.get("buckets") is not False
-    request = window_request(
-        pretrained, settings.frames, settings.size, max_frames=longest, buckets=buckets
-    )
+    request, trigger = clip_request(sides, settings, pretrained), shared_trigger(sides)
     clips = unseen_clips(settings.reference or None, sides, request, settings.max_clips, notes)
-    trigger = _trigger(sides)
     return cases_of_clips([with_trigger(clip, trigger) for clip in clips])
 
 
 def _suite(pretrained: Pretrained | None, notes: list[str]) -> list[Prompt]:
-    name = "builtin" if pretrained and pretrained.name == BUILTIN else "motion"
+    name = general_suite(pretrained)
     notes.append(f"There are no held-out clips, so the prompts are the suite {name!r}.")
     return read_suite(name)
 
@@ -204,8 +224,3 @@ def _reference_files(control: Side, settings: CompareSettings) -> dict[str, Path
 
 def _runs(sides: Sequence[Side]) -> list[RunRecord]:
     return [side.run.record for side in sides if side.run]
-
-
-def _trigger(sides: Sequence[Side]) -> str | None:
-    """The first trigger word that any side has, since every side gets the same prompts."""
-    return next(filter(None, (side.trigger for side in sides)), None)

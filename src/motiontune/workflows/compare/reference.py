@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from motiontune.backbone.wan.pretrained import Pretrained
 from motiontune.data.clips import Clip
 from motiontune.data.dataset import plan_dataset
 from motiontune.data.split.holdout import seen_takes
@@ -11,9 +12,22 @@ from motiontune.data.windows import WindowRequest
 from motiontune.errors import InputError
 from motiontune.evaluation.comparison.table import MOST_DOMAINS
 from motiontune.files.cache import Cache
+from motiontune.training.runs.base_model import window_request
 from motiontune.training.runs.lineage import trained_on
 from motiontune.training.runs.record import RunRecord
+from motiontune.workflows.compare.settings import CompareSettings
 from motiontune.workflows.compare.sides import Side
+
+
+def clip_request(
+    sides: Sequence[Side], settings: CompareSettings, pretrained: Pretrained
+) -> WindowRequest:
+    """How to cut real clips for the model: as the first run did, unless the settings differ."""
+    trained = next((side.run.record.settings for side in sides if side.run), {})
+    longest, buckets = trained.get("max_frames"), trained.get("buckets") is not False
+    return window_request(
+        pretrained, settings.frames, settings.size, max_frames=longest, buckets=buckets
+    )
 
 
 def unseen_clips(
@@ -30,7 +44,8 @@ def unseen_clips(
     if source is None:
         offered = _held_out(offered, runs[0].record)
     unseen = [clip for clip in offered if clip.take not in seen]
-    if not unseen:
+    # A LoRA file has no other way to name its clips, whose look it may copy.
+    if not unseen and (runs or not offered):
         raise InputError(
             f"{path} has no moving clip that was kept out of training, along with its copies, and "
             "remembering a clip is not learning it. Give other clips with --reference."

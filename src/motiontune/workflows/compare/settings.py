@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from motiontune.backbone.sampling_settings import sampling_settings
 from motiontune.backbone.wan.pretrained import Pretrained, SamplingDefaults
 from motiontune.errors import InputError
-from motiontune.evaluation.comparison.criteria import CYCLE_ERROR, HELDOUT_LOSS, criterion
+from motiontune.evaluation.comparison.criteria import CYCLE_ERROR, LOSSES, criterion
 from motiontune.evaluation.comparison.guards import WATCHED
 from motiontune.evaluation.metrics.interface import Metric, Resources, SetMetric, VideoMetric
 from motiontune.evaluation.metrics.registry import metrics, select
@@ -30,12 +30,15 @@ class CompareSettings(Settings):
     """Real clips. With them, the question is whether a contender learned their motion. Against
     base and without --prompts, a run's held-out clips are the default."""
     metric: str | None = None
-    """The metric that decides the verdict. By default klt_cycle_error or, with reference clips, the
-    distance to them."""
+    """The metric that decides the verdict. By default klt_cycle_error or, with reference clips,
+    heldout_motion_loss."""
     metrics: Annotated[list[str], _Names] = Field(["default"])
     """More metrics to score, besides the primary one and the guards. See `motiontune score`."""
     checkpoints: bool = False
     """Compare each checkpoint of the contending runs, and name the best."""
+    side_effects: bool = True
+    """Against base, also measure whether a contender copies its clips' look or changes other
+    prompts. That takes up to 16 more videos from each side."""
     model: PathText = None
     """A Hugging Face name, a folder, a transformer's file, or builtin. By default the runs' own."""
     seed: int | None = Field(None, ge=0, le=MAX_SEED)
@@ -67,9 +70,9 @@ class CompareSettings(Settings):
         names = [*self.metrics, *WATCHED]
         if self.metric is None:
             names.append(CYCLE_ERROR)
-        elif self.metric != HELDOUT_LOSS:
+        elif self.metric not in LOSSES:
             each = [name for name, m in metrics().items() if not isinstance(m, SetMetric)]
-            names.append(choose("primary metric", self.metric, [HELDOUT_LOSS, *each]))
+            names.append(choose("primary metric", self.metric, [*LOSSES, *each]))
             if criterion(names[-1]).better is None:
                 raise InputError(f"{self.metric} has no better direction. Name another --metric.")
         return select(names)
@@ -78,7 +81,7 @@ class CompareSettings(Settings):
         """Refuse now a metric that lacks its clips, its weights or its program."""
         scored = self.scored()
         distances = [metric.name for metric in scored if not isinstance(metric, VideoMetric)]
-        require_clips([HELDOUT_LOSS] if self.metric == HELDOUT_LOSS else distances, has_clips)
+        require_clips([self.metric] if self.metric in LOSSES else distances, has_clips)
         for start in dict.fromkeys(metric.reader for metric in scored):
             start(self.resources)
 

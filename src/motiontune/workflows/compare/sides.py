@@ -77,6 +77,11 @@ def open_sides(given: Sequence[str | Path], seed: int | None, checkpoints: bool)
     return [replace(side, name=name, seed=seed) for side, name in zip(sides, names, strict=True)]
 
 
+def shared_trigger(sides: Sequence[Side]) -> str | None:
+    """The first trigger word that any side has, since every side gets the same prompts."""
+    return next(filter(None, (side.trigger for side in sides)), None)
+
+
 def by_relative_path(folder: Path, videos: Sequence[Path]) -> dict[str, Path]:
     """`videos` by relative path without the suffix, so that `a.webm` matches `a.mp4`."""
     stems = (Path(os.path.relpath(path, folder)).with_suffix("").as_posix() for path in videos)

@@ -18,6 +18,7 @@ from motiontune.evaluation.comparison.verdict.evidence import (
     sentence,
 )
 from motiontune.evaluation.comparison.verdict.headlines import headline
+from motiontune.progress import counted
 
 Outcome: TypeAlias = Literal["better", "worse", "inconclusive", "guard failed"]
 
@@ -129,7 +130,9 @@ def _judge_gain(contest: Contest) -> Verdict:
         reason = f"{contest.primary.title} improves, but {doubt}."
         return Verdict(contest, "inconclusive", "{variant} is not shown to beat {control}", reason)
     wording = "{variant} is better than {control}"
-    if contest.order_contrast:
+    if contest.order_contrast and (clips := contest.redrawn_clips):
+        wording = f"{{variant}} learned the motion, judged on {counted(clips, 'clip')}"
+    elif contest.order_contrast:
         wording = "{variant} learned the motion, compared with {control}"
     elif contest.asks_learned:
         wording = "{variant} is closer to the reference clips than {control} is"

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from motiontune.evaluation.comparison.contests import Contest
-from motiontune.evaluation.comparison.criteria import TRAVEL
+from motiontune.evaluation.comparison.criteria import MOTION_LOSS, TRAVEL
 from motiontune.evaluation.comparison.guards import MARGINS, GuardCheck
 from motiontune.evaluation.comparison.pairs import Pairs
 from motiontune.evaluation.comparison.verdict.flattery import only_easier_to_track
@@ -115,7 +115,10 @@ def _gained_by_unlike_pairs(contest: Contest) -> Iterator[str]:
 
 
 def _only_look(contest: Contest) -> Iterator[str]:
-    if (contrast := contest.order_contrast) and contest.direction(contrast) <= 0:
+    contrast, motion = contest.order_contrast, contest.pairs.get(MOTION_LOSS)
+    if contrast and motion and contest.direction(motion) <= 0:
+        yield "the motion loss is not shown to fall, so it may have learned only the clips' look"
+    if contrast and contest.direction(contrast) <= 0:
         yield (
             "it is not shown to gain more on the clips than on their frames in a wrong order, so "
             "it may have learned only their look"

@@ -39,6 +39,8 @@ def primary_change(contest: Contest) -> str:
         return f"{change} ({counted(len(pairs.defined), 'pair')}, no interval)"
     low, high = (_spelled(pairs, end) for end in interval)
     over = counted(len(pairs.replicates), "prompt" if pairs.one_seed else "seed")
+    if clips := contest.redrawn_clips:
+        over = f"{len(pairs.defined)} draws of noise on {counted(clips, 'clip')}"
     return f"{change} ({100 * contest.level:.4g}% interval {low} to {high}, {over})"
 
 
