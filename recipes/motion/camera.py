@@ -23,7 +23,8 @@ from motiontune.data.camera.warping import steady
 from motiontune.data.clips import Clip
 from motiontune.data.windows import Window
 from motiontune.files.cache import Cache
-from motiontune.perception.camera import Poses, read_camera, transform
+from motiontune.perception.camera.poses import Poses, transform
+from motiontune.perception.camera.reading import read_camera
 from motiontune.randomness import rng
 from motiontune.simulator.actions import Action, draw_action
 from motiontune.simulator.appearances import draw_appearance
@@ -139,8 +140,10 @@ def decide(cases: list[Case], cache: Cache) -> Iterator[tuple[str, Window]]:
     for window in (clip.middle_window for clip in clips):
         if window.camera:
             yield ("steadied" if window.is_steadied else "kept"), window
+        elif len(cases) == 1:
+            yield ("lost" if notes else "fixed"), window
         else:
-            yield ("lost" if len(cases) == 1 and notes else "fixed"), window
+            yield "left alone", window
 
 
 def motion_left(truth: Poses, found: Poses, size: tuple[int, int]) -> float:

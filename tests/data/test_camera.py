@@ -2,12 +2,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
+from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.wan.pretrained import open_pretrained
+from motiontune.data.batches import FixedSamples
 from motiontune.data.camera.moves import Move
 from motiontune.data.camera.steadying import steadied
+from motiontune.data.examples import Examples
 from motiontune.data.windows import map_windows
 from motiontune.files.cache import Cache
-from motiontune.perception.camera import CameraReading
+from motiontune.perception.camera.reading import CameraReading
 from motiontune.randomness import rng
 from motiontune.simulator.actions import draw_action
 from motiontune.simulator.cameras import CAMERA_MOVES, CameraPath, draw_drift, draw_shake
@@ -143,3 +148,13 @@ def test_a_kept_move_has_its_pixels_untouched_and_its_path_in_any_order(film, ca
     assert after.camera_poses[:, :2, 2] == pytest.approx(shifts, abs=0.3)
     backwards = replace(after, indices=after.indices[::-1])
     assert backwards.camera_poses[:, :2, 2] == pytest.approx(-shifts, abs=0.3)
+
+
+def test_a_batch_has_the_path_of_each_camera_that_moves_on_purpose(film, cache):
+    clips = steadied(film(("bounce", PAN * 0), ("bounce", DRIFT), ("still", PAN)), cache)[0]
+    examples = Examples(Pipeline(open_pretrained("builtin"), torch.device("cpu")), cache)
+    [(_, batch)] = FixedSamples(clips, examples, 3).batches([0.5])
+    assert batch.labels["camera_moves"].tolist() == [False, False, True]
+    paths = batch.labels["camera"].numpy()
+    assert np.array_equal(paths[:2], np.tile(np.eye(3), (2, 17, 1, 1)))
+    assert paths[2, -1] @ [32, 32, 1] == pytest.approx([32 - 0.96 * 16, 32, 1], abs=0.2)

@@ -14,7 +14,7 @@ from motiontune.data.buckets import bucket
 from motiontune.data.camera.paths import MovingCamera
 from motiontune.data.camera.warping import steady
 from motiontune.geometry import Geometry, Size
-from motiontune.perception.camera import Poses
+from motiontune.perception.camera.poses import Poses
 from motiontune.threads import map_threads, thread_count
 from motiontune.video import read_frames
 from motiontune.video.display import PIXELS_VERSION, Pixels

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from motiontune.data.camera.warping import corner_paths
 from motiontune.geometry import Size
-from motiontune.perception.camera import CameraReading
+from motiontune.perception.camera.poses import Places, corner_paths, side
+from motiontune.perception.camera.reading import CameraReading
 
 _STILL, _STILL_PIXELS = 0.003, 0.4
 """A fixed camera's picture stays within the larger of these two of its usual place."""
@@ -50,7 +49,7 @@ class Move:
     @property
     def is_fixed(self) -> bool:
         strays = np.abs(self._corners - self._corners.mean(0)).mean(1)
-        return bool(strays.max() < max(_STILL, _STILL_PIXELS / self._side))
+        return bool(strays.max() < max(_STILL, _STILL_PIXELS / side(self.size)))
 
     @cached_property
     def is_smooth(self) -> bool:
@@ -80,15 +79,11 @@ class Move:
         smooth = self.is_smooth and other.is_smooth
         return smooth and bool(np.vdot(self._shape, other._shape).real > _ALIKE)
 
-    @property
-    def _side(self) -> float:
-        return float(np.sqrt(self.size[0] * self.size[1]))
-
     @cached_property
-    def _corners(self) -> NDArray[np.complex128]:
-        return corner_paths(self.reading.poses, self.size) / self._side
+    def _corners(self) -> Places:
+        return corner_paths(self.reading.poses, self.size) / side(self.size)
 
-    def _trend(self, times: int) -> NDArray[np.complex128]:
+    def _trend(self, times: int) -> Places:
         """`(times, 4)`: the corners' paths without the shake, as a polynomial in time."""
         frames = len(self._corners)
         terms = min(_DEGREE, frames // 4 + 1) + 1
@@ -96,11 +91,11 @@ class Move:
         return np.asarray(asked @ np.linalg.lstsq(given, self._corners)[0], complex)
 
     @cached_property
-    def _course(self) -> NDArray[np.complex128]:
+    def _course(self) -> Places:
         return self._trend(_TIMES)
 
     @cached_property
-    def _shape(self) -> NDArray[np.complex128]:
+    def _shape(self) -> Places:
         return _unit(self._course - self._course.mean(0))
 
     @cached_property
@@ -108,5 +103,5 @@ class Move:
         return float(np.abs(self._course[:, None] - self._course).max())
 
 
-def _unit(vector: NDArray[np.complex128]) -> NDArray[np.complex128]:
+def _unit(vector: Places) -> Places:
     return vector / (np.linalg.norm(vector) + 1e-12)

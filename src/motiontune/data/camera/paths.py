@@ -7,7 +7,7 @@ from hashlib import sha256
 import numpy as np
 
 from motiontune.data.camera.warping import STEADYING_VERSION
-from motiontune.perception.camera import Poses
+from motiontune.perception.camera.poses import Poses
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from motiontune.data.labellers import Labeller
 from motiontune.data.windows import Window, map_windows
 from motiontune.files.cache import Arrays, Cache
 from motiontune.files.tables import abridged
-from motiontune.perception.camera import CAMERA_VERSION, CameraReading, read_camera
+from motiontune.perception.camera.reading import CAMERA_VERSION, CameraReading, read_camera
 from motiontune.perception.trackers import tracker_key
 from motiontune.progress import bar, counted
 from motiontune.video.display import Pixels

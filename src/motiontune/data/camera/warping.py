@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motiontune.geometry import Size, evenly_spaced
-from motiontune.perception.camera import Poses, transform
+from motiontune.perception.camera.poses import Poses, corner_paths, side
 from motiontune.video.display import Pixels
 
 STEADYING_VERSION = 1
@@ -19,12 +19,6 @@ _PLATE_FRAMES = 16
 _FEATHER = 1 / 64
 """The share of the picture's side over which a frame's edge fades into the plate."""
 _EXPOSURE_SAMPLES = 2000
-
-
-def corner_paths(poses: Poses, size: Size) -> NDArray[np.complex128]:
-    """`(T, 4)`: how far each corner of the first frame has moved, in pixels, as x + iy."""
-    corners = np.array([0, 1, 0, 1]) * (size[1] - 1) + np.array([0, 0, 1j, 1j]) * (size[0] - 1)
-    return np.asarray(transform(poses, corners) - corners)
 
 
 def steady(frames: Pixels, poses: Poses) -> Pixels:
@@ -46,7 +40,7 @@ def steady(frames: Pixels, poses: Poses) -> Pixels:
     shown = np.stack([_depth(views[index], points, size) > 0 for index in chosen])
     plate = _median(np.stack([pixels[index, border] for index in chosen]), shown)
     for own, view in zip(pixels, views, strict=True):
-        share = (_depth(view, points, size) / _feather(size)).clip(0, 1)
+        share = (_depth(view, points, size) / (_FEATHER * side(size))).clip(0, 1)
         gain, fading = _exposure(own, border, plate, share > 0), np.flatnonzero(share < 1)
         fill = gain * plate[fading]
         blend = fill + share[fading, None] * (own[border[fading]] - fill)
@@ -54,14 +48,10 @@ def steady(frames: Pixels, poses: Poses) -> Pixels:
     return warped
 
 
-def _feather(size: Size) -> float:
-    return float(np.sqrt(size[0] * size[1]) * _FEATHER)
-
-
 def _border(views: Poses, size: Size) -> NDArray[np.intp]:
     """The numbers of the view's pixels that are near the edge of any frame, or beyond it."""
-    reach = np.abs(corner_paths(views, size)).max() + _feather(size)
-    down, across = (np.minimum(np.arange(side), np.arange(side)[::-1]) for side in size)
+    reach = np.abs(corner_paths(views, size)).max() + _FEATHER * side(size)
+    down, across = (np.minimum(np.arange(n), np.arange(n)[::-1]) for n in size)
     return np.flatnonzero(np.minimum(down[:, None], across) <= reach)
 
 
