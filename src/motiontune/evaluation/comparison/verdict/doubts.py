@@ -23,6 +23,8 @@ UNLIKE = math.log(1.5)
 """Two videos whose ratio is this far from their seed's median are too different to compare."""
 LEAST_KEPT = 0.5
 """The share of a gain that must remain without such pairs."""
+LEAST_ON_FEW_CLIPS = 0.1
+"""The share by which a loss must fall on very few clips. A similar motion can lower it by less."""
 TRAVEL_MARGINS = (math.log(0.5), math.inf)
 
 
@@ -33,6 +35,7 @@ def doubts(contest: Contest) -> Iterator[str]:
     if contest.whole:  # One bad video is tolerated, but not one in every domain.
         for find in (_unguarded, _lost, _ruined):
             yield from (f"over all domains {doubt}" for doubt in find(contest.whole))
+    yield from _small_on_few_clips(contest)
     yield from only_easier_to_track(contest)
 
 
@@ -122,6 +125,16 @@ def _only_look(contest: Contest) -> Iterator[str]:
         yield (
             "it is not shown to gain more on the clips than on their frames in a wrong order, so "
             "it may have learned only their look"
+        )
+
+
+def _small_on_few_clips(contest: Contest) -> Iterator[str]:
+    """Draws of noise vary far less than clips do, so their interval passes a chance likeness."""
+    control = np.mean([value for _, _, value, _ in contest.deciding.defined])
+    if contest.redrawn_clips and -contest.deciding.estimate < LEAST_ON_FEW_CLIPS * control:
+        yield (
+            f"by under {LEAST_ON_FEW_CLIPS:.0%}, which is too little to trust on so few clips. "
+            "Give four or more that were not trained on, with --reference"
         )
 
 
