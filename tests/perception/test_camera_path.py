@@ -85,3 +85,12 @@ def test_a_subject_that_crosses_the_border_leaves_no_ghost_in_the_fill():
     view = frames[4].copy()
     frames[4, 60:90, -30:] = 255
     assert np.abs(steady(frames, poses)[-1] - view.astype(int)).max() <= 2
+
+
+def test_letterbox_bars_neither_hold_the_camera_still_nor_move_when_it_is_steadied():
+    poses = path(4, 12)
+    frames = film(texture(0), poses)
+    frames[:, :30] = frames[:, -30:] = 0
+    found = read_camera(frames).poses
+    assert worst_miss(found, poses) < 0.5
+    assert np.abs(steady(frames, found) - frames[4].astype(int)).mean(axis=(0, 2, 3)).max() < 8

@@ -53,7 +53,7 @@ class Sketcher:
     def _draw(self) -> None:
         frames = np.array(self._waiting)
         extremes = np.array([frames.min(axis=0), frames.max(axis=0)], np.float32)
-        frames = frames[:, _between_bars(extremes), _between_bars(extremes.mT)]
+        frames = frames[:, between_bars(extremes), between_bars(extremes.mT)]
         rows, columns = map(_shrinker, frames.shape[1:])
         self._done += (rows @ frames @ columns.T).round().astype(np.uint8).tobytes()
         self._waiting.clear()
@@ -75,7 +75,7 @@ def gaussian(places: NDArray[np.float64], length: int, blur: float) -> Floats:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _between_bars(extremes: Floats) -> slice:
+def between_bars(extremes: Floats) -> slice:
     """The rows between two equal bars of one colour, given each pixel's least and greatest value.
 
     A letterbox bar ends in a straight edge, unlike a plain background. One bar may hold subtitles.

@@ -30,7 +30,7 @@ _AS_NAMED = 0.7
 _OUTWARDS = np.array([-1 - 1j, 1 - 1j, -1 + 1j, 1 + 1j])
 _SWEEPS = r"pan|tilt|truck|track|crane|pedestal|camera (?:move|slide|turn)"
 _ZOOMS = r"zoom|doll|camera (?:push|pull|move)"
-_NAMED = [
+_NAMED: list[tuple[str, str, complex | Places]] = [
     (_SWEEPS, "left", 1),
     (_SWEEPS, "right", -1),
     (_SWEEPS, "up", 1j),
@@ -65,7 +65,7 @@ class Move:
         """Whether the caption gives the direction that the camera really takes."""
         travel = _unit(self._course[-1] - self._course[0])
         return any(
-            np.vdot(_unit(np.ones(4) * way), travel).real > _AS_NAMED
+            np.vdot(_unit(np.full(4, way, complex)), travel).real > _AS_NAMED
             for verbs, words, way in _NAMED
             if re.search(
                 rf"\b(?:{verbs})(?:[a-z]?(?:e?s|ed|ing)|y)?(?: \w+ly| to| the)*[ -](?:{words})"

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motiontune.geometry import Size, evenly_spaced
+from motiontune.perception.camera.bars import without_bars
 from motiontune.perception.camera.poses import Poses, corner_paths, side
 from motiontune.video.display import Pixels
 
@@ -23,6 +24,13 @@ _EXPOSURE_SAMPLES = 2000
 
 def steady(frames: Pixels, poses: Poses) -> Pixels:
     """`frames`, `(T, H, W, 3)`, as a camera on a tripod would have filmed them."""
+    steadied = frames.copy()
+    picture, shift = without_bars(steadied)
+    picture[:] = _on_central_pose(picture, shift @ poses @ np.linalg.inv(shift))
+    return steadied
+
+
+def _on_central_pose(frames: Pixels, poses: Poses) -> Pixels:
     size = frames.shape[1], frames.shape[2]
     corners = corner_paths(poses, size)
     central = int(np.abs(corners[:, None] - corners).max(axis=(1, 2)).argmin())

@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 
 from motiontune.geometry import Size
 from motiontune.perception.camera.background import Matches, fit_background
-from motiontune.perception.camera.poses import Places, Pose, Poses, corner_paths, side, transform
+from motiontune.perception.camera.poses import (
+    Places,
+    Pose,
+    Poses,
+    as_places,
+    corner_paths,
+    side,
+    transform,
+)
 from motiontune.perception.stepwise import Image, Match
 from motiontune.perception.tracks import inside
 from motiontune.randomness import rng
@@ -68,7 +76,7 @@ class _Keyframe:
         useful = textures[:, 1] > _TEXTURE
         self._points = np.stack([x, y], -1)[useful].astype(np.float32)
         self._contrasts = _patch_means(np.abs(image - np.float32(128)))[y, x][useful]
-        self._places = transform(self._centring, self._points @ [1, 1j])
+        self._places = transform(self._centring, as_places(self._points))
         self._directions = np.array([1, 1j]) @ axes[useful]
         self._votes = _votes(self._places, 1 - _TEXTURE / textures[useful].clip(_TEXTURE))
         self._credit = self._votes.copy()
@@ -83,7 +91,7 @@ class _Keyframe:
         roll = np.exp(1j * np.arctan2(self.pose[1, 0], self.pose[0, 0]))
         matches = Matches(
             starts=self._places[patches],
-            ends=transform(self._centring, ends[patches] @ [1, 1j]),
+            ends=transform(self._centring, as_places(ends[patches])),
             directions=self._directions[matched] * roll,
             weights=self._credit[matched],
             precision=_PRECISION / side(self._size),
@@ -101,7 +109,7 @@ class _Keyframe:
         """Lucas–Kanade, once `pose` is undone, so that zoom and roll do not deform the patches."""
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         warped = cv2.warpPerspective(image, self.pose, self._size[::-1], None, flags, 0, [128])
-        ends, found, differences = cv2.calcOpticalFlowPyrLK(
+        there, found, differences = cv2.calcOpticalFlowPyrLK(
             cv2.add(self._image, self._grain),
             cv2.add(warped, self._grain),
             self._points,
@@ -110,7 +118,9 @@ class _Keyframe:
             maxLevel=levels,
             criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.02),
         )
-        ends = np.asarray(cv2.perspectiveTransform(ends.reshape(1, -1, 2), self.pose)[0])
+        ends = np.asarray(
+            cv2.perspectiveTransform(there.reshape(1, -1, 2), self.pose)[0], np.float32
+        )
         alike = (found.ravel() == 1) & (differences.ravel() < _MISMATCH * self._contrasts)
         in_view = inside(ends - _PATCH // 2, (self._size[0] - _PATCH, self._size[1] - _PATCH))
         return ends, alike & in_view
@@ -144,7 +154,8 @@ def _even_contrast(frame: Image) -> Image:
     """Grey detail about 128, of a like contrast on a dull wall and under any exposure."""
     grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY).astype(np.float32)
     # Slopes continue past the border. A mirror would make a ridge there, which never moves.
-    grey = cv2.GaussianBlur(np.pad(grey, _MARGIN, "reflect", reflect_type="odd"), (3, 3), 0)
+    padded = np.pad(grey, _MARGIN, "reflect", reflect_type="odd")
+    grey = np.asarray(cv2.GaussianBlur(padded, (3, 3), 0), np.float32)
     detail = (grey - _patch_means(grey))[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
     even = detail / np.sqrt(_patch_means(detail**2) + _CONTRAST_FLOOR**2)
     return np.asarray((128.5 + 32 * even).clip(0, 255), np.uint8)

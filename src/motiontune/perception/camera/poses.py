@@ -6,11 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motiontune.geometry import Size
+from motiontune.perception.tracks import Points
 
 Poses: TypeAlias = NDArray[np.float64]
 """`(T, 3, 3)`: for each frame, the homography from the first frame's pixels (x, y, 1) to its."""
 Pose: TypeAlias = NDArray[np.float64]
 Places: TypeAlias = NDArray[np.complex128]
+
+
+def as_places(points: Points) -> Places:
+    return np.asarray(points @ [1, 1j], complex)
 
 
 def transform(poses: Poses, places: Places) -> Places:
