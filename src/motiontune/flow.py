@@ -45,6 +45,11 @@ def clean_prediction(noisy: Tensor, velocity: Tensor, sigma: Tensor) -> Tensor:
 
 def flow_loss(velocity: Tensor, clean: Tensor, noise: Tensor, sigma: Tensor) -> Tensor:
     """L_flow = mean ‖v − (ε − z)‖² for each sample, (B,). Clean frames are left out."""
-    per_frame = (velocity.float() - target_velocity(clean, noise)).square().mean(dim=(1, 3, 4))
+    return velocity_error(velocity, target_velocity(clean, noise), sigma)
+
+
+def velocity_error(velocity: Tensor, target: Tensor, sigma: Tensor) -> Tensor:
+    """mean ‖v − target‖² over each sample's noisy frames, (B,)."""
+    per_frame = (velocity.float() - target).square().mean(dim=(1, 3, 4))
     noisy = (sigma > 0).expand_as(per_frame)
     return (per_frame * noisy).sum(dim=1) / noisy.sum(dim=1).clamp(min=1)

@@ -13,10 +13,12 @@ _COMMON = {
 
 _GROUPS = {
     "Comparison": "prompts reference metric metrics warm_steps",
-    "Clip": "max_frames buckets heldout equal_domains image_share",
-    "Training": "config init seed batch_size warmup_steps weight_decay average feed_forward",
+    "Clip": "max_frames max_size buckets camera heldout evaluated_clips equal_domains image_share",
+    "Training": "config init seed early_stop preserve batch_size warmup_steps weight_decay average "
+    "feed_forward",
     "Editor": "anchor_steps behaviour_lr gate reader check_reader rewriter",
-    "Track": "tracker require_tracks tap track_weight visibility_weight blockwise detach_head",
+    "Track": "tracker require_tracks tap track_weight visibility_weight max_gradient_ratio "
+    "blockwise detach_head",
     "Memory": "device memory host_memory micro_batch_size checkpointed_blocks offloaded_blocks fp8",
     "Output": "previews dashboard json",
 }

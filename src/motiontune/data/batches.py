@@ -20,6 +20,7 @@ from motiontune.flow import add_noise, frame_levels, shift_level
 from motiontune.randomness import in_epochs, rng
 
 _FIXED_QUANTILES = (0.125, 0.375, 0.625, 0.875)
+_PRESERVING_PERIOD = 4
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,8 @@ class Batch:
     """`(B, F)`: 0 on the given first frame of an image-to-video sample."""
     conditions: Conditions
     labels: dict[str, Tensor]
-    """The labellers' arrays, stacked, and two that every batch has. `camera_moves`, `(B,)`, says
-    whether the camera moves on purpose. `camera`, `(B, T, 3, 3)`, takes the first frame's pixels
-    (x, y, 1) to those of each video frame, and is exactly the identity where it does not."""
+    """The labellers' arrays, stacked, and two of shape `(B,)` that every batch has: whether the
+    `camera_moves` on purpose, and whether the sample is `preserving` another caption."""
     expert: int = 0
     host_labels: dict[str, Tensor] = field(default_factory=dict)
     """`labels` on the CPU, where a branch on them need not wait for the device."""
@@ -53,6 +53,17 @@ class Sample:
     sigma: float
     from_image: bool
     noise: np.random.Generator
+    preserved: str | None = None
+    """The caption that takes the place of the clip's, if this is a preserving sample."""
+
+    @property
+    def caption(self) -> str:
+        return self.preserved or self.clip.caption
+
+    @property
+    def labels(self) -> Arrays:
+        facts = {"camera_moves": self.window.camera_moves, "preserving": bool(self.preserved)}
+        return {name: np.array(fact) for name, fact in facts.items()}
 
 
 @dataclass(frozen=True)
@@ -99,8 +110,8 @@ class _Samples:
             latents.shape[2],
             torch.tensor(clean_first),
         )
-        texts = [send(examples.caption(sample.clip.caption)) for sample in samples]
-        labels = [_camera_labels(s.window) | examples.labels(s.window) for s in samples]
+        texts = [send(examples.caption(sample.caption)) for sample in samples]
+        labels = [s.labels | examples.labels(s.window) for s in samples]
         stacked = {
             name: torch.from_numpy(np.stack([each[name] for each in labels])) for name in labels[0]
         }
@@ -125,6 +136,8 @@ class TrainingSamples(_Samples):
     equal_domains: bool = False
     batch_size: int = 1
     """How many samples in a row go to one expert."""
+    preserved: Sequence[str] = ()
+    """Other captions. If there are any, every fourth sample of each expert has one of them."""
 
     def batches(self, numbers: range) -> Iterator[Batch]:
         return (batch for _, batch in self._gather([self.draw(number) for number in numbers]))
@@ -141,7 +154,14 @@ class TrainingSamples(_Samples):
             sigma=self._level_of(expert, 1 - rng(self.seed, "level", number).random()),
             from_image=rng(self.seed, "image", number).random() < self.image_share,
             noise=rng(self.seed, "noise", number),
+            preserved=self._preserved(own_number),
         )
+
+    def _preserved(self, own_number: int) -> str | None:
+        turn, place = divmod(own_number + 1, _PRESERVING_PERIOD)
+        if place or not self.preserved:
+            return None
+        return self.preserved[in_epochs(self.seed, "preserved", turn - 1, len(self.preserved))]
 
     def _expert_and_number(self, number: int) -> tuple[int, int]:
         """Whose sample this is, and how many that expert has had, so that each sees every clip.
@@ -187,11 +207,6 @@ class FixedSamples(_Samples):
 
     def _noise(self, clip: Clip, index: int) -> np.random.Generator:
         return rng(int(digest(clip.middle_window.identity), 16), "fixed", index)
-
-
-def _camera_labels(window: Window) -> Arrays:
-    poses = window.camera_poses.astype(np.float32)
-    return {"camera": poses, "camera_moves": np.array(window.camera_moves)}
 
 
 def _send(tensor: Tensor, device: torch.device) -> Tensor:

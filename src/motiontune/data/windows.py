@@ -14,7 +14,6 @@ from motiontune.data.buckets import bucket
 from motiontune.data.camera.paths import MovingCamera
 from motiontune.data.camera.warping import steady
 from motiontune.geometry import Geometry, Size
-from motiontune.perception.camera.poses import Poses
 from motiontune.threads import map_threads, thread_count
 from motiontune.video import read_frames
 from motiontune.video.display import PIXELS_VERSION, Pixels
@@ -89,14 +88,6 @@ class Window:
     def camera_moves(self) -> bool:
         """Whether the camera is known to move in the pixels that `read` gives."""
         return self.camera is not None and not self.camera.steadied
-
-    @property
-    def camera_poses(self) -> Poses:
-        """The camera's path through the pixels that `read` gives: the identity, unless it moves."""
-        if self.camera is None or self.is_steadied:
-            return np.tile(np.eye(3), (self.frames, 1, 1))
-        poses = self.camera.poses[self.camera.places(self.indices)]
-        return np.asarray(poses @ np.linalg.inv(poses[0]))
 
     def read(self) -> Pixels:
         """RGB, uint8, (T, H, W, 3)."""

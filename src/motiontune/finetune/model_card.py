@@ -10,6 +10,7 @@ from motiontune.progress import in_words
 from motiontune.training.runs.folder import Run
 from motiontune.training.runs.history import read_history
 from motiontune.training.runs.record import RunRecord
+from motiontune.training.stopping import MOTION_LOSS
 
 _SETTINGS = ("preset", "rank", "lr", "batch_size", "seed")
 
@@ -81,12 +82,15 @@ def _tasks(record: RunRecord) -> list[str]:
 
 
 def _evidence(run: Run, step: int) -> str:
-    losses = {line["step"]: line.get("heldout_loss") for line in read_history(run.folder)}
-    before, after = losses.get(0), losses.get(step)
-    if before is None or after is None:
-        return "No held-out loss was measured at this step."
+    lines = {line["step"]: line for line in read_history(run.folder)}
+    before, after = lines.get(0, {}), lines.get(step, {})
     count = sum(clip.heldout for clip in run.record.clips)
-    return f"Flow loss on held-out clips ({count}): {before:.4f} before, and {after:.4f} after."
+    sentences = [
+        f"{name} on held-out clips ({count}): {before[key]:.4f} before, and {after[key]:.4f} after."
+        for name, key in (("Motion loss", MOTION_LOSS), ("Flow loss", "heldout_loss"))
+        if before.get(key) and key in after
+    ]
+    return " ".join(sentences) or "No held-out loss was measured at this step."
 
 
 def _code(lines: list[str]) -> str:

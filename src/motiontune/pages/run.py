@@ -44,15 +44,27 @@ class _Panel:
 
 _PANELS = (
     _Panel(
+        "Held-out motion loss",
+        "On clips that are never trained on, at fixed noise, and without the error that all frames "
+        "share. Lower is better; a rise means that the model has begun to memorise.",
+        {"heldout_motion_loss": ""},
+        noisy=False,
+    ),
+    _Panel(
         "Held-out loss",
-        "On clips that are never trained on, at fixed noise. Lower is better; a rise means that "
-        "the model has begun to memorise.",
+        "The whole error on those clips. Copying their look lowers it too.",
         {"heldout_loss": ""},
         noisy=False,
     ),
     _Panel(
+        "Masked loss",
+        "What the preset motion lowers: the distance from the clips where they move, and from the "
+        "frozen model elsewhere.",
+        {"masked_loss": ""},
+    ),
+    _Panel(
         "Flow loss",
-        "What training lowers. Each step draws its own noise level, so only the trend counts.",
+        "What a plain LoRA lowers. Each step draws its own noise level, so only the trend counts.",
         {"flow_loss": ""},
     ),
     _Panel(

@@ -20,6 +20,7 @@ from motiontune.training.objective import B, Objective
 from motiontune.training.runs.history import History, LogLine, read_history
 from motiontune.training.state import State
 from motiontune.training.step import Feed, faulty_samples, step_gradient
+from motiontune.training.stopping import has_stopped_improving
 
 MAX_SKIPPED_IN_A_ROW = 5
 SAVE_SECONDS = 300
@@ -45,9 +46,14 @@ class Schedule:
     """How often to evaluate after step 0. The last time is after the last step."""
     precision: str = "fp32"
     """The number format, for the error that is raised if the loss stops being finite."""
+    early_stop: bool = False
+    """Whether to end before `steps`, once the held-out motion loss has stopped improving."""
 
     def evaluates(self, step: int) -> bool:
         return step % math.ceil(self.steps / self.evaluations) == 0 or step == self.steps
+
+    def has_ended(self, log: Sequence[LogLine]) -> bool:
+        return log[-1]["step"] == self.steps or (self.early_stop and has_stopped_improving(log))
 
     def saves(self, step: int) -> bool:
         return step % max(self.steps // 10, 1) == 0 or self.evaluates(step)
@@ -69,7 +75,7 @@ def fit(
     show: Callable[[Sequence[LogLine]], None] = lambda records: None,
     watch: Callable[[LogLine], None] = lambda record: None,
 ) -> list[LogLine]:
-    """Train to `schedule.steps`, from the state in `folder` if it has one.
+    """Train until `schedule` ends, from the state in `folder` if it has one.
 
     Ctrl-C, SIGTERM and `Reporter.stop` finish the step, save, and raise `Stopped`. Only the first
     worker calls the four functions.
@@ -137,6 +143,8 @@ def fit(
             if due:
                 saved_at = time.monotonic()
                 display()
+                if workers.gather(history and schedule.has_ended(history.records), "training")[0]:
+                    break
     workers.gather(None, "saving")
     return read_history(folder)
 

@@ -99,7 +99,7 @@ def generate(
     if weights and not has_trigger(prompt, trigger := learned_trigger(weights, found)):
         say(f"The run was trained with the trigger word {trigger!r}, which this prompt lacks.")
     if found and not (size or image):
-        _note_other_shape(found.record, sampling.size)
+        _note_other_shape(found.record, sampling.size, pretrained.geometry.token_width)
 
     from motiontune.backbone.pipeline import Pipeline
     from motiontune.devices import pick_device
@@ -117,9 +117,9 @@ def generate(
     return video
 
 
-def _note_other_shape(record: RunRecord, default_size: Size) -> None:
+def _note_other_shape(record: RunRecord, default_size: Size, multiple: int) -> None:
     if record.usual_window:
-        height, width = record.usual_window[1]
+        height, width = bucket(record.usual_window[1], default_size, multiple, enlarge=True)
         if (height > width) != (default_size[0] > default_size[1]):
             shape = "portrait" if height > width else "wider"
             say(

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from motiontune.data.camera.warping import STEADYING_VERSION
 from motiontune.perception.camera.poses import Poses
+
+CameraMode: TypeAlias = Literal["auto", "steady", "keep"]
 
 
 @dataclass(frozen=True)

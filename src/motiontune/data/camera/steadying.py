@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from motiontune.data.camera.moves import Move
-from motiontune.data.camera.paths import MovingCamera
+from motiontune.data.camera.paths import CameraMode, MovingCamera
 from motiontune.data.clips import Clip
 from motiontune.data.labellers import Labeller
 from motiontune.data.windows import Window, map_windows
@@ -18,7 +18,6 @@ from motiontune.perception.trackers import tracker_key
 from motiontune.progress import bar, counted
 from motiontune.video.display import Pixels
 
-CameraMode: TypeAlias = Literal["auto", "steady", "keep"]
 _Moves: TypeAlias = Mapping[Window, Move]
 
 _AGREEING = 2 / 3
@@ -113,8 +112,8 @@ def _notes(clips: Sequence[Clip], lost: Sequence[Clip]) -> Iterator[str]:
         )
     if kept := [clip for clip in clips if any(window.camera_moves for window in clip.windows)]:
         yield (
-            f"Kept the camera's move in {_named(kept)}, so it is learned as part of the motion. "
-            "To remove it, use --camera steady."
+            f"Kept the camera's move in {_named(kept)}, so it is learned. So is the look of all "
+            "that it passes over. To remove the move, use --camera steady."
         )
     if lost:
         yield (

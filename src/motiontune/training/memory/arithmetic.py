@@ -49,8 +49,6 @@ class Passes(NamedTuple):
     """How many blocks an auxiliary gradient goes back through."""
     frozen: float = 0.0
     """Forward passes without gradients."""
-    trained: float = 0.0
-    """Forward passes with a backward pass."""
 
 
 def forward_work(sizes: Dimensions, tokens: int) -> Work:
@@ -69,7 +67,7 @@ def training_work(sizes: Dimensions, tokens: int, recomputed: int, extra: Passes
     again = Work(block.linear - 2 * tokens * sizes.width * sizes.ffn_width, block.attention, 1)
     trained = forward + recomputed * again + sizes.blocks * backward
     auxiliary = extra.second_gradient_blocks * backward
-    return (1 + extra.trained) * trained + extra.frozen * forward + auxiliary
+    return trained + extra.frozen * forward + auxiliary
 
 
 def sampling_work(pretrained: Pretrained, sampling: SamplingDefaults, streams: int = 1) -> Work:

@@ -57,12 +57,13 @@ class Estimate:
         time = "" if self.seconds is None else f"a time of about {clock(self.seconds)}, and "
         offload = f" and {self.offloaded_blocks} offloaded" if self.offloaded_blocks else ""
         epochs = self.steps * self.settings["batch_size"] / self.clips
+        limit = "at most " if self.settings.get("early_stop") else ""
         lines = [
             f"{counted(self.clips, self.sample)} to train on and {self.heldout_clips} held out, at "
             f"{self.fps:.4g} fps.",
             f"Windows, as frames x height x width: {shapes}.",
             f"Preset {self.settings['preset']}: {self.trainable_parameters:,} of "
-            f"{self.total_parameters:,} parameters, {counted(self.steps, 'step')} of "
+            f"{self.total_parameters:,} parameters, {limit}{counted(self.steps, 'step')} of "
             f"{counted(self.settings['batch_size'], self.sample)} ({epochs:,.1f} epochs).",
             f"Expect {time}{self.memory_bytes / GIB:.1f} GiB of memory on {self.device} "
             f"({self.free_bytes / GIB:.1f} free), with "

@@ -13,16 +13,18 @@ Chosen = TypeVar("Chosen", bound=Settings)
 _MEMORY = ("checkpointed_blocks", "offloaded_blocks", "memory", "host_memory")
 _PER_CALL = ("dashboard", *_MEMORY, "device", "model")
 """A resumed run does not inherit these. They may differ from one machine or day to the next."""
-_INCIDENTAL = ("previews", "init", *_PER_CALL)
-"""These do not change what is learned. The model and the warm start are compared by hash."""
-_FREE = {"lora": "steps", "editor": "check_reader"}
-"""Each kind of run may also change this. An editor's steps are fixed, since they set its rates."""
+_INCIDENTAL = ("previews", "init", "preserve", *_PER_CALL)
+"""These do not change what is learned. The files that they name are compared by hash."""
+_FREE = {"lora": ("steps", "early_stop"), "editor": ("check_reader",)}
+"""Each kind of run may also change these. An editor's steps are fixed, since they set its rates."""
 _UNRECORDED = {
     "fp8": False,
     "signal": None,
     "max_gradient_ratio": 0.0,
     "max_size": None,
     "evaluated_clips": 0,
+    "early_stop": False,
+    "camera": "keep",
 }
 """How runs were trained before these settings existed."""
 _HASHED = {"model": "the model", "init": "the warm start (init)", "reader": "the reader"}
@@ -46,7 +48,7 @@ def what_changed(earlier: RunRecord, record: RunRecord, clip_changes: Sequence[s
         for name, was, now in _changed_settings(earlier, record)
     ]
     # A changed setting can itself change the windows or captions, so those are then not listed.
-    return listed([*(settings or clip_changes), *_changed_weights(earlier, record)])
+    return listed([*(settings or clip_changes), *_changed_files(earlier, record)])
 
 
 def listed(changes: Sequence[str]) -> str:
@@ -72,14 +74,19 @@ def _changed_settings(
 ) -> Iterator[tuple[str, object, object]]:
     before = _UNRECORDED | earlier.settings
     for name, now in record.settings.items():
-        if name not in (_FREE[record.kind], *_INCIDENTAL) and (was := before.get(name, now)) != now:
+        if (
+            name not in (*_FREE[record.kind], *_INCIDENTAL)
+            and (was := before.get(name, now)) != now
+        ):
             yield name, was, now
 
 
-def _changed_weights(earlier: RunRecord, record: RunRecord) -> Iterator[str]:
+def _changed_files(earlier: RunRecord, record: RunRecord) -> Iterator[str]:
     for name, thing in _HASHED.items():
         # Another release may hash the same warm start differently. The run no longer reads it.
         same_file = name == "init" and earlier.settings.get(name) == record.settings.get(name)
         excused = same_file and not earlier.is_of_this_release
         if earlier.hashes.get(name) != record.hashes.get(name) and not excused:
             yield f"{thing} has other weights than {earlier.settings.get(name)} had"
+    if earlier.hashes.get("preserve") != record.hashes.get("preserve"):
+        yield "the captions of --preserve have changed"

@@ -13,7 +13,7 @@ from motiontune.training.runs.history import LogLine
 Dashboard: TypeAlias = Literal["tensorboard", "wandb"]
 Watcher: TypeAlias = Callable[[LogLine], None]
 
-_PRIVATE = ("model", "init", "trigger", "rewriter")
+_PRIVATE = ("model", "init", "preserve", "trigger", "rewriter")
 """These settings can hold a path or the user's own text, so they are not sent to wandb."""
 
 

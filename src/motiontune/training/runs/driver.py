@@ -147,7 +147,7 @@ def _fit_and_show(job: TrainingJob[object], phase: Phase) -> list[LogLine]:
     def show(log: Sequence[LogLine]) -> None:
         saved[:] = log
         job.preview(log)
-        job.write_page(log, training=log[-1]["step"] < phase.schedule.steps)
+        job.write_page(log, training=not phase.schedule.has_ended(log))
 
     name = settings.dashboard if workers.is_first() else None
     try:

@@ -43,5 +43,5 @@ class RunSettings(Settings):
             return given
         path = Path(config).expanduser()
         stored = cls.parse(read_toml(path), path).model_dump(exclude_unset=True)
-        stored = paths_beside(path, stored, ("model", "init", "rewriter"))
+        stored = paths_beside(path, stored, ("model", "init", "preserve", "rewriter"))
         return cls.parse({**stored, **given.model_dump(exclude_unset=True)})

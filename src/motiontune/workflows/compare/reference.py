@@ -24,9 +24,13 @@ def clip_request(
 ) -> WindowRequest:
     """How to cut real clips for the model: as the first run did, unless the settings differ."""
     trained = next((side.run.record.settings for side in sides if side.run), {})
-    longest, buckets = trained.get("max_frames"), trained.get("buckets") is not False
     return window_request(
-        pretrained, settings.frames, settings.size, max_frames=longest, buckets=buckets
+        pretrained,
+        settings.frames,
+        settings.size,
+        max_frames=trained.get("max_frames"),
+        max_size=trained.get("max_size"),
+        buckets=trained.get("buckets") is not False,
     )
 
 

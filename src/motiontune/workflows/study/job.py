@@ -27,11 +27,11 @@ from motiontune.workflows.study.settings import Arm, StudySettings
 from motiontune.workflows.train import train
 from motiontune.workflows.train.settings import TrainSettings
 
-_FROM_MEMORY = ("max_frames", "fp8", "micro_batch_size")
-"""These affect what is learned, so every run keeps what the first chose from the free memory."""
+_FROM_FIRST_RUN = ("max_size", "max_frames", "fp8", "micro_batch_size", "batch_size")
+"""These affect what is learned, and their defaults vary with the free memory or the release."""
 _DECIDING = {
-    *_FROM_MEMORY,
-    *("batch_size", "size", "frames", "buckets", "rank", "feed_forward"),
+    *_FROM_FIRST_RUN,
+    *("size", "frames", "buckets", "rank", "feed_forward"),
     *("memory", "host_memory", "device"),
 }
 """A run that changes one of these needs a different amount of memory, so it is planned anew."""
@@ -91,7 +91,7 @@ class _Trainer:
             # A run that has already begun keeps its own settings.
             settings = {} if saved_step(path) or _DECIDING & arm.settings.keys() else decided
             run = self._train(path, {**settings, **self._shared, **arm.settings})
-            decided = decided or {name: run.record.settings[name] for name in _FROM_MEMORY}
+            decided = decided or {name: run.record.settings.get(name) for name in _FROM_FIRST_RUN}
             sides.append(Side(arm.name, arm.seed, run.weights, run))
         return sides
 

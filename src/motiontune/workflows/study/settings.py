@@ -20,7 +20,7 @@ ABLATION = ("flow", "predict", "feedback", "full")
 _PAPER = Path(__file__).with_name("paper.toml")
 _WARM_SEED = 2**32
 """The warm start's seed is unusual, so that no later run repeats its clips and noise."""
-_PATHS = ("model", "init", "config", "prompts", "reference", "weights", "vbench")
+_PATHS = ("model", "init", "preserve", "config", "prompts", "reference", "weights", "vbench")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ class StudySettings(Settings):
         for name in given.keys() & {"preset", "seed"}:
             raise InputError(f"A study trains several {name}s. Use --{name}s, not --{name}.")
         settings = TrainSettings.gather(config, given)
-        return {"previews": 0} | settings.model_dump(exclude_unset=True, exclude={"preset", "seed"})
+        shared = settings.model_dump(exclude_unset=True, exclude={"preset", "seed"})
+        return {"previews": 0, "early_stop": False} | shared
 
     @property
     def comparing(self) -> CompareSettings:

@@ -9,7 +9,7 @@ from motiontune.data.clips import Clip, plan_clip
 from motiontune.data.dataset import Dataset, plan_dataset
 from motiontune.data.layouts.entries import Entry
 from motiontune.data.scans import Source, scan_sources
-from motiontune.data.split.holdout import FEWEST_TO_JUDGE, Split, hold_out, seen_takes
+from motiontune.data.split.holdout import Split, hold_out, seen_takes
 from motiontune.data.split.takes import already_seen
 from motiontune.data.triggers import trigger_remarks, with_trigger
 from motiontune.data.windows import WindowRequest
@@ -79,11 +79,6 @@ def _notes(dataset: Dataset, split: Split[Clip], chosen: TrainSettings) -> Itera
     yield from dataset.notes()
     if not split.heldout:
         yield "Nothing is held out, so there is no held-out loss and no best checkpoint."
-    elif len({clip.take for clip in split.heldout}) < FEWEST_TO_JUDGE:
-        yield (
-            "Too few clips are held out for `compare` to judge. Raise --heldout, or keep others "
-            "for its --reference."
-        )
     yield from trigger_remarks(dataset.usable, chosen.trigger)
 
 

@@ -10,6 +10,7 @@ from motiontune.data.batches import FixedSamples
 from motiontune.data.clips import Clip
 from motiontune.data.examples import Examples
 from motiontune.files.cache import Cache
+from motiontune.files.storage import digest
 from motiontune.finetune.adapters import Adapters, read_loras_of_run
 from motiontune.finetune.tuned import Tuned
 from motiontune.pages.run import RunPage, write_run_page
@@ -27,8 +28,10 @@ from motiontune.training.runs.folder import (
 )
 from motiontune.training.runs.history import LogLine
 from motiontune.training.runs.plan import RunPlan
+from motiontune.training.stopping import MOTION_LOSS
 from motiontune.workflows.train import method
 from motiontune.workflows.train.previews import Previews
+from motiontune.workflows.train.probes import Probes, evaluated_clips
 from motiontune.workflows.train.results import Trained
 from motiontune.workflows.train.settings import ResolvedSettings
 from motiontune.workflows.train.workload import Workload
@@ -44,15 +47,19 @@ class LoraJob:
         # The rate never depends on the number of steps, so a longer run continues a shorter one.
         warmup = max(settings.warmup_steps, 1)
         usual = plan.schedule(settings.batch_size, lambda step: min(1.0, step / warmup), plan.steps)
-        self._schedule = replace(usual, averaged=settings.average)
+        self._schedule = replace(usual, averaged=settings.average, early_stop=settings.early_stop)
         self._workload = Workload(plan, self._schedule)
+        self._preserved = method.other_captions(settings, plan.pretrained, plan.data.split.all)
 
     def estimate(self) -> Estimate:
         return self._workload.estimate()
 
     def hashes(self) -> dict[str, str]:
         init, experts = self._settings.init, self.plan.pretrained.experts
-        return {"init": adapter_digest(find_weights(init)[0], experts)} if init else {}
+        hashes = {"init": adapter_digest(find_weights(init)[0], experts)} if init else {}
+        if self._settings.preserve and self._preserved:
+            hashes["preserve"] = digest(self._preserved)
+        return hashes
 
     def has_learned(self) -> bool:
         folder = self._folder
@@ -60,21 +67,20 @@ class LoraJob:
         return any(read_loras_of_run(path)[1].step for path in files if path.exists())
 
     def phases(self) -> Generator[Phase, None, None]:
-        plan, settings, examples = self.plan, self._settings, self._encode_clips()
-        self._training, notes = method.clips_to_train_on(
-            settings, plan.data.split.training, examples
-        )
-        self._notes += notes
-        if notes and not plan.finished:
-            say("\n".join(notes))
+        plan, settings, count = self.plan, self._settings, len(self.plan.data.split.training)
+        with workers.apart("following the camera"):
+            clips, notes = method.filmed_for(settings, plan.data.split.all)
+        self._note(notes)
+        examples, heldout = self._encode(clips), clips[count:]
+        self._training, notes = method.clips_to_train_on(settings, clips[:count], examples)
+        self._note(notes)
 
-        adapters, heldout = self._adapters.to(plan.cost.device), plan.data.split.heldout
+        adapters = self._adapters.to(plan.cost.device)
         tuned = Tuned(examples.pipeline, adapters, plan.data.fps)
         shown, from_image = heldout or self._training, settings.image_share == 1
-        samples = FixedSamples(
-            self._workload.evaluated, examples, settings.micro_batch_size, from_image
-        )
-        self._probes = method.Probes(tuned, samples, shown)
+        evaluated = evaluated_clips(heldout, settings)
+        samples = FixedSamples(evaluated, examples, settings.micro_batch_size, from_image)
+        self._probes = Probes(tuned, samples, shown)
         self._previews = Previews(tuned, examples, shown[: settings.previews], from_image)
         optimiser = torch.optim.AdamW(
             adapters.parameters.values(),
@@ -83,7 +89,9 @@ class LoraJob:
             fused=True,
         )
         with tuned.applied():
-            objective = method.objective(settings, adapters, self._training, examples)
+            objective = method.objective(
+                settings, adapters, self._training, examples, self._preserved
+            )
             yield Phase(objective, optimiser, self._schedule)
 
     def evaluate(self) -> Mapping[str, float]:
@@ -100,7 +108,8 @@ class LoraJob:
             self._adapters.write(path, step, share)
 
     def preview(self, log: Sequence[LogLine]) -> None:
-        if (step := int(log[-1]["step"])) in self._workload.preview_steps:
+        step = int(log[-1]["step"])
+        if step in self._workload.preview_steps or self._schedule.has_ended(log):
             self._previews.update(f"step {step}")
 
     def write_page(self, log: Sequence[LogLine], *, training: bool) -> None:
@@ -124,7 +133,7 @@ class LoraJob:
             title=self._folder.resolve().name,
             headline=result.summary,
             step=int(log[-1]["step"]),
-            steps=plan.steps,
+            steps=result.steps,
             training=training,
             facts=facts,
             notes=self._notes,
@@ -134,24 +143,41 @@ class LoraJob:
         write_run_page(self._folder / PAGE, page)
 
     def result(self, log: Sequence[LogLine]) -> Trained:
-        losses = {int(line["step"]): line["heldout_loss"] for line in log if "heldout_loss" in line}
+        flow, motion = (_measured(log, name) for name in ("heldout_loss", MOTION_LOSS))
+        if motion.keys() != flow.keys():  # The run began under a release without the motion loss.
+            motion = {}
+        deciding = motion or flow
+        steps = int(log[-1]["step"]) if self._schedule.has_ended(log) else self.plan.steps
         return Trained(
             run=self._folder,
-            steps=self.plan.steps,
+            steps=steps,
+            stopped_early=steps < self._settings.steps,
             trainable_parameters=self.plan.cost.trainable,
             total_parameters=self.plan.total_parameters,
-            heldout_loss_before=losses[min(losses)] if losses else None,
-            heldout_loss=losses[max(losses)] if losses else None,
-            best_step=min(losses, key=losses.__getitem__, default=None),
+            heldout_loss_before=next(iter(flow.values()), None),
+            heldout_loss=next(reversed(flow.values()), None),
+            heldout_motion_loss_before=next(iter(motion.values()), None),
+            heldout_motion_loss=next(reversed(motion.values()), None),
+            best_step=min(deciding, key=deciding.__getitem__, default=None),
         )
 
-    def _encode_clips(self) -> Examples:
+    def _note(self, notes: Sequence[str]) -> None:
+        self._notes += notes
+        if notes and not self.plan.finished:
+            say("\n".join(notes))
+
+    def _encode(self, clips: list[Clip]) -> Examples:
         pretrained = self.plan.pretrained
         labellers = method.labellers(self._settings, pretrained.geometry)
         examples = Examples(self.plan.pipeline(), Cache(), labellers)
-        clips = workers.cache_shard(self.plan.data.split.all, examples.cache)
-        windows = [window for clip in clips for window in clip.windows]
-        prompts = [pretrained.prompt(clip.caption) for clip in clips]
+        own = workers.cache_shard(clips, examples.cache)
+        windows = [window for clip in own for window in clip.windows]
+        prompts = map(pretrained.prompt, [*(clip.caption for clip in own), *self._preserved])
         with workers.apart("encoding the clips") as check:
             examples.prepare(windows, [pretrained.defaults.negative_prompt, *prompts], check)
         return examples
+
+
+def _measured(log: Sequence[LogLine], name: str) -> dict[int, float]:
+    """A held-out loss, by step. One of 0 is left out: a picture has no motion to get wrong."""
+    return {int(line["step"]): line[name] for line in log if line.get(name)}

@@ -1,42 +1,46 @@
-"""All that `train` knows about presets: their adapters, labels, terms and held-out probes.
+"""All that `train` knows about presets: their adapters, clips, labels and terms.
 
 A new term is a file of its own, a switch in `presets.py`, and an entry in `_terms`.
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from statistics import fmean
 
 from motiontune.backbone.lora.layers import Lora, target_layers
 from motiontune.backbone.wan.pretrained import Dimensions, Pretrained
-from motiontune.data.batches import Batch, FixedSamples, TrainingSamples
+from motiontune.data.batches import Batch, TrainingSamples
+from motiontune.data.camera.steadying import steadied
 from motiontune.data.clips import Clip
 from motiontune.data.dataset import shortened
 from motiontune.data.examples import Examples
 from motiontune.data.labellers import Labeller
+from motiontune.data.moving import moving_labeller
 from motiontune.errors import InputError
+from motiontune.files.cache import Cache
 from motiontune.finetune.adapters import Adapter, Adapters, read_adapters
+from motiontune.finetune.motion import MotionTerm
 from motiontune.finetune.objective import FlowObjective, Term, blockwise_projection
 from motiontune.finetune.steadiness import SteadyTerm
-from motiontune.finetune.tuned import Tuned
 from motiontune.geometry import Geometry
 from motiontune.surgery import project
 from motiontune.tracks.labels import structure_fault, track_labeller
 from motiontune.tracks.modules import TAP_MODULES, Feedback, Head, Readout
-from motiontune.tracks.probes import FeedbackShare, heldout_track_errors
 from motiontune.tracks.terms import SignalTerm, TrackTerm
 from motiontune.training.by_expert import ByExpert
 from motiontune.training.memory.arithmetic import Passes
 from motiontune.training.objective import Objective, Projection
 from motiontune.training.runs.folder import find_weights
+from motiontune.workflows.train.preserving import preserving_captions
 from motiontune.workflows.train.presets import PRESETS
 from motiontune.workflows.train.settings import ResolvedSettings, TrainSettings
 
 _MOST_NAMED_CLIPS = 10
-_MOST_FEEDBACK_CLIPS = 4
-_LEVELS = 4
-"""How many noise levels `FixedSamples` has for each expert."""
+_TRACK_SETTINGS = (
+    *("tracker", "tap", "track_weight", "visibility_weight", "max_gradient_ratio"),
+    *("blockwise", "detach_head"),
+)
 
 
 def first_adapters(
@@ -58,9 +62,48 @@ def first_adapters(
     return settings, Adapters(adapters), notes
 
 
+def preset_notes(chosen: TrainSettings, training: Sequence[Clip]) -> list[str]:
+    """What the user should know about `motion`. A set of nothing but pictures is refused."""
+    if not PRESETS[chosen.preset].motion_only:
+        return []
+    if all(clip.middle_window.frames == 1 for clip in training):
+        raise InputError(
+            "There are only pictures to train on, and they teach the preset motion nothing. To "
+            "learn their look, use --preset flow."
+        )
+    notes = [
+        "The preset motion learns only what moves, so a picture teaches it nothing. To learn the "
+        "look as well, use --preset flow."
+    ]
+    is_default = "preset" not in chosen.model_fields_set
+    if is_default and not chosen.signal and chosen.model_fields_set.intersection(_TRACK_SETTINGS):
+        notes.append(
+            "It has no track loss to apply your settings to. For one, use --preset portable."
+        )
+    return notes
+
+
+def filmed_for(settings: ResolvedSettings, clips: list[Clip]) -> tuple[list[Clip], list[str]]:
+    """The clips, steadied as `camera` asks, and notes. `motion` must know of a kept move too."""
+    if settings.camera == "keep" and not PRESETS[settings.preset].motion_only:
+        return clips, []
+    return steadied(clips, Cache(), settings.camera)
+
+
+def other_captions(
+    settings: ResolvedSettings, pretrained: Pretrained, clips: Sequence[Clip]
+) -> list[str]:
+    """The captions of the preserving samples, if the preset has any."""
+    if not PRESETS[settings.preset].motion_only:
+        return []
+    return preserving_captions(settings.preserve, pretrained, clips)
+
+
 def labellers(settings: ResolvedSettings, geometry: Geometry) -> list[Labeller]:
     """What makes the labels that the terms need."""
     found = [track_labeller(geometry, settings.tracker)] if settings.tracked else []
+    if PRESETS[settings.preset].motion_only:
+        found.append(moving_labeller(geometry))
     if signal := settings.own_signal:
         found.append(signal.labeller(geometry))
     return found
@@ -92,9 +135,13 @@ def clips_to_train_on(
 
 
 def objective(
-    settings: ResolvedSettings, adapters: Adapters, clips: Sequence[Clip], examples: Examples
+    settings: ResolvedSettings,
+    adapters: Adapters,
+    clips: Sequence[Clip],
+    examples: Examples,
+    preserved: Sequence[str] = (),
 ) -> Objective[Batch]:
-    """What trains `adapters` on `clips`. Train it within `Tuned.applied`."""
+    """What trains `adapters`, which are as at step 0, on `clips`. Use it within `Tuned.applied`."""
     samples = TrainingSamples(
         clips,
         examples,
@@ -103,6 +150,7 @@ def objective(
         image_share=settings.image_share,
         equal_domains=settings.equal_domains,
         batch_size=settings.batch_size,
+        preserved=preserved,
     )
     experts = examples.pipeline.load_experts()
     each = [
@@ -116,56 +164,7 @@ def extra_passes(settings: ResolvedSettings) -> Passes:
     """What a sample costs in this preset, beyond what it costs a plain LoRA."""
     preset = PRESETS[settings.preset]
     second_gradient_blocks = settings.tap if settings.surgery else 0
-    return Passes(second_gradient_blocks, preset.frozen_passes, preset.trained_passes)
-
-
-def heldout_passes(settings: ResolvedSettings, experts: int) -> int:
-    """How many forward passes `Probes.heldout` makes over each clip."""
-    return experts * _LEVELS + PRESETS[settings.preset].track_loss
-
-
-def feedback_passes(settings: ResolvedSettings, experts: int, saves: int) -> int:
-    """How many forward passes `Probes.feedback_share` makes over each of its clips, in a run."""
-    return experts * _LEVELS * (1 + 2 * saves) if PRESETS[settings.preset].feedback else 0
-
-
-def feedback_clips(shown: Sequence[Clip], micro_batch_size: int) -> Sequence[Clip]:
-    return shown[: min(_MOST_FEEDBACK_CLIPS, micro_batch_size)]
-
-
-class Probes:
-    """The measurements of a model while it trains.
-
-    Args:
-        heldout: The held-out clips. There may be none.
-        shown: The clips on which to measure the feedback's share.
-    """
-
-    def __init__(self, tuned: Tuned, heldout: FixedSamples, shown: Sequence[Clip]) -> None:
-        self._tuned, self._heldout = tuned, heldout
-        few = feedback_clips(shown, heldout.micro_batch_size)
-        self._shares = [
-            FeedbackShare(adapter, replace(heldout, clips=few, expert=expert))
-            for expert, adapter in enumerate(tuned.each)
-            if adapter.addition
-        ]
-        self.has_feedback = bool(self._shares)
-
-    def heldout(self) -> dict[str, float]:
-        """The held-out losses and, with a head, its errors, under their names in the log."""
-        if not self._heldout.clips:
-            return {}
-        losses = self._tuned.clip_losses(self._heldout)
-        return {
-            "heldout_loss": fmean(losses.flow),
-            "heldout_motion_loss": fmean(losses.motion),
-            **heldout_track_errors(self._tuned, self._heldout),
-        }
-
-    def feedback_share(self) -> float:
-        """The share of the run's effect that a plain LoRA would lose, at the worst expert."""
-        load = self._tuned.pipeline.load_transformer
-        return max((own.measure(load(own.samples.expert)) for own in self._shares), default=0.0)
+    return Passes(second_gradient_blocks, preset.frozen_passes)
 
 
 def _first_adapter(settings: ResolvedSettings, dimensions: Dimensions, start: Adapter) -> Adapter:
@@ -187,6 +186,8 @@ def _first_adapter(settings: ResolvedSettings, dimensions: Dimensions, start: Ad
 def _terms(settings: ResolvedSettings, adapter: Adapter) -> list[Term]:
     preset, modules, detached = PRESETS[settings.preset], adapter.modules, settings.detach_head
     terms: list[Term] = []
+    if preset.motion_only:
+        terms.append(MotionTerm(deepcopy(adapter.lora) if settings.init else None))
     if preset.steady:
         terms.append(SteadyTerm())
     if preset.track_loss:

@@ -16,6 +16,7 @@ from motiontune.training.runs.start import RunStart
 from motiontune.workflows.train import method
 from motiontune.workflows.train.fitting import fit_clips
 from motiontune.workflows.train.job import LoraJob
+from motiontune.workflows.train.length import last_step, settle_length
 from motiontune.workflows.train.settings import TrainSettings
 
 
@@ -37,9 +38,12 @@ def plan_job(
     )
 
     data, limits, savings = fit_clips(source, start, chosen, pretrained, planner, cost)
-    data = replace(data, notes=notes + savings + data.notes)
+    settings, length_notes = settle_length(settings, chosen.steps, data.split.heldout)
+    notes += method.preset_notes(chosen, data.split.training)
+    data = replace(data, notes=notes + savings + data.notes + length_notes)
     name_long_captions(pretrained, data.split.all)
-    if dry_run or start.step != settings.steps:
+    steps = last_step(settings, start)
+    if dry_run or start.step != steps:
         say_once(*data.notes)
 
     tokens = geometry.tokens(*data.largest(geometry))
@@ -48,5 +52,5 @@ def plan_job(
     memory = planner.plan_step(cost, settings.batch_size, chosen.micro_batch_size)
     settled = {**limits, "micro_batch_size": memory.cost.clips, "fp8": memory.cost.fp8}
     settings = settings.model_copy(update=settled)
-    plan = RunPlan(start, settings, pretrained, data, planner, memory, settings.steps)
+    plan = RunPlan(start, settings, pretrained, data, planner, memory, steps)
     return LoraJob(plan, adapters)

@@ -16,13 +16,14 @@ class Preset:
     max_gradient_ratio: float = 0.0
     """0 leaves the track gradient unbounded, as the paper does."""
     steady: bool = False
+    motion_only: bool = False
+    """Whether to keep the frozen model's look and other prompts, and to steady shaky clips."""
     frozen_passes: float = 0.0
     """For the estimate: how many more passes without gradients a sample takes, on average."""
-    trained_passes: float = 0.0
-    """For the estimate: how many more passes with gradients a sample takes, on average."""
 
 
 PRESETS = {
+    "motion": Preset(motion_only=True, frozen_passes=1),
     "flow": Preset(),
     "predict": Preset(track_loss=True),
     "feedback": Preset(track_loss=True, feedback=True),

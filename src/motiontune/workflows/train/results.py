@@ -12,25 +12,35 @@ from motiontune.training.runs.folder import BEST, PAGE
 class Trained:
     run: Path
     steps: int
+    stopped_early: bool
+    """Whether it ended because the held-out motion loss had stopped improving."""
     trainable_parameters: int
     total_parameters: int
     heldout_loss_before: float | None
     heldout_loss: float | None
+    heldout_motion_loss_before: float | None
+    heldout_motion_loss: float | None
+    """The part of the loss that copying the clips' look does not lower."""
     best_step: int | None
+    """Where the motion loss was lowest or, if that was not measured, the whole loss."""
 
     @property
     def summary(self) -> str:
         """How the held-out loss has changed, in a sentence."""
-        before, after = self.heldout_loss_before, self.heldout_loss
+        name, before, after = "Held-out loss", self.heldout_loss_before, self.heldout_loss
+        if self.heldout_motion_loss is not None:
+            name = "Held-out motion loss"
+            before, after = self.heldout_motion_loss_before, self.heldout_motion_loss
         if before is None or after is None:
             return "Nothing is held out, so learning is not measured."
         if before == after:
-            return f"Held-out loss is {before:.4f}."
+            return f"{name} is {before:.4f}."
         change = f"{'fell' if after < before else 'rose'} by {abs(after / before - 1):.1%}"
-        return f"Held-out loss {change}, from {before:.4f} to {after:.4f}."
+        return f"{name} {change}, from {before:.4f} to {after:.4f}."
 
     def __str__(self) -> str:
-        lines = [f"Trained {self.run} for {counted(self.steps, 'step')}.", self.summary]
+        reason = ", and stopped since it no longer improved" if self.stopped_early else ""
+        lines = [f"Trained {self.run} for {counted(self.steps, 'step')}{reason}.", self.summary]
         if self.best_step not in (None, self.steps):
             lines.append(f"It was lowest at step {self.best_step}, kept as {self.run / BEST}.")
         run = shlex.quote(str(self.run))

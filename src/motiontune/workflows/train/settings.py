@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from motiontune.backbone.wan.pretrained import Pretrained
+from motiontune.data.camera.paths import CameraMode
 from motiontune.data.layouts.entries import clean_text
 from motiontune.errors import InputError
 from motiontune.geometry import parse_size
@@ -22,6 +23,8 @@ from motiontune.workflows.train.presets import (
 )
 
 _MINIATURE_WIDTH = 512
+_MOST_STEPS = 400
+"""Where a real model stops if its held-out motion loss is still falling."""
 
 _SizeText = BeforeValidator(
     lambda value: "x".join(map(str, value)) if isinstance(value, tuple | list) else value
@@ -40,12 +43,22 @@ def _size(text: str | None) -> str | None:
 
 
 class TrainSettings(RunSettings):
-    preset: Annotated[str, AfterValidator(_preset)] = "portable"
-    """flow (plain LoRA), predict (adds the track loss), feedback (adds the feedback), full (adds
-    surgery), portable (track loss and surgery: exports exactly), or steady (no tracks; a loss on
-    what changes between frames: exports exactly)."""
+    preset: Annotated[str, AfterValidator(_preset)] = "motion"
+    """motion (learns what moves, and keeps the rest of the model), flow (plain LoRA: learns the
+    look too), predict (flow with a track loss), feedback (adds the feedback), full (adds surgery),
+    portable (track loss and surgery), or steady (a loss on what changes between frames)."""
     steps: int | None = Field(None, ge=1, le=10**7)
-    """Optimiser steps: 1000, or 600 on the built-in model. Raise it to train a run further."""
+    """Train for exactly this many optimiser steps. Raise it to train a run further. By default,
+    training stops when the motion is learned."""
+    early_stop: bool | None = None
+    """Stop once the held-out motion loss no longer falls, which needs 4 held-out clips. On by
+    default, unless steps is given. With both, steps is the most."""
+    preserve: PathText = None
+    """A file of prompts that the preset motion must leave unchanged, one on each line. By default
+    a general list."""
+    camera: CameraMode | None = None
+    """What to do if the camera moves: steady removes the move, keep leaves it in, and auto keeps
+    only one that is made on purpose. By default auto in the preset motion, and otherwise keep."""
     frames: int | None = None
     """Frames in every window, 4n+1. By default, as many as each clip and max-frames allow."""
     max_frames: int | None = Field(None, ge=1)
@@ -73,7 +86,7 @@ class TrainSettings(RunSettings):
     trigger: Annotated[str | None, _Cleaned] = Field(None, min_length=1, max_length=200)
     """A word for your prompts. It replaces [trigger] in a caption, or else goes before it."""
     batch_size: int | None = Field(None, ge=1, le=2**16)
-    """Clips in one step: 4, or 16 on the built-in model."""
+    """Clips in one step: 4 by default."""
     init: PathText = None
     """A run, a checkpoint or a LoRA file to start from."""
     heldout: int | None = Field(None, ge=0)
@@ -114,7 +127,10 @@ class TrainSettings(RunSettings):
     @classmethod
     def gather(cls, config: str | Path | None, overrides: Mapping[str, object]) -> Self:
         """`config` may also be "paper", for the settings of AcrossVAM2.0."""
-        return super().gather(PAPER_SETTINGS if config == "paper" else config, overrides)
+        chosen = super().gather(PAPER_SETTINGS if config == "paper" else config, overrides)
+        # This is settled now, since a resumed run's recorded steps would later look given.
+        is_fixed = chosen.steps is not None and chosen.early_stop is None
+        return chosen.model_copy(update={"early_stop": False}) if is_fixed else chosen
 
     def resolve(self, pretrained: Pretrained, start_rank: int | None) -> "ResolvedSettings":
         """With the defaults that follow from the model, and from the warm start's rank."""
@@ -123,10 +139,12 @@ class TrainSettings(RunSettings):
             raise InputError(f"tap cannot be {self.tap}: this model has {blocks} blocks.")
         if self.rank and start_rank and self.rank < start_rank:
             raise InputError(f"{self.init} has rank {start_rank}. Use --rank {start_rank} or more.")
-        miniature = width <= _MINIATURE_WIDTH
+        miniature, preset = width <= _MINIATURE_WIDTH, PRESETS[self.preset]
         defaults = {
-            "steps": 600 if miniature else 1000,
-            "batch_size": 16 if miniature else 4,
+            "steps": 600 if miniature else 1000 if self.early_stop is False else _MOST_STEPS,
+            "early_stop": True,
+            "camera": "auto" if preset.motion_only else "keep",
+            "batch_size": 4,
             "previews": 4 if miniature else 2,
             "evaluated_clips": 16 if miniature else 4,
             "rank": start_rank or 8,
@@ -135,7 +153,7 @@ class TrainSettings(RunSettings):
             "image_share": 1.0 if pretrained.needs_image else 0.25 * pretrained.takes_image,
             "tap": max(blocks // 2, 1),
             "micro_batch_size": 1,
-            "max_gradient_ratio": PRESETS[self.preset].max_gradient_ratio,
+            "max_gradient_ratio": preset.max_gradient_ratio,
         }
         given = {**self.model_dump(exclude_none=True), "model": pretrained.name}
         return ResolvedSettings.parse({**defaults, **given})
@@ -146,6 +164,8 @@ class ResolvedSettings(TrainSettings):
 
     model: str
     steps: int
+    early_stop: bool
+    camera: CameraMode
     batch_size: int
     micro_batch_size: int
     previews: int

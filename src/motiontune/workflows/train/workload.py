@@ -3,25 +3,22 @@
 from collections.abc import Sequence
 
 from motiontune.data.clips import Clip
-from motiontune.geometry import evenly_spaced
 from motiontune.training.loop import Schedule
 from motiontune.training.memory.arithmetic import Work, forward_work, vae_work
 from motiontune.training.memory.estimate import Estimate
 from motiontune.training.runs.plan import RunPlan
-from motiontune.workflows.train import method
+from motiontune.workflows.train import method, probes
 from motiontune.workflows.train.previews import preview_steps, preview_work
 from motiontune.workflows.train.settings import ResolvedSettings
 
 
 class Workload:
-    """Which held-out clips are `evaluated`, and the `preview_steps`."""
+    """The `preview_steps`, and the cost of the whole run if it does not stop early."""
 
     def __init__(self, plan: RunPlan[ResolvedSettings, Clip], schedule: Schedule) -> None:
         self._plan, self._schedule = plan, schedule
         settings, heldout = plan.settings, plan.data.split.heldout
-        count = min(len(heldout), settings.evaluated_clips or len(heldout))
-        self.evaluated = [heldout[place] for place in evenly_spaced(len(heldout), count)]
-
+        self._evaluated = probes.evaluated_clips(heldout, settings)
         self._shown = heldout or plan.data.split.training
         self._extra = method.extra_passes(settings)
         self._one_preview = preview_work(plan.pretrained, self._shown[: settings.previews])
@@ -46,10 +43,10 @@ class Workload:
         plan, settings, experts = self._plan, self._plan.settings, self._plan.cost.experts
         left = range(plan.start.step + 1 if plan.start.step else 0, plan.steps + 1)
         evaluations = sum(map(self._schedule.evaluates, left))
-        heldout = evaluations * method.heldout_passes(settings, experts)
-        feedback = method.feedback_passes(settings, experts, sum(map(self._schedule.saves, left)))
-        few = method.feedback_clips(self._shown, settings.micro_batch_size)
-        return heldout * self._forward(self.evaluated) + feedback * self._forward(few)
+        heldout = evaluations * probes.heldout_passes(settings, experts)
+        feedback = probes.feedback_passes(settings, experts, sum(map(self._schedule.saves, left)))
+        few = probes.feedback_clips(self._shown, settings.micro_batch_size)
+        return heldout * self._forward(self._evaluated) + feedback * self._forward(few)
 
     def _forward(self, clips: Sequence[Clip]) -> Work:
         """One pass over each clip's middle window."""

@@ -1,0 +1,34 @@
+"""How long a run trains, when the user has not fixed that."""
+
+from collections.abc import Sequence
+
+from motiontune.data.clips import Clip
+from motiontune.data.split.holdout import FEWEST_TO_JUDGE
+from motiontune.training.runs.history import read_history
+from motiontune.training.runs.start import RunStart
+from motiontune.training.stopping import has_stopped_improving
+from motiontune.workflows.train.settings import ResolvedSettings
+
+FEW_CLIPS_STEPS = 300
+"""The length for clips too few to stop by. `recipes/motion/README.md` has its measurement."""
+
+
+def settle_length(
+    settings: ResolvedSettings, given_steps: int | None, heldout: Sequence[Clip]
+) -> tuple[ResolvedSettings, list[str]]:
+    """The settings, with a fixed length and a note if the held-out loss cannot be trusted."""
+    takes = {clip.take for clip in heldout if clip.middle_window.frames > 1}
+    if not settings.early_stop or len(takes) >= FEWEST_TO_JUDGE:
+        return settings, []
+    steps = given_steps or FEW_CLIPS_STEPS
+    note = (
+        f"It takes {FEWEST_TO_JUDGE} held-out clips to tell when the motion is learned, so this "
+        f"run trains for {steps} steps. To change that, give --steps or --heldout."
+    )
+    return settings.model_copy(update={"steps": steps, "early_stop": False}), [note]
+
+
+def last_step(settings: ResolvedSettings, start: RunStart) -> int:
+    """The step to train to. A run that has already stopped early goes no further."""
+    saved = [line for line in read_history(start.folder) if line["step"] <= start.step]
+    return start.step if settings.early_stop and has_stopped_improving(saved) else settings.steps
