@@ -1,4 +1,4 @@
-"""Draw the animation in the README from the demo: its first sample, and its edit."""
+"""Draw the animation in the README from a demo's folder: its first samples, and its edit."""
 
 from pathlib import Path
 
@@ -7,30 +7,32 @@ import tyro
 from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
-import motiontune
-from motiontune.simulator.clips import prompts
-from motiontune.simulator.motions import FPS
+from motiontune.simulator.lessons import Lesson
+from motiontune.simulator.motions import FPS, FRAMES
 from motiontune.video import Video
-from motiontune.workflows.demo import MOTION, edit_row
+from motiontune.workflows.demo import MOTION
+from motiontune.workflows.demo.page import edit_row, side_by_side, trials
 
-_SIDE, _GAP, _TOP, _BOTTOM = 128, 8, 30, 26
+_SIDE, _GAP, _TOP, _BOTTOM = 112, 8, 30, 26
 _PAUSE = 6
 
 
 def main(demo: Path, /, out: Path = Path("docs/demo.webp")) -> None:
-    prompt, edit = prompts(MOTION)[0], edit_row()
-    taught = {
-        "before": motiontune.generate(prompt, model="builtin", seed=1000),
-        "after": motiontune.generate(prompt, demo / "run", seed=1000),
-    }
-    groups = {
-        "train: “slides right and comes back”": taught,
-        edit.prompt.replace("An edit: ", "edit: “") + "”": edit.videos,
-    }
-    count = len(taught["after"].frames)
+    lesson, edit = Lesson(MOTION), edit_row()
+    models = trials(demo, lesson)
+    [new] = side_by_side({label: own.new_motion(1) for label, own in models.items()}, 1)
+    [old] = side_by_side({label: own.old_motions() for label, own in models.items()}, 1)
+    clips = {f"clip {n + 1}": Video(lesson.draw(0, n).frames, FPS) for n in range(3)}
+    edits = {label: edit.videos[label] for label in ("source", "frozen model", "edit")}
+    rows = [
+        {f"Train on six clips: “{lesson.caption('red')}”": clips, f"“{new.prompt}”": new.videos},
+        {edit.prompt.replace(": ", ": “") + "”": edits, f"“{old.prompt}”": old.videos},
+    ]
     pictures = [
-        Image.fromarray(np.hstack([_panel(*group, min(t, count - 1)) for group in groups.items()]))
-        for t in range(count + _PAUSE)
+        Image.fromarray(
+            np.vstack([np.hstack([_panel(*each, frame) for each in row.items()]) for row in rows])
+        )
+        for frame in [*range(FRAMES), *[FRAMES - 1] * _PAUSE]
     ]
     pictures[0].save(out, save_all=True, append_images=pictures[1:], duration=1000 // FPS, loop=0)
 

@@ -3,19 +3,23 @@
 import json
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from counts import Judged
+import torch
 
 import motiontune
+from motiontune.backbone.pipeline import Pipeline
+from motiontune.backbone.wan.pretrained import BUILTIN, open_pretrained
 from motiontune.data.labellers import Labeller
 from motiontune.data.moving import moving_cells
 from motiontune.files.storage import write_json
 from motiontune.geometry import Geometry
 from motiontune.simulator.lessons import Lesson, write_lesson
 from motiontune.training.runs.folder import LAST, checkpoint_path
+from motiontune.workflows.demo.trial import Attempt, Trial
 from motiontune.workflows.train import method
 from motiontune.workflows.train.presets import PRESETS
 
@@ -77,9 +81,30 @@ class Arm:
     def count(
         self, what: str, step: int | None = None, strength: float = 1.0, **options: int
     ) -> dict[str, float]:
-        """The result of the method of `Judged` that `what` names."""
+        """The shares that `COUNTS[what]` gives."""
         path = self.run / ("-".join(map(str, [what, step, strength, *options.values()])) + ".json")
         if not path.exists():
-            judged = Judged(self.lesson, self.seed, self.weights(step), strength)
-            write_json(path, getattr(judged, what)(**options))
+            trial = Trial(builtin(), self.lesson, self.weights(step), self.seed, strength)
+            write_json(path, COUNTS[what](trial, **options))
         return json.loads(path.read_text())
+
+
+@cache
+def builtin() -> Pipeline:
+    return Pipeline(open_pretrained(BUILTIN), torch.device("cpu"))
+
+
+def share_done(attempts: list[Attempt]) -> float:
+    return np.mean([attempt.done for attempt in attempts])
+
+
+def _new_motion(trial: Trial, samples: int = 20) -> dict[str, float]:
+    attempts = trial.new_motion(samples)
+    return {"new": share_done(attempts), "copies": trial.copies(attempts) / samples}
+
+
+COUNTS = {
+    "new_motion": _new_motion,
+    "old_motions": lambda trial: {"old": share_done(trial.old_motions())},
+    "from_images": lambda trial: {"from_image": share_done(trial.new_motion(10, True))},
+}

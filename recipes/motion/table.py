@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 import tyro
-from arms import Arm
-from counts import Judged
+from arms import Arm, builtin, share_done
 
 from motiontune.files.tables import aligned, write_table
 from motiontune.simulator.lessons import Lesson
+from motiontune.workflows.demo.trial import Trial
 
 BLOCK = ("bounce", "zigzag", "hop", "stairs")
 CAMERA = ("pan-right", "zoom-in", "orbit", "nod")
@@ -82,7 +82,8 @@ def main(
     write_table(out / "motion.csv", ["row", "method", "motion", "seed", *COLUMNS], sorted(lines))
     means = [[*key, str(len(own)), *cells(np.mean(own, axis=0))] for key, own in groups.items()]
     print(aligned([["row", "method", "runs", *COLUMNS], *means], [0, 1]))
-    base = np.mean([Judged(Lesson(BLOCK[0]), seed, None).old_motions()["old"] for seed in seeds])
+    trials = (Trial(builtin(), Lesson(BLOCK[0]), seed=seed) for seed in seeds)
+    base = np.mean([share_done(trial.old_motions()) for trial in trials])
     print(f"The base model does {base:.0%} of the old motions.")
 
 

@@ -64,3 +64,15 @@ def test_each_expert_sees_every_clip_at_the_shifted_levels_of_its_own_range():
         assert len(own) == 1000 and len({sample.clip.name for sample in own[:20]}) == 20
         unshifted = [sample.sigma / (5 - 4 * sample.sigma) for sample in own]
         assert stats.kstest(unshifted, "uniform", span).pvalue > 0.01
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 4, 6])
+def test_each_expert_preserves_in_a_quarter_of_its_samples_and_nothing_else_changes(batch_size):
+    plain, samples = (
+        draws(96, 0.875, batch_size=batch_size, preserved=captions) for captions in ((), "abc")
+    )
+    assert [(s.clip, s.sigma) for s in samples] == [(s.clip, s.sigma) for s in plain]
+    assert {sample.caption for sample in plain} == {"a caption"}
+    for is_high in True, False:
+        captions = Counter(s.caption for s in samples if (s.sigma >= 0.875) == is_high)
+        assert captions == {"a caption": 36, "a": 4, "b": 4, "c": 4}

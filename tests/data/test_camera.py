@@ -131,7 +131,6 @@ def test_every_reader_sees_the_same_steadied_pixels_under_a_new_key(film, cache,
     assert pixels.std(0).mean() < 1.5 < 5 < before.read().std(0).mean()
     assert np.array_equal(next(map_windows(lambda _, frames: frames, [after])), pixels)
     assert np.array_equal(replace(after, indices=(9, 2, 2)).read(), pixels[[9, 2, 2]])
-    assert np.array_equal(after.camera_poses, np.tile(np.eye(3), (17, 1, 1)))
     assert after.key != before.key and after.identity == before.identity
     assert WindowRecord.of(after, tmp_path) == WindowRecord.of(before, tmp_path)
 
@@ -140,21 +139,16 @@ def test_every_reader_sees_the_same_steadied_pixels_under_a_new_key(film, cache,
     assert not opened
 
 
-def test_a_kept_move_has_its_pixels_untouched_and_its_path_in_any_order(film, cache):
+def test_a_kept_move_has_its_pixels_untouched(film, cache):
     [clip] = film(("still", PAN))
     before, after = clip.middle_window, steadied([clip], cache)[0][0].middle_window
     assert after.key == before.key and np.array_equal(after.read(), before.read())
     shifts = -0.96 * PAN[:, :2]  # The floor is a little farther away than the block's top.
-    assert after.camera_poses[:, :2, 2] == pytest.approx(shifts, abs=0.3)
-    backwards = replace(after, indices=after.indices[::-1])
-    assert backwards.camera_poses[:, :2, 2] == pytest.approx(-shifts, abs=0.3)
+    assert after.camera.poses[:, :2, 2] == pytest.approx(shifts, abs=0.3)
 
 
-def test_a_batch_has_the_path_of_each_camera_that_moves_on_purpose(film, cache):
+def test_a_batch_says_which_cameras_move_on_purpose(film, cache):
     clips = steadied(film(("bounce", PAN * 0), ("bounce", DRIFT), ("still", PAN)), cache)[0]
     examples = Examples(Pipeline(open_pretrained("builtin"), torch.device("cpu")), cache)
     [(_, batch)] = FixedSamples(clips, examples, 3).batches([0.5])
     assert batch.labels["camera_moves"].tolist() == [False, False, True]
-    paths = batch.labels["camera"].numpy()
-    assert np.array_equal(paths[:2], np.tile(np.eye(3), (2, 17, 1, 1)))
-    assert paths[2, -1] @ [32, 32, 1] == pytest.approx([32 - 0.96 * 16, 32, 1], abs=0.2)

@@ -63,4 +63,3 @@ def shrink(patch, scratch):
     patch.setattr(WanPipeline, "__call__", shrunk(WanPipeline.__call__))
     for name in "world", "demo":
         patch.setitem(vars(motiontune), name, shrunk(getattr(motiontune, name)))
-    patch.setattr("motiontune.workflows.demo.world", motiontune.world)

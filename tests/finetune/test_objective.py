@@ -15,6 +15,7 @@ from motiontune.backbone.lora.layers import LAYERS, Lora, target_layers, with_lo
 from motiontune.backbone.wan.pretrained import Dimensions
 from motiontune.data.batches import Batch
 from motiontune.finetune.adapters import Adapter
+from motiontune.finetune.motion import MotionTerm, motion_target
 from motiontune.finetune.objective import FlowObjective, Term, blockwise_projection, predict
 from motiontune.finetune.steadiness import SteadyTerm
 from motiontune.surgery import project
@@ -152,10 +153,7 @@ def test_the_gradient_equals_the_naive_one_with_and_without_checkpointing(wan5b,
 
 
 def naive_steady_loss(model, batch):
-    sigma = batch.sigma.view(3, 1, 1)
-    text = padded_text(batch)
-    noised = (1 - sigma) * batch.latents + sigma * batch.noise
-    velocity = model(noised, 1000 * batch.sigma.repeat_interleave(6, dim=1), text).sample[0]
+    noised, text, velocity = batch.noised(), padded_text(batch), naive_velocity(model, batch)[0]
     errors, true = [], (batch.noise - batch.latents)[0]
     for k, level in enumerate(batch.sigma[0]):
         alone = model(noised[:, :, [k]], 1000 * level[None], text).sample[0, :, 0].detach()
@@ -191,6 +189,67 @@ def test_on_a_still_the_steady_gradient_points_as_the_flow_gradient_does(wan21):
         our_gradient(model, adapter, [still], terms).flat for terms in ([], [SteadyTerm()])
     )
     torch.testing.assert_close(steady, 1.3 * flow, atol=1e-6, rtol=1e-4)
+
+
+def naive_motion_loss(model, batch, frozen):
+    """Cell by cell, with the mask's cells either moving or still."""
+    velocity = naive_velocity(model, batch)[0]
+    own, moving = (batch.noise - batch.latents)[0], batch.labels["moving"][0].bool()
+    target = own.clone()
+    for k, y, x in (~moving).nonzero().tolist():
+        still = [j for j in (1, 2) if not moving[j, y, x]] if k else [0]
+        target[:, k, y, x] += (frozen - own)[:, still, y, x].mean(1)
+    if batch.labels["camera_moves"]:
+        target = own
+    if batch.labels["preserving"]:
+        target = frozen
+    return (velocity - target)[:, batch.sigma[0] > 0].square().mean()
+
+
+def naive_velocity(model, batch):
+    noised = torch.lerp(batch.latents, batch.noise, batch.sigma.view(3, 1, 1))
+    return model(noised, 1000 * batch.sigma.repeat_interleave(6, dim=1), padded_text(batch)).sample
+
+
+def motion_batch(seed, camera_moves=False, preserving=False):
+    batch = random_batch(seed, from_image=seed % 2)
+    facts = {"camera_moves": camera_moves, "preserving": preserving}
+    labels = {name: torch.tensor([fact]) for name, fact in facts.items()}
+    return replace(batch, labels={"moving": (torch.rand(1, 3, 4, 6) < 0.4).float(), **labels})
+
+
+def test_the_motion_gradient_equals_the_naive_one(wan5b):
+    pipeline, adapter = WanPipeline.from_pretrained(wan5b), trained_adapter(PRESETS["motion"])
+    model = pipeline.transformer
+    clips = [*map(motion_batch, (0, 1)), motion_batch(2, True), motion_batch(3, True, True)]
+    how = [joined(clips)], [MotionTerm()], None
+    ours = [our_gradient(model, adapter, *how, n).flat for n in (0, 4)]
+    frozen = [naive_velocity(model, clip)[0].detach() for clip in clips]
+    theta = load_into(pipeline, adapter)
+    loss = sum(naive_motion_loss(model, *pair) for pair in zip(clips, frozen, strict=True)) / 4
+    expected = torch.cat([part.flatten() for part in torch.autograd.grad(loss, theta)])
+    for gradient in ours:
+        torch.testing.assert_close(gradient, expected, atol=1e-5, rtol=1e-3)
+
+
+def test_the_motion_target_teaches_nothing_of_a_look_that_the_frozen_model_gets_wrong():
+    torch.manual_seed(0)
+    frozen, as_picture, as_video = torch.randn(3, 2, 4, 5, 3, 3)
+    room = torch.cat([as_picture[:, :, :1], as_video[:, :, :1].expand(-1, -1, 4, -1, -1)], dim=2)
+    moving = (torch.rand(2, 1, 5, 3, 3) < 0.3).float()
+    own = frozen + room + moving * torch.randn_like(frozen)
+    expected = torch.where(moving.bool(), own, frozen)
+    torch.testing.assert_close(motion_target(own, frozen, moving), expected)
+
+
+def test_a_preserving_sample_holds_the_lora_to_its_warm_start(wan5b):
+    model = WanPipeline.from_pretrained(wan5b).transformer
+    adapter, batches = trained_adapter(PRESETS["motion"]), [motion_batch(0, preserving=True)]
+    warm, bare = (
+        our_gradient(model, adapter, batches, [MotionTerm(start)]).flat.norm()
+        for start in (copy.deepcopy(adapter.lora), None)
+    )
+    assert warm < 1e-4 * bare
 
 
 class Preservation(Term):
@@ -229,6 +288,7 @@ def test_a_term_may_reweight_the_primary_loss_and_make_passes_of_its_own(wan21):
 def test_the_presets_are_the_papers():
     switches = {name: (p.track_loss, p.feedback, p.surgery) for name, p in PRESETS.items()}
     assert switches == {
+        "motion": (False, False, False),
         "flow": (False, False, False),
         "predict": (True, False, False),
         "feedback": (True, True, False),

@@ -11,6 +11,7 @@ import torch
 from motiontune import InputError
 from motiontune.training.loop import Schedule, fit
 from motiontune.training.objective import Losses, Objective
+from motiontune.training.state import saved_step
 
 
 class Line(Objective):
@@ -98,3 +99,19 @@ def test_what_is_published_is_the_average_and_training_goes_on_from_the_latest(t
     shares = [math.prod(range(step, step + 8)) for step in range(1, 10)]
     assert averages[-1] == pytest.approx(np.average(latest, weights=shares), rel=1e-5)
     assert torch.equal(plain, same)
+
+
+@pytest.mark.parametrize(
+    ("losses", "last"),
+    [
+        ([9, 5, 4, 4.1, 4.2, 1], 12),
+        ([9, 5, 4, 4.1, 3, 3, 2.99, 1], 18),
+        ([1, 5, 4, 3, 2, 1, 0.9, 0.8, 0.7, 0.6, 0.5], 30),
+    ],
+)
+def test_an_early_stop_comes_after_two_evaluations_without_gain(tmp_path, losses, last):
+    objective, measured = Line(), ({"heldout_motion_loss": loss} for loss in losses)
+    optimiser = torch.optim.AdamW(objective.parameters.values(), 0.1)
+    schedule = Schedule(30, batch_size=1, early_stop=True)
+    log = fit(objective, [optimiser], schedule, tmp_path, evaluate=measured.__next__)
+    assert log[-1]["step"] == saved_step(tmp_path) == last

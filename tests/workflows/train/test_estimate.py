@@ -13,7 +13,6 @@ from motiontune.backbone.wan import forward
 from motiontune.backbone.wan.pretrained import open_pretrained
 from motiontune.cli.main import run as command
 from motiontune.training.memory.arithmetic import Passes, forward_work, training_work, vae_work
-from motiontune.workflows.train.presets import PRESETS, Preset
 from motiontune.workflows.train.previews import Previews
 
 SMALL = {"frames": 5, "size": "32x32", "batch_size": 2, "checkpointed_blocks": 0}
@@ -48,9 +47,7 @@ def test_the_vaes_work_on_a_larger_video_is_what_torch_counts(wan5b):
     assert found == pytest.approx([encoding, decoding], rel=0.01)
 
 
-def test_a_presets_extra_passes_are_counted(world_clips, wan21, monkeypatch):
-    monkeypatch.setitem(PRESETS, "extra", Preset(frozen_passes=1.25, trained_passes=0.25))
-
+def test_a_presets_extra_passes_are_counted(world_clips, wan21):
     def training(preset):
         settings = {"model": wan21, "preset": preset, "steps": 3, **SMALL}
         plan = motiontune.train(world_clips, out="-", dry_run=True, **settings)
@@ -58,7 +55,7 @@ def test_a_presets_extra_passes_are_counted(world_clips, wan21, monkeypatch):
 
     frozen = 6 * forward_work(open_pretrained(wan21).dimensions, 8).flops
     assert training("steady") == pytest.approx(training("flow") + frozen)
-    assert training("extra") == pytest.approx(1.25 * training("flow") + 1.25 * frozen)
+    assert training("motion") == pytest.approx(training("flow") + frozen)
 
 
 @pytest.mark.parametrize(("preset", "model"), [("flow", "a14b_text"), ("full", "wan21")])

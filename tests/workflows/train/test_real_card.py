@@ -10,7 +10,7 @@ import pytest
 
 import motiontune
 from motiontune import InputError
-from motiontune.workflows.train.presets import PRESETS, Preset
+from motiontune.workflows.train.settings import MOST_STEPS
 
 OLD_DEFAULTS = {"preset": "portable", "steps": 1000, "max_size": "704x1280", "evaluated_clips": 0}
 
@@ -49,12 +49,10 @@ def test_the_5b_trains_whole_clips_at_480p_as_check_says(configs_of_the_5b, plan
     assert "480x832" in str(checked)
 
 
-def test_300_steps_take_under_a_sixth_of_the_old_arithmetic(configs_of_the_5b, plan, monkeypatch):
-    monkeypatch.setitem(PRESETS, "extra", Preset(frozen_passes=1.25, trained_passes=0.25))
+def test_the_default_takes_under_a_sixth_of_the_old_arithmetic(configs_of_the_5b, plan):
     old = plan(configs_of_the_5b, **OLD_DEFAULTS)
     assert list(old.shapes) == ["121x704x1280"]
-    for preset in ("flow", "extra"):
-        new = plan(configs_of_the_5b, preset=preset, steps=300)
+    for new in plan(configs_of_the_5b), plan(configs_of_the_5b, steps=MOST_STEPS):
         assert new.flops < old.flops / 6
         assert 0 < new.parts["previews"].flops < 0.06 * new.flops
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+import motiontune
 from motiontune.backbone.pipeline import Pipeline
 from motiontune.backbone.wan.autoencoder import encode
 from motiontune.backbone.wan.pretrained import open_pretrained
@@ -14,6 +15,7 @@ from motiontune.data.examples import Examples
 from motiontune.data.labellers import Labeller
 from motiontune.files.cache import Cache
 from motiontune.finetune.objective import FlowObjective
+from motiontune.training.runs.history import read_history
 from motiontune.workflows.study.settings import StudySettings
 from motiontune.workflows.train.settings import TrainSettings
 
@@ -74,3 +76,11 @@ def test_labels_and_latents_are_of_the_same_pixels(world_clips, wan21, tmp_path)
     assert torch.equal(
         examples.latents(window), encode(examples.pipeline.load_vae(), labelled[None])[0]
     )
+
+
+def test_the_head_learns_where_tokens_move(tmp_path):
+    motiontune.world(out=tmp_path / "clips", clips=48, motions=["out-and-back"])
+    settings = {"preset": "predict", "track_weight": 2, "steps": 200, "previews": 0}
+    motiontune.train(tmp_path / "clips", out=tmp_path / "run", **settings)
+    last = read_history(tmp_path / "run")[-1]
+    assert last["heldout_track_error"] < 0.7 * last["heldout_track_zero"]

@@ -25,7 +25,7 @@ def settle_length(
         f"It takes {FEWEST_TO_JUDGE} held-out clips to tell when the motion is learned, so this "
         f"run trains for {steps} steps. To change that, give --steps or --heldout."
     )
-    return settings.model_copy(update={"steps": steps, "early_stop": False}), [note]
+    return settings.parse({**dict(settings), "steps": steps, "early_stop": False}), [note]
 
 
 def last_step(settings: ResolvedSettings, start: RunStart) -> int:

@@ -23,7 +23,7 @@ from motiontune.workflows.train.presets import (
 )
 
 _MINIATURE_WIDTH = 512
-_MOST_STEPS = 400
+MOST_STEPS = 400
 """Where a real model stops if its held-out motion loss is still falling."""
 
 _SizeText = BeforeValidator(
@@ -141,7 +141,7 @@ class TrainSettings(RunSettings):
             raise InputError(f"{self.init} has rank {start_rank}. Use --rank {start_rank} or more.")
         miniature, preset = width <= _MINIATURE_WIDTH, PRESETS[self.preset]
         defaults = {
-            "steps": 600 if miniature else 1000 if self.early_stop is False else _MOST_STEPS,
+            "steps": 600 if miniature else 1000 if self.early_stop is False else MOST_STEPS,
             "early_stop": True,
             "camera": "auto" if preset.motion_only else "keep",
             "batch_size": 4,
