@@ -84,7 +84,8 @@ class Arm:
         """The shares that `COUNTS[what]` gives."""
         path = self.run / ("-".join(map(str, [what, step, strength, *options.values()])) + ".json")
         if not path.exists():
-            trial = Trial(builtin(), self.lesson, self.weights(step), self.seed, strength)
+            weights = None if self.method == "base" else self.weights(step)
+            trial = Trial(builtin(), self.lesson, weights, self.seed, strength)
             write_json(path, COUNTS[what](trial, **options))
         return json.loads(path.read_text())
 

@@ -13,11 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 import tyro
-from arms import Arm, builtin, share_done
+from arms import Arm
 
 from motiontune.files.tables import aligned, write_table
 from motiontune.simulator.lessons import Lesson
-from motiontune.workflows.demo.trial import Trial
 
 BLOCK = ("bounce", "zigzag", "hop", "stairs")
 CAMERA = ("pan-right", "zoom-in", "orbit", "nod")
@@ -38,10 +37,12 @@ class Row(NamedTuple):
 
 
 ROWS = {
-    "six": Row(BLOCK, 6, ["motion", "plain"], ["no mask", "no preserving", "with the head"]),
+    "six": Row(
+        BLOCK, 6, ["motion", "plain", "base"], ["no mask", "no preserving", "with the head"]
+    ),
     "one": Row(BLOCK, 1, ["motion"], ["plain"]),
     "hand-held": Row(BLOCK, 6, ["motion"], ["plain", "no steadying"], hand_held=True),
-    "camera": Row(CAMERA, 6, ["motion"], ["plain"]),
+    "camera": Row(CAMERA, 6, ["motion"], ["plain", "base"]),
     "capacity": Row(BLOCK[:2], 6, [], ["motion", "rank 2", "rank 32", "feed-forward"]),
 }
 
@@ -74,7 +75,7 @@ def main(
     for seed, name in product(seeds, rows):
         for arm in arms(out, ROWS[name], seed):
             if not methods or arm.method in methods:
-                found = measure(arm, name == "six" and arm.method in ROWS[name].repeated)
+                found = measure(arm, name == "six" and arm.method in ("motion", "plain"))
                 shares = [found.get(column, np.nan) for column in COLUMNS]
                 lines.append([name, arm.method, arm.lesson.motion, str(seed), *cells(shares)])
                 groups[name, arm.method].append(shares)
@@ -82,9 +83,6 @@ def main(
     write_table(out / "motion.csv", ["row", "method", "motion", "seed", *COLUMNS], sorted(lines))
     means = [[*key, str(len(own)), *cells(np.mean(own, axis=0))] for key, own in groups.items()]
     print(aligned([["row", "method", "runs", *COLUMNS], *means], [0, 1]))
-    trials = (Trial(builtin(), Lesson(BLOCK[0]), seed=seed) for seed in seeds)
-    base = np.mean([share_done(trial.old_motions()) for trial in trials])
-    print(f"The base model does {base:.0%} of the old motions.")
 
 
 def cells(shares: Sequence[float]) -> list[str]:

@@ -14,7 +14,6 @@ from motiontune.data.clips import Clip
 from motiontune.evaluation.prompts import read_suite
 from motiontune.simulator.lessons import Lesson, write_lesson
 from motiontune.training.runs.history import read_history
-from motiontune.workflows.train.length import FEW_CLIPS_STEPS
 from motiontune.workflows.train.preserving import preserving_captions
 
 TINY = {"frames": 5, "size": "32x32", "batch_size": 1, "previews": 0}
@@ -81,7 +80,8 @@ def test_track_settings_without_a_preset_are_not_ignored_in_silence(world_clips,
 @pytest.mark.parametrize(
     ("given", "steps", "early_stop"),
     [
-        ({}, FEW_CLIPS_STEPS, False),
+        ({}, 300, False),
+        ({"heldout": 3}, 200, False),
         ({"heldout": 4}, 600, True),
         ({"heldout": 4, "steps": 7}, 7, False),
         ({"heldout": 4, "steps": 7, "early_stop": True}, 7, True),

@@ -1,26 +1,29 @@
 """How long a run trains, when the user has not fixed that."""
 
-from collections.abc import Sequence
-
 from motiontune.data.clips import Clip
-from motiontune.data.split.holdout import FEWEST_TO_JUDGE
+from motiontune.data.split.holdout import FEWEST_TO_JUDGE, Split
 from motiontune.training.runs.history import read_history
 from motiontune.training.runs.start import RunStart
 from motiontune.training.stopping import has_stopped_improving
 from motiontune.workflows.train.settings import ResolvedSettings
 
-FEW_CLIPS_STEPS = 300
-"""The length for clips too few to stop by. `recipes/motion/README.md` has its measurement."""
+
+def measured_length(windows: int) -> int:
+    """The steps for clips too few to stop by: from 100 for one window to 300 for five or more.
+
+    One clip is memorised sooner than five. `recipes/motion/README.md` has the measurement.
+    """
+    return min(50 + 50 * windows, 300)
 
 
 def settle_length(
-    settings: ResolvedSettings, given_steps: int | None, heldout: Sequence[Clip]
+    settings: ResolvedSettings, given_steps: int | None, split: Split[Clip]
 ) -> tuple[ResolvedSettings, list[str]]:
     """The settings, with a fixed length and a note if the held-out loss cannot be trusted."""
-    takes = {clip.take for clip in heldout if clip.middle_window.frames > 1}
+    takes = {clip.take for clip in split.heldout if clip.middle_window.frames > 1}
     if not settings.early_stop or len(takes) >= FEWEST_TO_JUDGE:
         return settings, []
-    steps = given_steps or FEW_CLIPS_STEPS
+    steps = given_steps or measured_length(sum(len(clip.windows) for clip in split.training))
     note = (
         f"It takes {FEWEST_TO_JUDGE} held-out clips to tell when the motion is learned, so this "
         f"run trains for {steps} steps. To change that, give --steps or --heldout."

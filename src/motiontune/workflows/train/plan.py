@@ -38,7 +38,7 @@ def plan_job(
     )
 
     data, limits, savings = fit_clips(source, start, chosen, pretrained, planner, cost)
-    settings, length_notes = settle_length(settings, chosen.steps, data.split.heldout)
+    settings, length_notes = settle_length(settings, chosen.steps, data.split)
     notes += method.preset_notes(chosen, data.split.training)
     data = replace(data, notes=notes + savings + data.notes + length_notes)
     name_long_captions(pretrained, data.split.all)
