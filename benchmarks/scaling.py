@@ -50,8 +50,7 @@ def timed_training(arguments: list[str]) -> Times:
     """Run the command here, and note when each stage begins and ends."""
     from motiontune.cli.main import run
     from motiontune.training import loop
-    from motiontune.workflows.train import method
-    from motiontune.workflows.train import plan as train_plan
+    from motiontune.workflows.train import fitting, method
     from motiontune.workflows.train.job import LoraJob
 
     spans = defaultdict(list)
@@ -67,8 +66,9 @@ def timed_training(arguments: list[str]) -> Times:
         return patch.object(module, name, watched)
 
     stages = [
-        (train_plan, "plan_dataset"),
-        (LoraJob, "_encode_clips"),
+        (fitting, "plan_dataset"),
+        (method, "filmed_for"),
+        (LoraJob, "_encode"),
         (method, "clips_to_train_on"),
     ]
     with ExitStack() as stack:

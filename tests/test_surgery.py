@@ -62,5 +62,5 @@ def test_a_cap_shortens_the_projection_and_never_turns_or_lengthens_it(seed):
     torch.manual_seed(seed)
     primary, auxiliary = torch.randn(50), torch.randn(50) * 10.0 ** (seed % 5 - 2)
     free, capped = project(auxiliary, primary), project(auxiliary, primary, cap=0.25)
-    assert capped.norm() == pytest.approx(min(free.norm(), 0.25 * primary.norm()), rel=1e-4)
+    torch.testing.assert_close(capped.norm(), min(free.norm(), 0.25 * primary.norm()))
     torch.testing.assert_close(capped / capped.norm(), free / free.norm())

@@ -29,7 +29,9 @@ def main(
         arm = Arm(out, Lesson(motion), count, 0, "long")
         arm.weights()
         log = read_history(arm.run)
-        stop = next((n for n in range(len(log)) if has_stopped_improving(log[: n + 1])), None)
+        stop = next(
+            (n for n in range(len(log)) if has_stopped_improving(log[: n + 1], MOTION_LOSS)), None
+        )
         rows = [["step", "motion loss", "new", "copies", ""]]
         for step in range(60 * every, len(log), 60 * every):
             found = arm.count("new_motion", step, samples=SAMPLES)

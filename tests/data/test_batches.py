@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
@@ -76,3 +77,12 @@ def test_each_expert_preserves_in_a_quarter_of_its_samples_and_nothing_else_chan
     for is_high in True, False:
         captions = Counter(s.caption for s in samples if (s.sigma >= 0.875) == is_high)
         assert captions == {"a caption": 36, "a": 4, "b": 4, "c": 4}
+
+
+@pytest.mark.parametrize("domains", [2, 3, 4, 8])
+def test_equal_domains_teach_equally_between_the_preserving_samples(domains, monkeypatch):
+    clips = [replace(CLIPS[0], domain=str(number)) for number in range(domains)]
+    monkeypatch.setitem(globals(), "CLIPS", clips)
+    samples = draws(4 * domains**2, equal_domains=True, preserved="a")
+    counts = Counter(sample.clip.domain for sample in samples if not sample.preserved)
+    assert list(counts.values()) == [3 * domains] * domains

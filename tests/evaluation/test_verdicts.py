@@ -163,17 +163,18 @@ def test_learning_the_motion_needs_a_gain_that_depends_on_the_order_of_frames():
 
 
 def test_on_one_clip_the_verdict_says_so_and_needs_a_large_gain():
-    def verdict(loss):
+    def verdict(loss, contrast=-0.05):
         shape, noise = (1, 8), 0.0001 * NOISE[:1]
         rows = [
             *side(REFERENCE, shape),
             *side("control", shape, heldout_motion_loss=0.2, order_contrast=0),
-            *side("new", shape, heldout_motion_loss=loss + noise, order_contrast=noise - 0.05),
+            *side("new", shape, heldout_motion_loss=loss + noise, order_contrast=contrast + noise),
         ]
         return verdicts([row._replace(prompt=f"clip [draw {row.prompt[-1]}]") for row in rows])[0]
 
     assert verdict(0.17).headline() == "new learned the motion, judged on 1 clip."
     assert verdict(0.19).outcome == "inconclusive" and "--reference" in verdict(0.19).reason
+    assert verdict(0.19, contrast=-0.11).outcome == "better"
 
 
 def test_a_fall_in_the_flow_loss_is_not_learning_the_motion_unless_the_motion_loss_falls():

@@ -112,6 +112,6 @@ def test_what_is_published_is_the_average_and_training_goes_on_from_the_latest(t
 def test_an_early_stop_comes_after_two_evaluations_without_gain(tmp_path, losses, last):
     objective, measured = Line(), ({"heldout_motion_loss": loss} for loss in losses)
     optimiser = torch.optim.AdamW(objective.parameters.values(), 0.1)
-    schedule = Schedule(30, batch_size=1, early_stop=True)
+    schedule = Schedule(30, batch_size=1, stop_by="heldout_motion_loss")
     log = fit(objective, [optimiser], schedule, tmp_path, evaluate=measured.__next__)
     assert log[-1]["step"] == saved_step(tmp_path) == last

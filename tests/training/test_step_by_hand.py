@@ -33,6 +33,7 @@ def test_each_micro_batch_is_projected_and_then_weighs_as_its_clips():
 
 def test_the_conflict_and_the_cosine_are_logged_before_projection():
     logs = step_gradient(linear(CONFLICTING, AGREEING), range(4)).logs
+    assert logs.pop("gradient_ratio") > 0
     assert logs == pytest.approx({"conflict": 1 / 4, "cosine": (-(0.5**0.5) + 3 * 0.8) / 4})
 
 

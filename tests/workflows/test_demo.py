@@ -31,7 +31,7 @@ def test_it_ends_with_the_verdict_on_a_page_of_videos_and_curves(shown):
 
 def test_a_run_on_another_motion_in_the_same_room_does_not_get_that_verdict(shown, tmp_path):
     write_lesson(Lesson("circle"), tmp_path / "circles", seed=1, count=6)
-    write_lesson(Lesson(shown.motion), tmp_path / "reference", seed=2, count=8)
+    write_lesson(Lesson(shown.motion), tmp_path / "reference", seed=2, count=20)
     settings = {"preset": "flow", "steps": 60, "previews": 0}
     motiontune.train(tmp_path / "circles", out=tmp_path / "other", **settings)
     runs = shown.page.parent / "motion", tmp_path / "other"

@@ -304,7 +304,7 @@ def test_a_run_on_portrait_clips_says_how_to_use_it(quick_train, tmp_path, capsy
     motiontune.generate("ohwx", run, size="64x64")
     assert "--size" not in capsys.readouterr().err
     motiontune.generate("ohwx", run)
-    assert "portrait clips. For their shape, add --size 64x32." in capsys.readouterr().err
+    assert "portrait clips. For their shape, add --size 80x48." in capsys.readouterr().err
 
     (loras := tmp_path / "loras").mkdir()
     exported = motiontune.export(run, out=loras)

@@ -30,7 +30,7 @@ LOOSE = {
 FOLDERS = {
     "check": "report.html",
     "compare": "report.html",
-    "demo": "clips/world.json",
+    "demo": "lesson/00000.txt",
     "report": "report.html",
     "study": "report.html",
     "train": "report.html",

@@ -37,4 +37,7 @@ def test_an_editor_still_resumes_as_if_it_had_never_stopped(capsys):
     motiontune.train_editor("pairs", out="run", gate=0.6, lr=0.03, device="cpu", **SETTINGS)
     assert "Resuming after step 20" in capsys.readouterr().err
     expected = map(json.loads, Path("uninterrupted.jsonl").read_text().splitlines())
-    assert read_history(Path("run")) == [pytest.approx(line, rel=0.01) for line in expected]
+    log = read_history(Path("run"))
+    assert log[-1]["gradient_ratio"] > 0  # 0.3.0 did not log this.
+    log = [{name: line[name] for name in line.keys() - {"gradient_ratio"}} for line in log]
+    assert log == [pytest.approx(line, rel=0.01) for line in expected]

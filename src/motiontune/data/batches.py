@@ -146,6 +146,8 @@ class TrainingSamples(_Samples):
         """Groups take turns, and each goes through all of its clips before it repeats one."""
         expert, own_number = self._expert_and_number(number)
         turn, which = divmod(own_number, len(self._groups))
+        if self.preserved:  # The turns shift, or one group might get only preserving samples.
+            which = (which + turn // _PRESERVING_PERIOD) % len(self._groups)
         group = self._groups[which]
         clip = group[in_epochs(self.seed, f"order of group {which}", turn, len(group))]
         return Sample(

@@ -4,6 +4,8 @@ A pixel moves where it differs from the plate, the window's median picture. This
 rather than the latents, since a VAE encodes even a still scene otherwise in its first frame.
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -38,17 +40,19 @@ def moving_cells(frames: Pixels, geometry: Geometry) -> NDArray[np.float32]:
     _, height, width = geometry.latent_shape(len(frames), (frames.shape[1], frames.shape[2]))
     size = width * _CELL, height * _CELL
     small = [cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in frames]
-    chosen = evenly_spaced(len(small), min(len(small), _PLATE_FRAMES))
-    plate = np.median([small[index] for index in chosen], axis=0).astype(np.float32)
+    chosen = [small[index] for index in evenly_spaced(len(small), min(len(small), _PLATE_FRAMES))]
+    rough = np.median(chosen, axis=0)
+    plate = np.median([_exposed_like(frame, rough) for frame in chosen], axis=0)
+    each = [np.abs(_exposed_like(frame, plate) - plate).max(axis=-1) for frame in small]
     starts = [0, *range(1, len(frames), geometry.time_stride)]
-    distances = np.maximum.reduceat([_distance(frame, plate) for frame in small], starts)
+    distances = np.maximum.reduceat(each, starts)
     moved = distances > np.clip(np.quantile(distances, _BOLDEST) / 4, *_THRESHOLDS)
     shares = moved.reshape(-1, height, _CELL, width, _CELL).mean(axis=(2, 4))
     return np.asarray((shares / _ENOUGH).clip(max=1), np.float32)
 
 
-def _distance(frame: NDArray[np.generic], plate: NDArray[np.float32]) -> NDArray[np.float32]:
-    """`(H, W)`. The plate first takes the frame's exposure, which a phone keeps adjusting."""
+def _exposed_like(frame: NDArray[Any], plate: NDArray[Any]) -> NDArray[np.float32]:
+    """The frame at the plate's exposure, since a phone keeps adjusting its own."""
     pixels = frame.astype(np.float32)
-    exposure = np.median((pixels[::4, ::4] + 1) / (plate[::4, ::4] + 1), axis=(0, 1))
-    return np.asarray(np.abs(pixels - exposure * plate).max(axis=-1))
+    gain = np.median((plate[::4, ::4] + 1) / (pixels[::4, ::4] + 1), axis=(0, 1))
+    return np.asarray(gain * pixels, np.float32)

@@ -10,7 +10,7 @@ from motiontune.progress import in_words
 from motiontune.training.runs.folder import Run
 from motiontune.training.runs.history import read_history
 from motiontune.training.runs.record import RunRecord
-from motiontune.training.stopping import MOTION_LOSS
+from motiontune.training.stopping import FLOW_LOSS, MOTION_LOSS
 
 _SETTINGS = ("preset", "rank", "lr", "batch_size", "seed")
 
@@ -85,9 +85,10 @@ def _evidence(run: Run, step: int) -> str:
     lines = {line["step"]: line for line in read_history(run.folder)}
     before, after = lines.get(0, {}), lines.get(step, {})
     count = sum(clip.heldout for clip in run.record.clips)
+    count = min(count, run.record.settings.get("evaluated_clips") or count)
     sentences = [
         f"{name} on held-out clips ({count}): {before[key]:.4f} before, and {after[key]:.4f} after."
-        for name, key in (("Motion loss", MOTION_LOSS), ("Flow loss", "heldout_loss"))
+        for name, key in (("Motion loss", MOTION_LOSS), ("Flow loss", FLOW_LOSS))
         if before.get(key) and key in after
     ]
     return " ".join(sentences) or "No held-out loss was measured at this step."

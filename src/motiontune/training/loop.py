@@ -46,14 +46,15 @@ class Schedule:
     """How often to evaluate after step 0. The last time is after the last step."""
     precision: str = "fp32"
     """The number format, for the error that is raised if the loss stops being finite."""
-    early_stop: bool = False
-    """Whether to end before `steps`, once the held-out motion loss has stopped improving."""
+    stop_by: str | None = None
+    """A held-out loss in the log. Once it has stopped improving, training ends before `steps`."""
 
     def evaluates(self, step: int) -> bool:
         return step % math.ceil(self.steps / self.evaluations) == 0 or step == self.steps
 
     def has_ended(self, log: Sequence[LogLine]) -> bool:
-        return log[-1]["step"] == self.steps or (self.early_stop and has_stopped_improving(log))
+        is_learned = self.stop_by is not None and has_stopped_improving(log, self.stop_by)
+        return is_learned or log[-1]["step"] == self.steps
 
     def saves(self, step: int) -> bool:
         return step % max(self.steps // 10, 1) == 0 or self.evaluates(step)
@@ -143,8 +144,12 @@ def fit(
             if due:
                 saved_at = time.monotonic()
                 display()
-                if workers.gather(history and schedule.has_ended(history.records), "training")[0]:
-                    break
+            # Only the first worker has the log, and `due` depends on each worker's own clock.
+            may_end = schedule.stop_by and schedule.evaluates(step)
+            if may_end and any(
+                workers.gather(history and schedule.has_ended(history.records), "training")
+            ):
+                break
     workers.gather(None, "saving")
     return read_history(folder)
 

@@ -1,21 +1,27 @@
-"""Stopping a run once its held-out motion loss no longer falls."""
+"""Stopping a run once a held-out loss no longer falls."""
 
 from collections.abc import Sequence
 
 from motiontune.training.runs.history import LogLine
 
-MOTION_LOSS = "heldout_motion_loss"
+FLOW_LOSS, MOTION_LOSS = "heldout_loss", "heldout_motion_loss"
 PATIENCE = 2
 """How many evaluations in a row must fail to improve."""
 LEAST_GAIN = 0.01
-"""The share by which an evaluation must beat the best of those before, to count as improving."""
+"""To improve, an evaluation must add this share to the fall since step 0.
+
+It is not a share of the loss itself, most of which no model can remove.
+"""
 
 
-def has_stopped_improving(log: Sequence[LogLine]) -> bool:
+def has_stopped_improving(log: Sequence[LogLine], name: str) -> bool:
     """It reads the log alone, so a resumed run stops where an unbroken one would.
 
-    The loss at step 0 is left out, so that a run which starts slowly is not ended at once.
+    The loss at step 0 is not one to beat, so a run that starts slowly is not ended at once.
     """
-    losses = [line[MOTION_LOSS] for line in log if line["step"] and MOTION_LOSS in line]
-    earlier, latest = losses[:-PATIENCE], losses[-PATIENCE:]
-    return bool(earlier) and min(latest) > (1 - LEAST_GAIN) * min(earlier)
+    losses = [line[name] for line in log if name in line]
+    earlier, latest = losses[1:-PATIENCE], losses[-PATIENCE:]
+    if not earlier:
+        return False
+    best = min(earlier)
+    return best - min(latest) <= LEAST_GAIN * max(losses[0] - best, 0)

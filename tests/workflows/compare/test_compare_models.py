@@ -165,9 +165,8 @@ def test_runs_of_different_models_or_with_lost_clips_are_refused(
         compare("base", first, out=tmp_path / "out")
 
 
-def test_too_few_held_out_clips_are_said_before_training_and_after(quick_train, tmp_path, capsys):
+def test_too_few_held_out_clips_are_redrawn_and_said(quick_train, tmp_path, capsys):
     run = quick_train(heldout=1)
-    assert "Too few clips are held out" in capsys.readouterr().err
     results = compare("base", run, out=tmp_path / "out", **QUICK)
     assert "Generating 3 videos with" in capsys.readouterr().err
     assert "3 draws of noise on 1 clip" in results.figures
@@ -176,7 +175,6 @@ def test_too_few_held_out_clips_are_said_before_training_and_after(quick_train, 
     assert re.search(r"too few clips to judge.*--reference.*--heldout", str(results))
 
     run = quick_train("enough", heldout=4)
-    assert "Too few" not in capsys.readouterr().err
     assert "too few clips" not in str(compare("base", run, out=tmp_path / "more", **QUICK))
 
 

@@ -231,7 +231,7 @@ def test_only_a_run_with_steps_left_says_its_plan(world_clips, wan21, config, tm
         options = {"presets": ["base", "flow"], "seeds": seeds, "warm_steps": 0, "model": wan21}
         study(world_clips, out=tmp_path / "out", config=config(), **options)
         err = capsys.readouterr().err
-        return [err.count(words) for words in ("to train on", "Too few clips", "Already trained")]
+        return [err.count(words) for words in ("to train on", "Expect a time", "Already trained")]
 
     assert said(0) == [1, 1, 0]
     assert said(0, 1) == [1, 1, 1]

@@ -1,6 +1,7 @@
 """The default preset, and how long a run trains."""
 
 import json
+from functools import partial
 from itertools import count
 from unittest.mock import patch
 
@@ -14,6 +15,7 @@ from motiontune.data.clips import Clip
 from motiontune.evaluation.prompts import read_suite
 from motiontune.simulator.lessons import Lesson, write_lesson
 from motiontune.training.runs.history import read_history
+from motiontune.workflows.study.settings import StudySettings
 from motiontune.workflows.train.preserving import preserving_captions
 
 TINY = {"frames": 5, "size": "32x32", "batch_size": 1, "previews": 0}
@@ -24,7 +26,7 @@ def settings_of(run):
 
 
 def differ(first, second):
-    one, other = (load_file(run / "last.safetensors") for run in (first, second))
+    one, other = (load_file(run / "adapter.safetensors") for run in (first, second))
     return any(not one[name].equal(other[name]) for name in one)
 
 
@@ -32,7 +34,7 @@ def differ(first, second):
 def test_the_default_trains_a_plain_lora_file_on_each_kind_of_model(quick_train, request, model):
     run = quick_train(model=request.getfixturevalue(model), batch_size=4, frames=5, size="32x32")
     assert settings_of(run)["preset"] == "motion" and read_history(run)[-1]["masked_loss"] > 0
-    weights = load_file(run / "last.safetensors")
+    weights = load_file(run / "adapter.safetensors")
     assert all(".lora_" in name and weight.any() for name, weight in weights.items())
 
 
@@ -53,8 +55,9 @@ def test_no_preserving_caption_asks_for_what_is_taught_or_judged(wan21, tmp_path
 
     general = captions("xyz")
     assert len(general) > 50 and not {prompt.text for prompt in read_suite("motion")} & {*general}
-    left_out = set(general) - set(captions("a snake winding across the sand"))
-    assert left_out == {"A snake winds across rippled sand."}
+    assert not any("snake" in caption for caption in captions("a snake winding across the sand"))
+    assert any("pans left" in caption for caption in general)
+    assert not any("pans left" in caption for caption in captions("The camera pans left in a room"))
     (path := tmp_path / "keep.txt").write_text("A Wave\na nod\n")
     assert captions("a wave", path) == ["a nod"]
     path.write_text("a wave")
@@ -64,6 +67,7 @@ def test_no_preserving_caption_asks_for_what_is_taught_or_judged(wan21, tmp_path
 
 def test_only_the_preset_motion_steadies_hand_held_clips_unasked(quick_train, tmp_path, capsys):
     write_lesson(Lesson("bounce", hand_held=True), clips := tmp_path / "shaky", seed=0, count=2)
+    quick_train = partial(quick_train, frames=17)
     steadied = quick_train(clips=clips)
     assert "Steadied 2 clips" in capsys.readouterr().err
     assert differ(steadied, quick_train("kept", clips, camera="keep"))
@@ -81,7 +85,7 @@ def test_track_settings_without_a_preset_are_not_ignored_in_silence(world_clips,
     ("given", "steps", "early_stop"),
     [
         ({}, 300, False),
-        ({"heldout": 3}, 200, False),
+        ({"heldout": 3, "max_frames": 17}, 200, False),
         ({"heldout": 4}, 600, True),
         ({"heldout": 4, "steps": 7}, 7, False),
         ({"heldout": 4, "steps": 7, "early_stop": True}, 7, True),
@@ -103,6 +107,12 @@ def test_a_studys_runs_have_a_fixed_length(world_clips, wan21, tmp_path):
     )
     lengths = [(each.steps, each.settings["early_stop"]) for each in plan.estimates.values()]
     assert lengths == [(600, False)] * 2
+
+
+def test_a_study_of_the_preset_motion_has_no_warm_start_to_copy_the_look():
+    assert StudySettings(presets=["base", "motion"]).warm_start({}) is None
+    assert StudySettings(presets=["flow", "motion"], warm_steps=5).warm_start({})
+    assert StudySettings(presets=["flow", "full"]).warm_start({})
 
 
 def test_a_run_that_stopped_early_is_finished_until_more_steps_are_asked(

@@ -1,11 +1,13 @@
 """A picture with a caption is a clip of one frame."""
 
 import json
+from unittest.mock import patch
 
 import PIL.Image
 import pytest
 
 import motiontune
+from motiontune.finetune.objective import predict
 
 
 def add_stills(clips, folder):
@@ -22,7 +24,9 @@ def test_pictures_alone_teach_a_look_and_are_previewed(world_clips, tmp_path):
     for path in stills.glob("*g"):
         PIL.Image.open(path).point(lambda value: 255 - value).save(path)
     quick = {"steps": 20, "batch_size": 4, "warmup_steps": 0, "previews": 1}
-    result = motiontune.train(stills, out=run, model="builtin", **quick)
+    with pytest.raises(motiontune.InputError, match=r"only pictures.*--preset flow"):
+        motiontune.train(stills, out=run, model="builtin", **quick)
+    result = motiontune.train(stills, out=run, model="builtin", preset="flow", **quick)
     assert result.heldout_loss < 0.9 * result.heldout_loss_before
     assert motiontune.generate("a red block", run, frames=1, steps=2).frames.shape == (1, 64, 64, 3)
 
@@ -39,3 +43,10 @@ def test_pictures_train_beside_videos_even_where_those_start_from_an_image(
     run = quick_train(clips=own_clips, steps=8, batch_size=1, preset="full", **settings)
     steps = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()][1:]
     assert all(step["flow_loss"] > 0 and step["gradient_norm"] > 0 for step in steps)
+
+
+def test_the_preset_motion_spends_no_step_on_a_picture(own_clips, quick_train):
+    add_stills(own_clips, own_clips / "stills")
+    with patch("motiontune.finetune.objective.predict", wraps=predict) as seen:
+        quick_train(clips=own_clips, batch_size=8, frames=5, size="32x32")
+    assert {call.args[1].latents.shape[2] for call in seen.call_args_list} == {2}

@@ -117,7 +117,7 @@ def test_stopping_and_resuming_gives_the_weights_of_a_straight_run(quick_train):
     ("change", "message"),
     [
         ({"lr": 0.001}, r"lr was 0\.02\d* and is now 0\.001.*--init"),
-        ({"preset": "flow"}, "preset was portable and is now flow"),
+        ({"preset": "flow"}, "preset was motion and is now flow"),
         ({"buckets": False, "rank": 4}, "Give --buckets --rank 8 as before"),
         ({"trigger": "ohwx"}, "trigger was unset and is now ohwx. Put back"),
         ({"steps": 1}, "already at step 2"),
@@ -209,7 +209,7 @@ def test_only_what_changed_is_encoded_again(quick_train, own_clips, wan21, tmp_p
             patch("motiontune.data.examples.encode", wraps=encode) as videos,
             patch("motiontune.backbone.pipeline.encode_text", wraps=encode_text) as texts,
         ):
-            quick_train(next(runs), clips=own_clips, model=model, steps=1, max_frames=17)
+            quick_train(next(runs), clips=own_clips, model=model, preset="flow", max_frames=17)
         return videos.call_count, texts.call_count
 
     assert encoded() == (6, 7)
@@ -228,7 +228,7 @@ def test_clips_of_different_shapes_share_a_step(quick_train, own_clips):
     rewrite(own_clips / "near/0.mp4", lambda frames: frames[:, :32])
     rewrite(own_clips / "near/1.mp4", lambda frames: frames[:6])
     with patch("motiontune.finetune.objective.flow_loss", wraps=flow_loss) as loss:
-        quick_train(clips=own_clips, batch_size=6, steps=1, heldout=0)
+        quick_train(clips=own_clips, preset="flow", batch_size=6, steps=1, heldout=0)
     shapes = [call.args[1].shape for call in loss.call_args_list]
     assert sum(shape[0] for shape in shapes) == 6
     assert len({shape[1:] for shape in shapes}) == 3
@@ -258,7 +258,9 @@ def test_a_clip_without_tracks_is_named_and_dropped_only_on_request(
     rewrite(own_clips / "far/4.mp4", np.zeros_like)
     (own_clips / "near/0.mp4").write_bytes(b"not a video")
     with patch("motiontune.finetune.objective.predict", wraps=predict) as seen:
-        quick_train(clips=own_clips, require_tracks=required, heldout=0, batch_size=5)
+        quick_train(
+            clips=own_clips, preset="portable", require_tracks=required, heldout=0, batch_size=5
+        )
     fate = "is not used" if required else "trains the flow loss alone"
     messages = capsys.readouterr().err
     assert f"far/4.mp4 {fate}: it has too little texture" in messages

@@ -162,7 +162,11 @@ def test_one_demonstration_in_four_is_generated_and_each_is_read_once(quick_edit
     [
         ("direct", {"flow_loss"}, True),
         ("no-preservation", {"action_loss"}, True),
-        ("no-anchor", {"action_loss", "preservation_loss", "cosine", "conflict"}, False),
+        (
+            "no-anchor",
+            {"action_loss", "preservation_loss", "cosine", "conflict", "gradient_ratio"},
+            False,
+        ),
     ],
 )
 def test_each_preset_leaves_out_its_part(quick_editor, preset, logged, anchored):

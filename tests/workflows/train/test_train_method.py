@@ -1,6 +1,7 @@
 """The method's constants, and that `train` hands each of them to the step."""
 
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from motiontune.data.examples import Examples
 from motiontune.data.labellers import Labeller
 from motiontune.files.cache import Cache
 from motiontune.finetune.objective import FlowObjective
+from motiontune.surgery import project
 from motiontune.training.runs.history import read_history
 from motiontune.workflows.study.settings import StudySettings
 from motiontune.workflows.train.settings import TrainSettings
@@ -28,8 +30,17 @@ def resolved(config, model):
 
 
 def test_the_defaults_are_the_papers_but_keep_and_weigh_every_clip(configs_of_the_5b):
-    ours = {"preset": "portable", "equal_domains": False, "require_tracks": False, "lr": 0.5 / 3072}
+    ours = {"preset": "motion", "steps": 400, "early_stop": True}
+    ours |= {"equal_domains": False, "require_tracks": False, "lr": 0.5 / 3072}
     assert resolved(None, configs_of_the_5b).items() >= (SHARED | ours).items()
+
+
+@pytest.mark.parametrize(("preset", "bound"), [("portable", 0.25), ("full", 0)])
+def test_only_portable_bounds_the_track_gradient(quick_train, preset, bound):
+    with patch("motiontune.workflows.train.method.project", wraps=project) as surgery:
+        run = quick_train(preset=preset, track_weight=1000)
+    assert {call.kwargs["cap"] for call in surgery.call_args_list} == {bound or None}
+    assert read_history(run)[-1]["gradient_ratio"] > 1, "the log has its size before the bound"
 
 
 def test_the_papers_settings_are_as_published(configs_of_the_5b):

@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 import motiontune
+from motiontune.training.runs.history import read_history
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback device")
 
@@ -94,6 +95,22 @@ def test_two_workers_give_the_weights_of_one(arguments, port, quick_train, tmp_p
     alone = quick_train(preset="full", batch_size=6, micro_batch_size=2, steps=3, device="cpu")
     weights = [load_file(run / "adapter.safetensors") for run in (tmp_path / "shared", alone)]
     torch.testing.assert_close(*weights, atol=1e-5, rtol=0)
+
+
+def test_workers_that_save_by_their_own_clocks_stop_early_together(arguments, port, tmp_path):
+    program = (
+        "import os, itertools; from motiontune.training import loop\n"
+        "loop.SAVE_SECONDS = 1e9 * int(os.environ['RANK'])\n"
+        "from motiontune.workflows.train.probes import Probes; rising = itertools.count(1)\n"
+        "Probes.heldout = lambda self: {'heldout_loss': next(rising)}\n"
+        "from motiontune.cli.main import main; main()"
+    )
+    command = [sys.executable, "-c", program, *arguments, "--steps", "20", "--early-stop"]
+    command += ["--heldout", "4", "--frames", "5", "--size", "32x32"]
+    place = {**os.environ, **LOCAL, "MASTER_PORT": port, "WORLD_SIZE": "2"}
+    both = [subprocess.Popen(command, env={**place, "RANK": rank}) for rank in "01"]
+    assert [worker.wait(300) for worker in both] == [0, 0]
+    assert read_history(tmp_path / "shared")[-1]["step"] == 6
 
 
 def test_a_study_that_loses_a_worker_resumes_under_torchrun_to_the_result_of_one(

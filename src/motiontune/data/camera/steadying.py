@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ _Moves: TypeAlias = Mapping[Window, Move]
 
 _AGREEING = 2 / 3
 """The share of the other clips that must repeat a move, for that to show that it is meant."""
+_MOST_PEERS = 32
 _MOST_NAMED = 3
 
 
@@ -62,14 +64,15 @@ def _moves_on_purpose(clip: Clip, clips: Sequence[Clip], moves: _Moves) -> bool:
 
 
 def _peers(clip: Clip, clips: Sequence[Clip]) -> list[Clip]:
-    """The other videos of its domain. A copy of the clip would agree with it for no reason."""
-    return [
+    """Other videos of its domain. A copy of the clip would agree with it for no reason."""
+    peers = (
         other
         for other in clips
         if other.domain == clip.domain
         and (other.take or other.digest) != (clip.take or clip.digest)
         and any(window.frames > 1 for window in other.windows)
-    ]
+    )
+    return list(islice(peers, _MOST_PEERS))
 
 
 def _is_shared(move: Move, peers: Sequence[Clip], moves: _Moves) -> bool:

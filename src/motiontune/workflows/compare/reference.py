@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from motiontune.backbone.wan.pretrained import Pretrained
+from motiontune.data.camera.steadying import steadied
 from motiontune.data.clips import Clip
 from motiontune.data.dataset import plan_dataset
 from motiontune.data.split.holdout import seen_takes
@@ -58,7 +59,21 @@ def unseen_clips(
         notes.append(
             f"Clips that were trained on, or are copies of such, are left out: {left_out}."
         )
-    return _one_of_each_take(unseen, most, notes)
+    chosen = _one_of_each_take(unseen, most, notes)
+    return _as_trained(chosen, chosen if source else found, [run.record for run in runs])
+
+
+def _as_trained(clips: list[Clip], among: list[Clip], records: Sequence[RunRecord]) -> list[Clip]:
+    """The clips, steadied if a run's were. A shake would put the look back into the motion loss.
+
+    Args:
+        among: The clips, and any others that show which camera moves are meant.
+    """
+    modes = (record.settings.get("camera", "keep") for record in records)
+    if (mode := next((mode for mode in modes if mode != "keep"), None)) is None:
+        return clips
+    by_name = {clip.name: clip for clip in steadied(among, Cache(), mode)[0]}
+    return [by_name[clip.name] for clip in clips]
 
 
 def _trained_on(sides: Sequence[Side], notes: list[str]) -> list[Footage]:

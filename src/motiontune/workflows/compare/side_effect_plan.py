@@ -70,7 +70,7 @@ def plan_side_effects(
         trained = [case.caption for case in made]  # People test a LoRA on what it was taught.
     suite = [prompt.text for prompt in read_suite(general_suite(pretrained))]
     known = {case.caption: case for case in reusable}
-    shapes = chain((case.clip for case in made if case.clip), taught)
+    shapes = chain((case.clip for case in made if case.clip), filter(_moves, taught))
     others = [
         known.get(prompt) or _case(prompt, clip)
         for prompt, clip in zip(other_prompts(suite, trained, count), cycle([*shapes] or [None]))
@@ -84,7 +84,7 @@ def plan_side_effects(
 def _clips_of(
     tuned: Sequence[Side], settings: CompareSettings, pretrained: Pretrained
 ) -> dict[str, list[Clip]]:
-    """Up to --max-clips for each side: a run's own clips if they are there, or else --reference."""
+    """Up to --max-clips for each side: a run's own clips, or for a LoRA file --reference."""
     request, trigger = clip_request(tuned, settings, pretrained), shared_trigger(tuned)
 
     @cache
@@ -96,20 +96,26 @@ def _clips_of(
 
     def of(side: Side) -> list[Clip]:
         if not side.run:
-            return []
-        files = {clip.digest for clip in side.run.record.clips if not clip.heldout}
-        return [clip for clip in found(side.run.record.source) if clip.digest in files]
+            return found(settings.reference)
+        files = {clip.digest for clip in side.run.record.clips}
+        trained = {clip.digest for clip in side.run.record.clips if not clip.heldout}
+        own = [clip for clip in found(side.run.record.source) if clip.digest in trained]
+        return own or [clip for clip in found(settings.reference) if clip.digest in files]
 
     def few(clips: Sequence[Clip]) -> list[Clip]:
         chosen = sorted(clips, key=lambda clip: clip.digest)[: settings.max_clips]
         return [with_trigger(clip, trigger) for clip in chosen]
 
-    return {side.name: few(of(side) or found(settings.reference)) for side in tuned}
+    return {side.name: few(of(side)) for side in tuned}
 
 
 def _case(caption: str, clip: Clip | None) -> Case:
     """A case without a name yet. A clip that moves gives it its shape, and any first frame."""
-    return Case("", caption, clip=clip if clip and clip.middle_window.frames > 1 else None)
+    return Case("", caption, clip=clip if clip and _moves(clip) else None)
+
+
+def _moves(clip: Clip) -> bool:
+    return clip.middle_window.frames > 1
 
 
 def _named(cases: Sequence[Case], made: Sequence[Case]) -> list[Case]:

@@ -18,6 +18,7 @@ from motiontune.workflows.compare import comparison_outputs
 from motiontune.workflows.compare.sides import BASE
 from motiontune.workflows.study.settings import Arm, StudySettings
 from motiontune.workflows.train import train
+from motiontune.workflows.train.preserving import read_preserved
 from motiontune.workflows.train.settings import TrainSettings
 
 
@@ -63,7 +64,7 @@ def study(
             it may be base. By default flow, predict, feedback and full.
         seeds: Each preset is trained once with each of these seeds. By default 0, 1 and 2.
         warm_steps: Steps of plain LoRA that all runs start from, unless --init is given. By
-            default as many as each run has.
+            default as many as each run has, or none if a preset is motion.
         prompts: A prompt file, or the suite paper, motion or builtin. By default the captions of
             the held-out clips.
         reference: Real clips. With them, the question is which preset learned their motion.
@@ -107,6 +108,8 @@ def _checked(chosen: StudySettings, folder: Path) -> dict[str, object]:
     pretrained = open_pretrained(base.model or remembered)
     for arm in arms:
         TrainSettings.parse({**shared, **arm.settings}).resolve(pretrained, None)
+    if base.preserve:
+        read_preserved(base.preserve)
     if comparing.reference and not Path(comparing.reference).expanduser().exists():
         raise InputError(f"There are no reference clips at {comparing.reference}. Check the path.")
     comparing.sampling(pretrained, comparing.size, comparing.frames)

@@ -29,6 +29,8 @@ from motiontune.workflows.train.settings import TrainSettings
 
 _FROM_FIRST_RUN = ("max_size", "max_frames", "fp8", "micro_batch_size", "batch_size")
 """These affect what is learned, and their defaults vary with the free memory or the release."""
+_BOUND = "max_gradient_ratio"
+"""Its default varies with the release too, and with the preset. All seeds take the first's."""
 _DECIDING = {
     *_FROM_FIRST_RUN,
     *("size", "frames", "buckets", "rank", "feed_forward"),
@@ -81,7 +83,7 @@ class _Trainer:
 
     def sides(self, arms: Sequence[Arm], folder: Path) -> list[Side]:
         names = distinct(re.sub(r"[^\w=.]+", "-", a.name)[:60] + f"-seed-{a.seed}" for a in arms)
-        sides, decided = [], dict[str, object]()
+        sides, decided, bounds = [], dict[str, object](), dict[str, dict[str, object]]()
         for number, (arm, name) in enumerate(zip(arms, names, strict=True), start=1):
             if arm.name == BASE:
                 sides.append(Side(BASE, arm.seed))
@@ -90,10 +92,18 @@ class _Trainer:
             path = folder / "runs" / name
             # A run that has already begun keeps its own settings.
             settings = {} if saved_step(path) or _DECIDING & arm.settings.keys() else decided
-            run = self._train(path, {**settings, **self._shared, **arm.settings})
-            decided = decided or {name: run.record.settings.get(name) for name in _FROM_FIRST_RUN}
+            bound = {} if saved_step(path) else bounds.get(arm.name, {})
+            run = self._train(path, {**settings, **bound, **self._shared, **arm.settings})
+            decided = decided or self._decided_by(run)
+            bounds.setdefault(arm.name, {_BOUND: run.record.settings[_BOUND]})
             sides.append(Side(arm.name, arm.seed, run.weights, run))
         return sides
+
+    def _decided_by(self, first: Run) -> dict[str, object]:
+        decided = {name: first.record.settings[name] for name in _FROM_FIRST_RUN}
+        if not (decided["max_size"] or first.record.settings["size"]):  # It began under 0.3.0.
+            decided["max_size"] = open_pretrained(self._model).defaults.size
+        return decided
 
     def _train(self, folder: Path, settings: Mapping[str, object]) -> Run:
         if self._digest() != self._first:

@@ -117,8 +117,12 @@ class StudySettings(Settings):
         ]
 
     def warm_start(self, shared: Mapping[str, object]) -> Arm | None:
-        """The plain LoRA that all runs begin from, unless they have an `init` or want none."""
-        if shared.get("init") or self.warm_steps == 0:
+        """The plain LoRA that all runs begin from, unless they have an `init` or want none.
+
+        By default `motion` wants none, since it would keep the look that the warm start copied.
+        """
+        has_motion = any(PRESETS[name].motion_only for name in self.confirmed if name != BASE)
+        if shared.get("init") or self.warm_steps == 0 or (has_motion and not self.warm_steps):
             return None
         own = {"preset": "flow", "seed": _WARM_SEED, "steps": self.warm_steps}
         return Arm("warm-start", _WARM_SEED, _given(own))

@@ -28,7 +28,7 @@ from motiontune.training.runs.folder import (
 )
 from motiontune.training.runs.history import LogLine
 from motiontune.training.runs.plan import RunPlan
-from motiontune.training.stopping import MOTION_LOSS
+from motiontune.training.stopping import FLOW_LOSS, MOTION_LOSS
 from motiontune.workflows.train import method
 from motiontune.workflows.train.previews import Previews
 from motiontune.workflows.train.probes import Probes, evaluated_clips
@@ -47,7 +47,8 @@ class LoraJob:
         # The rate never depends on the number of steps, so a longer run continues a shorter one.
         warmup = max(settings.warmup_steps, 1)
         usual = plan.schedule(settings.batch_size, lambda step: min(1.0, step / warmup), plan.steps)
-        self._schedule = replace(usual, averaged=settings.average, early_stop=settings.early_stop)
+        stop_by = settings.watched_loss if settings.early_stop else None
+        self._schedule = replace(usual, averaged=settings.average, stop_by=stop_by)
         self._workload = Workload(plan, self._schedule)
         self._preserved = method.other_captions(settings, plan.pretrained, plan.data.split.all)
 
@@ -77,7 +78,10 @@ class LoraJob:
 
         adapters = self._adapters.to(plan.cost.device)
         tuned = Tuned(examples.pipeline, adapters, plan.data.fps)
-        shown, from_image = heldout or self._training, settings.image_share == 1
+        shown, from_image = (
+            method.teaching_clips(settings, heldout) or self._training,
+            settings.image_share == 1,
+        )
         evaluated = evaluated_clips(heldout, settings)
         samples = FixedSamples(evaluated, examples, settings.micro_batch_size, from_image)
         self._probes = Probes(tuned, samples, shown)
@@ -143,10 +147,8 @@ class LoraJob:
         write_run_page(self._folder / PAGE, page)
 
     def result(self, log: Sequence[LogLine]) -> Trained:
-        flow, motion = (_measured(log, name) for name in ("heldout_loss", MOTION_LOSS))
-        if motion.keys() != flow.keys():  # The run began under a release without the motion loss.
-            motion = {}
-        deciding = motion or flow
+        flow, watched = (_measured(log, name) for name in (FLOW_LOSS, self._settings.watched_loss))
+        motion = watched if self._settings.watched_loss == MOTION_LOSS else {}
         steps = int(log[-1]["step"]) if self._schedule.has_ended(log) else self.plan.steps
         return Trained(
             run=self._folder,
@@ -158,7 +160,7 @@ class LoraJob:
             heldout_loss=next(reversed(flow.values()), None),
             heldout_motion_loss_before=next(iter(motion.values()), None),
             heldout_motion_loss=next(reversed(motion.values()), None),
-            best_step=min(deciding, key=deciding.__getitem__, default=None),
+            best_step=min(watched, key=watched.__getitem__, default=None),
         )
 
     def _note(self, notes: Sequence[str]) -> None:
@@ -179,5 +181,5 @@ class LoraJob:
 
 
 def _measured(log: Sequence[LogLine], name: str) -> dict[int, float]:
-    """A held-out loss, by step. One of 0 is left out: a picture has no motion to get wrong."""
-    return {int(line["step"]): line[name] for line in log if line.get(name)}
+    """A held-out loss, by step."""
+    return {int(line["step"]): line[name] for line in log if name in line}

@@ -62,11 +62,17 @@ def first_adapters(
     return settings, Adapters(adapters), notes
 
 
+def teaching_clips(settings: TrainSettings, clips: Sequence[Clip]) -> list[Clip]:
+    """Those that the preset can learn from. `motion` leaves pictures out."""
+    takes_pictures = not PRESETS[settings.preset].motion_only
+    return [clip for clip in clips if takes_pictures or clip.middle_window.frames > 1]
+
+
 def preset_notes(chosen: TrainSettings, training: Sequence[Clip]) -> list[str]:
     """What the user should know about `motion`. A set of nothing but pictures is refused."""
     if not PRESETS[chosen.preset].motion_only:
         return []
-    if all(clip.middle_window.frames == 1 for clip in training):
+    if not teaching_clips(chosen, training):
         raise InputError(
             "There are only pictures to train on, and they teach the preset motion nothing. To "
             "learn their look, use --preset flow."
@@ -116,6 +122,7 @@ def clips_to_train_on(
 
     With `require_tracks`, each window without valid tracks is dropped.
     """
+    clips = teaching_clips(settings, clips)
     if not settings.tracked:
         return clips, []
     fate = "is not used" if settings.require_tracks else "trains the flow loss alone"

@@ -14,6 +14,8 @@ from motiontune.simulator.motions import TRAINED
 BUILTIN_PRESERVED = TRAINED[::2]
 """No list can name all that a real model knows, so the built-in model's names half of it."""
 _GENERAL = Path(__file__).with_name("preserving.txt")
+_LEFT_OUT = 3
+"""At least this many general captions are left out: those most like the clips' own."""
 
 
 def preserving_captions(
@@ -23,15 +25,22 @@ def preserving_captions(
     taught = [clip.caption for clip in clips]
     if source is None:
         general = _general_captions(pretrained)
-        return other_prompts(general, taught, len(general))
+        return other_prompts(general, taught, len(general) - _LEFT_OUT)
     own = set(map(str.casefold, taught))
-    captions = [prompt.text for prompt in read_suite(source) if prompt.text.casefold() not in own]
+    captions = [caption for caption in read_preserved(source) if caption.casefold() not in own]
     if not captions:
         raise InputError(
             f"{source} holds only the clips' own captions. For --preserve, list other prompts, "
             "which the LoRA must leave unchanged."
         )
     return captions
+
+
+def read_preserved(source: str) -> list[str]:
+    try:
+        return [prompt.text for prompt in read_suite(source)]
+    except InputError as error:
+        raise InputError(f"Cannot use the captions of --preserve. {error}") from error
 
 
 def _general_captions(pretrained: Pretrained) -> list[str]:

@@ -9,7 +9,8 @@ from motiontune.data.clips import Clip
 from motiontune.finetune.tuned import Tuned
 from motiontune.geometry import evenly_spaced
 from motiontune.tracks.probes import FeedbackShare, heldout_track_errors
-from motiontune.training.stopping import MOTION_LOSS
+from motiontune.training.stopping import FLOW_LOSS, MOTION_LOSS
+from motiontune.workflows.train.method import teaching_clips
 from motiontune.workflows.train.presets import PRESETS
 from motiontune.workflows.train.settings import ResolvedSettings
 
@@ -19,6 +20,7 @@ _LEVELS = 4
 
 
 def evaluated_clips(heldout: Sequence[Clip], settings: ResolvedSettings) -> list[Clip]:
+    heldout = teaching_clips(settings, heldout)
     count = min(len(heldout), settings.evaluated_clips or len(heldout))
     return [heldout[place] for place in evenly_spaced(len(heldout), count)]
 
@@ -61,7 +63,7 @@ class Probes:
             return {}
         losses = self._tuned.clip_losses(self._heldout)
         return {
-            "heldout_loss": fmean(losses.flow),
+            FLOW_LOSS: fmean(losses.flow),
             MOTION_LOSS: fmean(losses.motion),
             **heldout_track_errors(self._tuned, self._heldout),
         }

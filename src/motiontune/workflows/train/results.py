@@ -13,16 +13,16 @@ class Trained:
     run: Path
     steps: int
     stopped_early: bool
-    """Whether it ended because the held-out motion loss had stopped improving."""
+    """Whether it ended because the held-out loss had stopped improving."""
     trainable_parameters: int
     total_parameters: int
     heldout_loss_before: float | None
     heldout_loss: float | None
     heldout_motion_loss_before: float | None
     heldout_motion_loss: float | None
-    """The part of the loss that copying the clips' look does not lower."""
+    """The part of the loss that copying the clips' look does not lower. Only `motion` has it."""
     best_step: int | None
-    """Where the motion loss was lowest or, if that was not measured, the whole loss."""
+    """Where the motion loss was lowest or, in another preset, the whole loss."""
 
     @property
     def summary(self) -> str:
@@ -43,6 +43,8 @@ class Trained:
         lines = [f"Trained {self.run} for {counted(self.steps, 'step')}{reason}.", self.summary]
         if self.best_step not in (None, self.steps):
             lines.append(f"It was lowest at step {self.best_step}, kept as {self.run / BEST}.")
+        elif self.best_step:
+            lines.append("It was still falling. To train further, run this with a higher --steps.")
         run = shlex.quote(str(self.run))
         lines += [
             f"Before and after: {self.run / PAGE}",

@@ -15,6 +15,7 @@ from motiontune.perception.trackers import TRACKERS
 from motiontune.settings import PathText, choose
 from motiontune.tracks.signals import Signal, find_signal
 from motiontune.training.runs.settings import RunSettings
+from motiontune.training.stopping import FLOW_LOSS, MOTION_LOSS
 from motiontune.workflows.train.presets import (
     PAPER_SETTINGS,
     PRESETS,
@@ -24,7 +25,7 @@ from motiontune.workflows.train.presets import (
 
 _MINIATURE_WIDTH = 512
 MOST_STEPS = 400
-"""Where a real model stops if its held-out motion loss is still falling."""
+"""Where a real model stops if its held-out loss is still falling."""
 
 _SizeText = BeforeValidator(
     lambda value: "x".join(map(str, value)) if isinstance(value, tuple | list) else value
@@ -51,7 +52,7 @@ class TrainSettings(RunSettings):
     """Train for exactly this many optimiser steps. Raise it to train a run further. By default,
     training stops when the motion is learned."""
     early_stop: bool | None = None
-    """Stop once the held-out motion loss no longer falls, which needs 4 held-out clips. On by
+    """Stop once the held-out loss no longer falls, which needs 4 held-out clips. On by
     default, unless steps is given. With both, steps is the most."""
     preserve: PathText = None
     """A file of prompts that the preset motion must leave unchanged, one on each line. By default
@@ -181,6 +182,11 @@ class ResolvedSettings(TrainSettings):
         """As the preset says. One with no auxiliary loss of its own projects a signal's."""
         preset = PRESETS[self.preset]
         return preset.surgery if preset.track_loss else self.signal is not None
+
+    @property
+    def watched_loss(self) -> str:
+        """The held-out loss that says when to stop. The other presets learn the look too."""
+        return MOTION_LOSS if PRESETS[self.preset].motion_only else FLOW_LOSS
 
     @property
     def own_signal(self) -> Signal | None:

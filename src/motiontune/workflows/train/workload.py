@@ -19,7 +19,10 @@ class Workload:
         self._plan, self._schedule = plan, schedule
         settings, heldout = plan.settings, plan.data.split.heldout
         self._evaluated = probes.evaluated_clips(heldout, settings)
-        self._shown = heldout or plan.data.split.training
+        shown = (
+            method.teaching_clips(settings, own) for own in (heldout, plan.data.split.training)
+        )
+        self._shown = next(filter(None, shown))
         self._extra = method.extra_passes(settings)
         self._one_preview = preview_work(plan.pretrained, self._shown[: settings.previews])
         step = settings.batch_size * plan.sample_work(self._extra)

@@ -23,8 +23,11 @@ UNLIKE = math.log(1.5)
 """Two videos whose ratio is this far from their seed's median are too different to compare."""
 LEAST_KEPT = 0.5
 """The share of a gain that must remain without such pairs."""
-LEAST_ON_FEW_CLIPS = 0.1
-"""The share by which a loss must fall on very few clips. A similar motion can lower it by less."""
+LEAST_ON_FEW_CLIPS, LEAST_CONTRAST = 0.1, 0.5
+"""On very few clips, the loss or the order contrast must fall by that share of the control's loss.
+
+A LoRA of another motion can lower each by less.
+"""
 TRAVEL_MARGINS = (math.log(0.5), math.inf)
 
 
@@ -131,7 +134,9 @@ def _only_look(contest: Contest) -> Iterator[str]:
 def _small_on_few_clips(contest: Contest) -> Iterator[str]:
     """Draws of noise vary far less than clips do, so their interval passes a chance likeness."""
     control = np.mean([value for _, _, value, _ in contest.deciding.defined])
-    if contest.redrawn_clips and -contest.deciding.estimate < LEAST_ON_FEW_CLIPS * control:
+    contrast = contest.order_contrast.estimate if contest.order_contrast else 0
+    gain = max(-contest.deciding.estimate / LEAST_ON_FEW_CLIPS, -contrast / LEAST_CONTRAST)
+    if contest.redrawn_clips and gain < control:
         yield (
             f"by under {LEAST_ON_FEW_CLIPS:.0%}, which is too little to trust on so few clips. "
             "Give four or more that were not trained on, with --reference"
