@@ -1,4 +1,4 @@
-"""Draw the animation in the README from a demo's folder: its first samples, and its edit."""
+"""Draw the animation in the README from a demo's folder: two of its samples, and its edit."""
 
 from pathlib import Path
 
@@ -15,13 +15,15 @@ from motiontune.workflows.demo.page import edit_row, side_by_side, trials
 
 _SIDE, _GAP, _TOP, _BOTTOM = 112, 8, 30, 26
 _PAUSE = 6
+_SAMPLE = 3
+"""In the first two, the base model draws the clips' floor by chance, which would hide copying."""
 
 
 def main(demo: Path, /, out: Path = Path("docs/demo.webp")) -> None:
     lesson, edit = Lesson(MOTION), edit_row()
     models = trials(demo, lesson)
-    [new] = side_by_side({label: own.new_motion(1) for label, own in models.items()}, 1)
-    [old] = side_by_side({label: own.old_motions() for label, own in models.items()}, 1)
+    *_, new = side_by_side({name: own.new_motion(_SAMPLE) for name, own in models.items()}, _SAMPLE)
+    *_, old = side_by_side({name: own.old_motions() for name, own in models.items()}, _SAMPLE)
     clips = {f"clip {n + 1}": Video(lesson.draw(0, n).frames, FPS) for n in range(3)}
     edits = {label: edit.videos[label] for label in ("source", "frozen model", "edit")}
     rows = [

@@ -23,6 +23,7 @@ CANNOT_RUN = {
     r"python .*benchmarks/": "a benchmark, which takes minutes",
     r"python (train_vae|encode_world|train_transformer|assemble)\.py": "a long recipe",
     r"python recipes/editing/(train_editors|measure|identifiability)\.py": "a long recipe",
+    r"python recipes/motion/": "a long recipe",
     r"python recipes/study/scenes\.py": "a long recipe",
     r"python recipes/editing/omniedit\.py": "needs a large download",
 }

@@ -69,7 +69,7 @@ def study(
             the held-out clips.
         reference: Real clips. With them, the question is which preset learned their motion.
         metric: The metric that decides the verdict. By default klt_cycle_error or, against base or
-            with reference clips, heldout_loss.
+            with reference clips, heldout_motion_loss.
         metrics: More metrics to score, besides the primary one and the guards, as in `score`.
         config: A study file, which can also sweep settings, or "paper" for AcrossVAM2.0's study.
         dry_run: Check every setting, and say what the runs would cost.
