@@ -3,6 +3,7 @@
 import pytest
 
 import motiontune
+from motiontune.simulator.clips import draw_clip, write_clip
 from motiontune.simulator.lessons import Lesson, write_lesson
 
 
@@ -29,9 +30,12 @@ def test_it_ends_with_the_verdict_on_a_page_of_videos_and_curves(shown):
     assert "An edit: make the block" in page and "Every gate passed" in page
 
 
-def test_a_run_on_another_motion_in_the_same_room_does_not_get_that_verdict(shown, tmp_path):
+def test_a_run_on_another_motion_does_not_get_that_verdict(shown, tmp_path):
     write_lesson(Lesson("circle"), tmp_path / "circles", seed=1, count=6)
-    write_lesson(Lesson(shown.motion), tmp_path / "reference", seed=2, count=20)
+    (tmp_path / "reference").mkdir()
+    for index in range(8):  # Takes on one floor are so alike that they would count as copies.
+        clip = draw_clip(2, index, [shown.motion], extras=())
+        write_clip(tmp_path / f"reference/{index}.mp4", clip)
     settings = {"preset": "flow", "steps": 60, "previews": 0}
     motiontune.train(tmp_path / "circles", out=tmp_path / "other", **settings)
     runs = shown.page.parent / "motion", tmp_path / "other"

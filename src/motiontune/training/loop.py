@@ -114,6 +114,10 @@ def fit(
             with average.in_place():
                 show(history.records)
 
+    def has_ended() -> bool:
+        """Only the first worker has the log, so all of them must ask at the same steps."""
+        return any(workers.gather(history and schedule.has_ended(history.records), "training"))
+
     if done is None:
         record(done := 0, {}, save=True)
     display()
@@ -144,11 +148,7 @@ def fit(
             if due:
                 saved_at = time.monotonic()
                 display()
-            # Only the first worker has the log, and `due` depends on each worker's own clock.
-            may_end = schedule.stop_by and schedule.evaluates(step)
-            if may_end and any(
-                workers.gather(history and schedule.has_ended(history.records), "training")
-            ):
+            if schedule.stop_by and schedule.evaluates(step) and has_ended():
                 break
     workers.gather(None, "saving")
     return read_history(folder)

@@ -135,7 +135,8 @@ def _decode_file(path: Path) -> Iterator[Picture]:
         display, time, origin = None, -1 / header.fps, None
         for count, frame in enumerate(_frames(container, stream, path), start=1):
             if display is None:
-                display = Display.of(frame, Fraction(stream.sample_aspect_ratio or 1))
+                aspect = stream.sample_aspect_ratio or Fraction(1)
+                display = Display.of(frame, Fraction(aspect.numerator, aspect.denominator))
                 _check_limits(path, display.size[0] * display.size[1], 0, 0)
             stamp = _stamp(frame, stream)
             if stamp is not None and origin is not None and stamp - origin > time:

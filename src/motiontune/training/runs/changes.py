@@ -73,11 +73,9 @@ def _changed_settings(
     earlier: RunRecord, record: RunRecord
 ) -> Iterator[tuple[str, object, object]]:
     before = _UNRECORDED | earlier.settings
+    free = *_FREE[record.kind], *_INCIDENTAL
     for name, now in record.settings.items():
-        if (
-            name not in (*_FREE[record.kind], *_INCIDENTAL)
-            and (was := before.get(name, now)) != now
-        ):
+        if name not in free and (was := before.get(name, now)) != now:
             yield name, was, now
 
 

@@ -78,10 +78,8 @@ class LoraJob:
 
         adapters = self._adapters.to(plan.cost.device)
         tuned = Tuned(examples.pipeline, adapters, plan.data.fps)
-        shown, from_image = (
-            method.teaching_clips(settings, heldout) or self._training,
-            settings.image_share == 1,
-        )
+        shown = method.teaching_clips(settings, heldout) or self._training
+        from_image = settings.image_share == 1
         evaluated = evaluated_clips(heldout, settings)
         samples = FixedSamples(evaluated, examples, settings.micro_batch_size, from_image)
         self._probes = Probes(tuned, samples, shown)
