@@ -104,12 +104,12 @@ def test_what_is_published_is_the_average_and_training_goes_on_from_the_latest(t
 @pytest.mark.parametrize(
     ("losses", "last"),
     [
-        ([9, 5, 4, 4.1, 4.2, 1], 12),
-        ([9, 5, 4, 4.1, 3, 3, 2.99, 1], 18),
+        ([9, 5, 4, 4.1, 4.2, 4.1, 1], 15),
+        ([9, 5, 4, 4.1, 4.1, 3, 3, 2.99, 2.99, 1], 24),
         ([1, 5, 4, 3, 2, 1, 0.9, 0.8, 0.7, 0.6, 0.5], 30),
     ],
 )
-def test_an_early_stop_comes_after_two_evaluations_without_gain(tmp_path, losses, last):
+def test_an_early_stop_comes_after_three_evaluations_without_gain(tmp_path, losses, last):
     objective, measured = Line(), ({"heldout_motion_loss": loss} for loss in losses)
     optimiser = torch.optim.AdamW(objective.parameters.values(), 0.1)
     schedule = Schedule(30, batch_size=1, stop_by="heldout_motion_loss")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from motiontune.training.runs.history import LogLine
 
 FLOW_LOSS, MOTION_LOSS = "heldout_loss", "heldout_motion_loss"
-PATIENCE = 2
+PATIENCE = 3
 """How many evaluations in a row must fail to improve."""
 LEAST_GAIN = 0.01
 """To improve, an evaluation must add this share to the fall since step 0.

@@ -124,9 +124,9 @@ def test_a_run_that_stopped_early_is_finished_until_more_steps_are_asked(
     losses = ({"heldout_loss": 1 / n, "heldout_motion_loss": 1 + abs(n - 3)} for n in count(1))
     with patch("motiontune.workflows.train.probes.Probes.heldout", side_effect=losses):
         stopped = train(**{**TINY, "previews": 1}, heldout=4, steps=20, early_stop=True)
-    assert (stopped.steps, stopped.best_step, stopped.stopped_early) == (8, 4, True)
+    assert (stopped.steps, stopped.best_step, stopped.stopped_early) == (10, 4, True)
     page = (tmp_path / "report.html").read_text()
-    assert "Finished" in page and "Step 8 of 8" in page and "step 8" in page
-    assert train() == stopped and "Already trained to step 8" in capsys.readouterr().err
-    further = train(steps=10)
-    assert (further.steps, further.stopped_early) == (10, False)
+    assert "Finished" in page and "Step 10 of 10" in page and "step 10" in page
+    assert train() == stopped and "Already trained to step 10" in capsys.readouterr().err
+    further = train(steps=12)
+    assert (further.steps, further.stopped_early) == (12, False)

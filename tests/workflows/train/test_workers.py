@@ -110,7 +110,7 @@ def test_workers_that_save_by_their_own_clocks_stop_early_together(arguments, po
     place = {**os.environ, **LOCAL, "MASTER_PORT": port, "WORLD_SIZE": "2"}
     both = [subprocess.Popen(command, env={**place, "RANK": rank}) for rank in "01"]
     assert [worker.wait(300) for worker in both] == [0, 0]
-    assert read_history(tmp_path / "shared")[-1]["step"] == 6
+    assert read_history(tmp_path / "shared")[-1]["step"] == 8
 
 
 def test_a_study_that_loses_a_worker_resumes_under_torchrun_to_the_result_of_one(
