@@ -47,6 +47,11 @@ class Clip:
         return bool(self.windows)
 
     @property
+    def is_video(self) -> bool:
+        """Whether its windows have more than one frame. A picture's has one."""
+        return any(window.frames > 1 for window in self.windows)
+
+    @property
     def middle_window(self) -> Window:
         """The window used for previews and held-out losses, which must be the same every time."""
         return self.windows[len(self.windows) // 2]

@@ -70,7 +70,7 @@ def _peers(clip: Clip, clips: Sequence[Clip]) -> list[Clip]:
         for other in clips
         if other.domain == clip.domain
         and (other.take or other.digest) != (clip.take or clip.digest)
-        and any(window.frames > 1 for window in other.windows)
+        and other.is_video
     )
     return list(islice(peers, _MOST_PEERS))
 

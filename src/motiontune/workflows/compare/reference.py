@@ -45,7 +45,7 @@ def unseen_clips(
         raise InputError(f"The run's clips are no longer at {path}. Name them with --reference.")
     found = plan_dataset(path, request, Cache()).require_usable()
     seen = seen_takes(found, _trained_on(sides, notes))
-    offered = [clip for clip in found if clip.windows[0].frames > 1]
+    offered = [clip for clip in found if clip.is_video]
     if source is None:
         offered = _held_out(offered, runs[0].record)
     unseen = [clip for clip in offered if clip.take not in seen]

@@ -70,7 +70,7 @@ def plan_side_effects(
         trained = [case.caption for case in made]  # People test a LoRA on what it was taught.
     suite = [prompt.text for prompt in read_suite(general_suite(pretrained))]
     known = {case.caption: case for case in reusable}
-    shapes = chain((case.clip for case in made if case.clip), filter(_moves, taught))
+    shapes = chain((case.clip for case in made if case.clip), (c for c in taught if c.is_video))
     others = [
         known.get(prompt) or _case(prompt, clip)
         for prompt, clip in zip(other_prompts(suite, trained, count), cycle([*shapes] or [None]))
@@ -111,11 +111,7 @@ def _clips_of(
 
 def _case(caption: str, clip: Clip | None) -> Case:
     """A case without a name yet. A clip that moves gives it its shape, and any first frame."""
-    return Case("", caption, clip=clip if clip and _moves(clip) else None)
-
-
-def _moves(clip: Clip) -> bool:
-    return clip.middle_window.frames > 1
+    return Case("", caption, clip=clip if clip and clip.is_video else None)
 
 
 def _named(cases: Sequence[Case], made: Sequence[Case]) -> list[Case]:

@@ -65,7 +65,7 @@ def first_adapters(
 def teaching_clips(settings: TrainSettings, clips: Sequence[Clip]) -> list[Clip]:
     """Those that the preset can learn from. `motion` leaves pictures out."""
     takes_pictures = not PRESETS[settings.preset].motion_only
-    return [clip for clip in clips if takes_pictures or clip.middle_window.frames > 1]
+    return [clip for clip in clips if takes_pictures or clip.is_video]
 
 
 def preset_notes(chosen: TrainSettings, training: Sequence[Clip]) -> list[str]:
